@@ -1,0 +1,108 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use crate::folders::{self, Platform};
+use crate::function::GetProcAddress;
+use crate::os::Handle;
+use crate::search::{self, Environment};
+use crate::search_path::SearchPath;
+use crate::{Attempt, Error, Spec, Version, open};
+
+/// The CUDA driver, which the sys crates of all majors share.
+pub static DRIVER: Library = Library::new(Spec::DRIVER);
+
+/// For each major, the installation that its first compiler came from.
+static COMPILERS: Mutex<BTreeMap<u32, PathBuf>> = Mutex::new(BTreeMap::new());
+
+/// One of NVIDIA's libraries, opened on first use.
+pub struct Library {
+    pub(crate) spec: Spec,
+    outcome: OnceLock<Result<Loaded, Vec<Attempt>>>,
+}
+
+impl Library {
+    #[doc(hidden)]
+    pub const fn new(spec: Spec) -> Self {
+        Self { spec, outcome: OnceLock::new() }
+    }
+
+    /// Finds and opens the library. Only the first call searches; the rest repeat its outcome.
+    pub fn load(&'static self) -> Result<&'static Loaded, Error> {
+        let outcome = self.outcome.get_or_init(|| self.search());
+        outcome.as_ref().map_err(|attempts| Error::NotFound { library: self, attempts })
+    }
+
+    fn search(&self) -> Result<Loaded, Vec<Attempt>> {
+        let Some(major) = self.spec.major.filter(|_| self.spec.compiler) else {
+            return self.first_usable(None);
+        };
+        // Held throughout, or two threads could each pick an installation.
+        let mut compilers = COMPILERS.lock().unwrap_or_else(PoisonError::into_inner);
+        let loaded = self.first_usable(compilers.get(&major).map(PathBuf::as_path))?;
+        compilers.entry(major).or_insert_with(|| folders::installation_of(&loaded.path));
+        Ok(loaded)
+    }
+
+    fn first_usable(&self, compilers: Option<&Path>) -> Result<Loaded, Vec<Attempt>> {
+        let environment = Environment {
+            platform: Platform::HOST,
+            explicit: SearchPath::current(),
+            variable: &|name| std::env::var_os(name),
+            compilers,
+        };
+        let mut attempts = Vec::new();
+        for candidate in search::candidates(&self.spec, &environment) {
+            match open::open(&self.spec, &candidate) {
+                Ok(loaded) => return Ok(loaded),
+                Err(attempt) => attempts.push(attempt),
+            }
+        }
+        Err(attempts)
+    }
+}
+
+/// Its name, with the toolkit's major if it belongs to one.
+impl fmt::Display for Library {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.spec.name)?;
+        self.spec.major.map_or(Ok(()), |major| write!(f, " for CUDA {major}"))
+    }
+}
+
+impl fmt::Debug for Library {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Library({self})")
+    }
+}
+
+/// A library that is open.
+#[derive(Debug)]
+pub struct Loaded {
+    pub(crate) handle: Handle,
+    pub(crate) path: PathBuf,
+    pub(crate) version: Option<Version>,
+    /// The driver's own way to find functions.
+    pub(crate) lookup: Option<GetProcAddress>,
+}
+
+impl Loaded {
+    /// The file that it came from.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The CUDA version that it reports. The driver and NVRTC always do; early nvJitLinks cannot.
+    pub fn version(&self) -> Option<Version> {
+        self.version
+    }
+}
+
+/// Its version and path.
+impl fmt::Display for Loaded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.version.map_or(Ok(()), |version| write!(f, "{version} at "))?;
+        self.path.display().fmt(f)
+    }
+}

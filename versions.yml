@@ -1,0 +1,6 @@
+# The CUDA toolkits that the bindings are generated from. See RELEASE.md before you move one.
+cuda:
+  build:
+    version: "13.5.1"
+  prev_build:
+    version: "12.9.1"
