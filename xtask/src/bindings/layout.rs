@@ -1,0 +1,88 @@
+//! Sizes, alignments and offsets by C's rules. `verify` has real compilers confirm them.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::model::{Api, Record, Type};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    pub size: usize,
+    pub align: usize,
+}
+
+const POINTER: Layout = Layout { size: 8, align: 8 };
+
+pub fn of_type(api: &Api, ty: &Type) -> Result<Layout> {
+    let name = match api.resolve(ty) {
+        Type::Pointer { .. } | Type::Callback(_) => return Ok(POINTER),
+        Type::Array(element, len) => {
+            let element = of_type(api, element)?;
+            return Ok(Layout { size: element.size * len, ..element });
+        }
+        Type::Named(name) => name,
+    };
+    let size = match &**name {
+        "c_char" | "c_schar" | "c_uchar" | "i8" | "u8" => 1,
+        "c_short" | "c_ushort" | "i16" | "u16" => 2,
+        "c_int" | "c_uint" | "i32" | "u32" | "f32" => 4,
+        "c_longlong" | "c_ulonglong" | "i64" | "u64" | "f64" | "isize" | "usize" => 8,
+        "c_long" | "c_ulong" => {
+            bail!("`long` has another size on Windows, so no one layout is right")
+        }
+        _ if api.enums.contains_key(name) => 4,
+        _ => {
+            let record =
+                api.records.get(name).with_context(|| format!("{name} has no known layout"))?;
+            return Ok(of_record(api, record).with_context(|| format!("in {name}"))?.0);
+        }
+    };
+    Ok(Layout { size, align: size })
+}
+
+/// A record's layout, and the offset of each member.
+pub fn of_record(api: &Api, record: &Record) -> Result<(Layout, Vec<usize>)> {
+    let (mut end, mut align, mut offsets) = (0_usize, record.min_align, Vec::new());
+    for member in &record.members {
+        let mut widest = Layout { size: 0, align: 1 };
+        for field in &member.fields {
+            let layout = of_type(api, &field.ty)?;
+            widest = Layout {
+                size: widest.size.max(layout.size),
+                align: widest.align.max(layout.align),
+            };
+        }
+        let offset = end.next_multiple_of(widest.align);
+        offsets.push(offset);
+        end = offset + widest.size.next_multiple_of(widest.align);
+        align = align.max(widest.align);
+    }
+    Ok((Layout { size: end.next_multiple_of(align), align }, offsets))
+}
+
+/// Padding and union arms are emitted as bytes, which would move floats to other registers.
+pub fn check_by_value(api: &Api) -> Result<()> {
+    for (name, signature) in &api.functions {
+        for (parameter, ty) in &signature.parameters {
+            let is_record =
+                api.resolve(ty).name().is_some_and(|name| api.records.contains_key(name));
+            ensure!(
+                !(is_record && has_floats(api, ty)),
+                "{name} takes `{parameter}`, a struct with floats, by value, which the generator cannot translate"
+            );
+        }
+    }
+    Ok(())
+}
+
+fn has_floats(api: &Api, ty: &Type) -> bool {
+    match api.resolve(ty) {
+        Type::Array(element, _) => has_floats(api, element),
+        Type::Named(name) => {
+            api.records.get(name).map_or(matches!(&**name, "f32" | "f64"), |record| {
+                let mut fields = record.members.iter().flat_map(|member| &member.fields);
+                fields.any(|field| has_floats(api, &field.ty))
+            })
+        }
+        _ => false,
+    }
+}

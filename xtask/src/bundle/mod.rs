@@ -1,0 +1,63 @@
+//! `cargo xtask gpu-bundle`: the GPU tests, examples and benchmarks, for a machine with no Rust.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::workspace::Workspace;
+use crate::{pins, process, tiers};
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// The folder to write [default: target/gpu-bundle]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
+    ensure!(cfg!(target_os = "linux"), "the bundle is for Linux, and must be built there");
+    let staging = tempfile::tempdir()?;
+    let majors: Vec<_> = pins::read(workspace)?.iter().map(|pin| pin.version.major).collect();
+    for (features, _) in tiers::feature_choices(&majors) {
+        let selection =
+            ["--package", "cuda-core", "--no-default-features", "--features", &features];
+        let targets = ["--test", "suite", "--examples"];
+        build(
+            workspace,
+            &[&selection[..], &targets].concat(),
+            &staging.path().join("core").join(&features),
+        )?;
+    }
+    let peers = ["--package", "peer-bench", "--bench", "*", "--test", "*"];
+    build(workspace, &peers, &staging.path().join("peers"))?;
+
+    let out = options.out.clone().unwrap_or_else(|| workspace.target_dir().join("gpu-bundle"));
+    fs::create_dir_all(&out)?;
+    let archive = out.join("programs.tar.xz");
+    let mut tar = Command::new("tar");
+    tar.env("XZ_OPT", "-2 -T0").arg("-cJf").arg(&archive).arg("-C").arg(staging.path()).arg(".");
+    process::run(&mut tar)?;
+    // Copied rather than written, so that it keeps its permission to execute.
+    fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/src/bundle/run"), out.join("run"))?;
+    let mebibytes = archive.metadata()?.len() as f64 / f64::from(1 << 20);
+    println!("Wrote {} ({mebibytes:.1} MiB). On the GPU machine, start its `run`.", out.display());
+    Ok(())
+}
+
+/// Builds targets and copies each program to `folder/KIND/NAME`.
+fn build(workspace: &Workspace, selection: &[&str], folder: &Path) -> Result<()> {
+    let mut command = workspace.cargo();
+    command.args(["build", "--profile", "bundle", "--message-format", "json-render-diagnostics"]);
+    for line in process::output(command.args(selection).stderr(Stdio::inherit()))?.lines() {
+        let message: Value = serde_json::from_str(line)?;
+        let Some(program) = message["executable"].as_str() else { continue };
+        let (kind, name) = (&message["target"]["kind"][0], &message["target"]["name"]);
+        let (kind, name) = kind.as_str().zip(name.as_str()).context("cargo named no target")?;
+        fs::create_dir_all(folder.join(kind))?;
+        fs::copy(program, folder.join(kind).join(name))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! What this machine has, and the NVIDIA libraries that can be fetched for it.
+
+use std::ffi::{OsString, c_int, c_uint, c_void};
+use std::path::PathBuf;
+use std::process::Command;
+use std::ptr::NonNull;
+
+use anyhow::{Context, Result, ensure};
+use cuda_loader::{DRIVER, Function, Library, Spec};
+
+use crate::bindings::libraries::{self, Binary};
+use crate::toolkit::{self, Lock, Platform};
+use crate::workspace::Workspace;
+use crate::{cache, changes, process};
+
+pub const LOADER_PATH: &str = "CUDA_LOADER_PATH";
+
+/// The installed driver's major.
+pub fn driver_major() -> Option<u64> {
+    Some(DRIVER.load().ok()?.version()?.major().into())
+}
+
+/// Whether the driver finds a GPU. It is asked directly, as xtask must build without the bindings.
+pub fn find_gpu() -> Result<()> {
+    static INIT: Function = Function::driver("cuInit", c"cuInit", 2000);
+    type Init = unsafe extern "C" fn(c_uint) -> c_int;
+    let address = INIT.address().ok().context("there is no CUDA driver")?;
+    // SAFETY: this is cuInit's type, and its flags must be 0.
+    let status = unsafe { std::mem::transmute::<NonNull<c_void>, Init>(address)(0) };
+    ensure!(status == 0, "the driver finds no usable GPU (cuInit gave status {status})");
+    Ok(())
+}
+
+/// Whether a program would find this library of the toolkit with no help.
+pub fn is_installed(binary: &Binary, major: u64) -> Result<bool> {
+    let names = |pattern: &str| -> &'static [&'static str] {
+        vec![&*pattern.replace("{major}", &major.to_string()).leak()].leak()
+    };
+    let spec = Spec::toolkit(binary.component, major.try_into()?);
+    let library = Library::new(spec.files(names(binary.unix), names(binary.windows)));
+    Ok(Box::leak(Box::new(library)).load().is_ok())
+}
+
+/// The pinned compilers of a major, in one folder as `pip install` would leave them.
+pub fn compilers(workspace: &Workspace, major: u64) -> Result<PathBuf> {
+    let lock = Lock::read(workspace, major)?;
+    let binaries = libraries::binaries().filter(|binary| binary.compiler);
+    // The runtime's wheel has the headers that kernels include.
+    let extras: Vec<_> = binaries.map(|binary| binary.component).chain(["cudart"]).collect();
+    let mut name = format!("compilers-{}", lock.toolkit);
+    let mut wheels = Vec::new();
+    for extra in extras {
+        let component = lock.component(extra)?;
+        let platform = if extra == "cudart" { Platform::HEADERS } else { Platform::host()? };
+        wheels.push(toolkit::fetch(component, platform)?);
+        name += &format!("-{:.8}", component.sha256[platform.name()]);
+    }
+    cache::folder(&name, |merged| {
+        for wheel in &wheels {
+            for path in changes::list(wheel)? {
+                let link = merged.join(&path);
+                link.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+                // Wheels share the `__init__.py` of their namespace.
+                if !link.exists() {
+                    std::fs::hard_link(wheel.join(path), link)?;
+                }
+            }
+        }
+        Ok(())
+    })
+}
+
+/// A real user-mode driver, which loads and resolves functions with no GPU.
+pub fn real_driver(version: &str) -> Result<PathBuf> {
+    ensure!(Platform::host()? == Platform::LinuxX64, "they are packaged for x86-64 Linux only");
+    let folder = cache::folder(&format!("cuda-compat-{version}"), |prefix| {
+        eprintln!("Downloading cuda-compat {version}");
+        let mut command = Command::new("micromamba");
+        command.args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge"]);
+        process::output(command.arg("-p").arg(prefix).arg(format!("cuda-compat={version}")))
+            .context("they come from conda-forge, through micromamba")
+            .map(drop)
+    })?;
+    Ok(folder.join("cuda-compat"))
+}
+
+/// A value for [`LOADER_PATH`].
+pub fn search_path(folders: impl IntoIterator<Item = Result<PathBuf>>) -> Result<OsString> {
+    Ok(std::env::join_paths(folders.into_iter().collect::<Result<Vec<_>>>()?)?)
+}

@@ -1,0 +1,183 @@
+//! The toolkit pins in `versions.yml`.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use semver::Version;
+use yaml_rust2::parser::{Event, MarkedEventReceiver, Parser};
+use yaml_rust2::scanner::Marker;
+
+use crate::workspace::Workspace;
+
+pub const FILE: &str = "versions.yml";
+/// The current major's key, then the previous one's.
+pub const KEYS: [&str; 2] = ["build", "prev_build"];
+
+/// One pinned toolkit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pin {
+    pub key: &'static str,
+    pub version: Version,
+    pub line: usize,
+    /// Where its value starts on that line, in characters from 0.
+    pub column: usize,
+}
+
+pub fn read(workspace: &Workspace) -> Result<Vec<Pin>> {
+    parse(&workspace.read(FILE)?)
+}
+
+pub fn of_major(pins: &[Pin], major: u64) -> Result<&Pin> {
+    pins.iter().find(|pin| pin.version.major == major).with_context(|| {
+        let pinned: Vec<_> = pins.iter().map(|pin| pin.version.to_string()).collect();
+        format!("{FILE} pins no CUDA {major} toolkit, only {}", pinned.join(" and "))
+    })
+}
+
+/// The pins, in the order of [`KEYS`].
+pub fn parse(text: &str) -> Result<Vec<Pin>> {
+    // Events rather than a loaded document: they have lines, and `13.10` never becomes a number.
+    let mut reader = Reader::default();
+    Parser::new_from_str(text.trim_start_matches('\u{feff}'))
+        .load(&mut reader, true)
+        .map_err(|error| anyhow!("{FILE}:{}: {}", error.marker().line(), error.info()))?;
+
+    let mut pins: Vec<Pin> = Vec::new();
+    for (path, value, at) in &reader.values {
+        let line = at.line();
+        let Some(rest) = path.strip_prefix("cuda.") else { continue };
+        let name = rest.split('.').next().unwrap_or(rest);
+        let Some(key) = KEYS.into_iter().find(|key| *key == name) else {
+            bail!("{FILE}:{line}: unknown key `{name}`; expected `build` or `prev_build`");
+        };
+        ensure!(
+            rest == format!("{key}.version"),
+            "{FILE}:{line}: found a value at `{path}`; expected it at `cuda.{key}.version`"
+        );
+        if let Some(first) = pins.iter().find(|pin| pin.key == key) {
+            bail!("{FILE}:{line}: `{path}` is already set on line {}", first.line);
+        }
+        let version = parse_version(value).map_err(|error| anyhow!("{FILE}:{line}: {error}"))?;
+        pins.push(Pin { key, version, line, column: at.col() });
+    }
+    pins.sort_by_key(|pin| KEYS.iter().position(|key| *key == pin.key));
+    ensure!(
+        pins.first().is_some_and(|pin| pin.key == KEYS[0]),
+        "{FILE}:1: there is no `cuda.build.version` (keys are in lower case)"
+    );
+    Ok(pins)
+}
+
+/// A toolkit release, as `major.minor.patch`.
+pub fn parse_version(text: &str) -> Result<Version> {
+    let version = Version::parse(text.trim()).ok();
+    version.filter(|version| version.pre.is_empty() && version.build.is_empty()).with_context(
+        || {
+            format!(
+                "\"{text}\" is not a toolkit version; write all three numbers, major.minor.patch"
+            )
+        },
+    )
+}
+
+/// Collects every scalar value with the dotted path of its keys.
+#[derive(Default)]
+struct Reader {
+    open: Vec<Node>,
+    values: Vec<(String, String, Marker)>,
+}
+
+enum Node {
+    /// A mapping, and the key whose value comes next.
+    Mapping(Option<String>),
+    Sequence,
+}
+
+impl Reader {
+    fn path(&self) -> String {
+        let parts = self.open.iter().map(|node| match node {
+            Node::Mapping(key) => key.as_deref().unwrap_or("?"),
+            Node::Sequence => "-",
+        });
+        parts.collect::<Vec<_>>().join(".")
+    }
+
+    fn scalar(&mut self, text: String, at: Marker) {
+        if let Some(Node::Mapping(key @ None)) = self.open.last_mut() {
+            *key = Some(text);
+        } else {
+            self.values.push((self.path(), text, at));
+            self.end_value();
+        }
+    }
+
+    fn end_value(&mut self) {
+        if let Some(Node::Mapping(key)) = self.open.last_mut() {
+            *key = None;
+        }
+    }
+}
+
+impl MarkedEventReceiver for Reader {
+    fn on_event(&mut self, event: Event, at: Marker) {
+        match event {
+            Event::Scalar(text, ..) => self.scalar(text, at),
+            Event::Alias(_) => self.scalar("*alias".to_owned(), at),
+            Event::MappingStart(..) => self.open.push(Node::Mapping(None)),
+            Event::SequenceStart(..) => self.open.push(Node::Sequence),
+            Event::MappingEnd | Event::SequenceEnd => {
+                self.open.pop();
+                self.end_value();
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse;
+
+    fn versions(text: &str) -> Vec<String> {
+        parse(text).unwrap().iter().map(|pin| format!("{} {}", pin.key, pin.version)).collect()
+    }
+
+    #[test]
+    fn the_way_the_file_is_written_changes_nothing() {
+        for text in [
+            "cuda:\n  build:\n    version: \"13.10.1\"\n  prev_build:\n    version: \"12.9.1\"\n",
+            "\u{feff}cuda:\r\n  build:\r\n    version: '13.10.1' # é\r\n  prev_build:\r\n    version: 12.9.1",
+            "---\n{cuda: {prev_build: {version: 12.9.1}, \"build\": {version: 13.10.1}}}",
+            "python: [3.12]\ncuda:\n    prev_build:\n        version:   12.9.1  \n\n    build: {version: \"13.10.1\"}\n",
+        ] {
+            assert_eq!(versions(text), ["build 13.10.1", "prev_build 12.9.1"], "{text}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_reported_with_its_line() {
+        for (text, message) in [
+            (
+                "cuda:\n  build:\n    version: 13.10\n",
+                "versions.yml:3: \"13.10\" is not a toolkit version; write all three numbers, major.minor.patch",
+            ),
+            (
+                "cuda:\n  build:\n    version: 13.5.1\n  build:\n    version: 13.4.1\n",
+                "versions.yml:5: `cuda.build.version` is already set on line 3",
+            ),
+            (
+                "cuda:\n  build:\n    version: 13.5.1\n  Prev_Build:\n    version: 12.9.1\n",
+                "versions.yml:5: unknown key `Prev_Build`; expected `build` or `prev_build`",
+            ),
+            (
+                "cuda:\n  build: 13.5.1\n",
+                "versions.yml:2: found a value at `cuda.build`; expected it at `cuda.build.version`",
+            ),
+            ("", "versions.yml:1: there is no `cuda.build.version` (keys are in lower case)"),
+            (
+                "cuda:\n  build:\n    version: a: b\n",
+                "versions.yml:3: mapping values are not allowed in this context",
+            ),
+        ] {
+            assert_eq!(parse(text).unwrap_err().to_string(), message);
+        }
+    }
+}

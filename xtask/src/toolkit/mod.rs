@@ -1,0 +1,74 @@
+//! The parts of a CUDA toolkit, from NVIDIA's wheels.
+
+pub mod lock;
+mod pip;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use semver::Version;
+
+pub use lock::{Component, Lock};
+
+use crate::cache;
+
+/// A platform that NVIDIA builds wheels for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Platform {
+    LinuxX64,
+    LinuxArm64,
+    WindowsX64,
+}
+
+impl Platform {
+    pub const ALL: [Self; 3] = [Self::LinuxX64, Self::LinuxArm64, Self::WindowsX64];
+    /// Headers come from one platform's wheels, so that every host generates the same bytes.
+    pub const HEADERS: Self = Self::LinuxX64;
+
+    pub fn host() -> Result<Self> {
+        let host = format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH);
+        let platform = Self::ALL.into_iter().find(|platform| platform.name() == host);
+        platform.with_context(|| format!("NVIDIA has no CUDA libraries for {host}"))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::LinuxX64 => "linux-x86_64",
+            Self::LinuxArm64 => "linux-aarch64",
+            Self::WindowsX64 => "windows-x86_64",
+        }
+    }
+}
+
+/// A component to lock: an extra of the `cuda-toolkit` package, and the platforms it is used on.
+pub type Wanted = (&'static str, &'static [Platform]);
+
+/// Asks the package index what a toolkit release consists of.
+pub fn resolve(toolkit: &Version, wanted: &[Wanted]) -> Result<Lock> {
+    eprintln!("Looking up the components of CUDA {toolkit}");
+    let requirements = pip::requirements_of(&format!("cuda-toolkit=={toolkit}"))?;
+    let mut lock = Lock::new(toolkit.clone());
+    for &(extra, platforms) in wanted {
+        let (package, version) = pip::named_by_extra(&requirements, extra)
+            .with_context(|| format!("cuda-toolkit {toolkit} has no component `{extra}`"))?;
+        let mut component = Component { package, version, sha256: Default::default() };
+        for &platform in platforms {
+            let hash = pip::hash_of(&component.requirement(), platform)?;
+            component.sha256.insert(platform.name().to_owned(), hash);
+        }
+        lock.components.insert(extra.to_owned(), component);
+    }
+    Ok(lock)
+}
+
+/// The folder that a component's wheel is unpacked in, after downloading it if need be.
+pub fn fetch(component: &Component, platform: Platform) -> Result<PathBuf> {
+    let requirement = component.requirement();
+    let hash = component.sha256.get(platform.name());
+    let hash =
+        hash.with_context(|| format!("{requirement} is not locked for {}", platform.name()))?;
+    cache::folder(&format!("{}-{}-{hash}", component.package, component.version), |folder| {
+        eprintln!("Downloading {requirement}");
+        pip::unpack(&requirement, hash, platform, folder)
+    })
+}
