@@ -1,0 +1,49 @@
+//! A driver that does nothing, so that a benchmark sees only its caller's cost. It exports its
+//! functions by name too, which is how other crates find them.
+
+#![allow(non_snake_case)]
+
+use std::ffi::{CStr, c_char};
+
+const HANDLE: usize = 0x1000;
+const INVALID_VALUE: u32 = 1;
+
+macro_rules! functions {
+    ($(($($name:ident)+) $parameters:tt $body:block)*) => {
+        $($(#[unsafe(no_mangle)] extern "C" fn $name $parameters -> u32 $body)+)*
+
+        fn find(wanted: &str) -> usize {
+            let all = [$($((stringify!($name), $name as *const () as usize),)+)*];
+            let base = |name: &'static str| name.split("_v").next();
+            all.iter().find(|(name, _)| base(name) == Some(wanted)).map_or(0, |found| found.1)
+        }
+    };
+}
+
+functions! {
+    (
+        cuInit cuLaunchKernel cuCtxSetCurrent cuCtxSynchronize cuDevicePrimaryCtxRelease_v2
+        cuEventDestroy_v2 cuEventRecord cuMemFreeAsync cuMemsetD8Async cuMemsetD32Async
+        cuModuleUnload cuStreamDestroy_v2 cuStreamSynchronize cuStreamWaitEvent
+        cuMemPoolSetAttribute
+    ) () { 0 }
+    (
+        cuCtxGetCurrent cuDevicePrimaryCtxRetain cuEventCreate cuMemAllocAsync cuModuleGetFunction
+        cuModuleLoadData cuModuleLoadDataEx cuStreamCreate cuMemPoolCreate cuMemAllocFromPoolAsync
+    ) (handle: &mut usize) { *handle = HANDLE; 0 }
+    (cuDeviceGet) (device: &mut i32) { *device = 0; 0 }
+    (cuDeviceGetCount cuDeviceGetAttribute) (value: &mut i32) { *value = 1; 0 }
+    (cuDeviceTotalMem_v2) (bytes: &mut usize) { *bytes = 1 << 30; 0 }
+    (cuDriverGetVersion) (version: &mut i32) { *version = 13000; 0 }
+    // Every kernel takes three pointers and an int.
+    (cuFuncGetParamInfo) (_kernel: usize, index: usize, _offset: usize, size: &mut usize) {
+        [8, 8, 8, 4].get(index).map(|bytes| *size = *bytes).map_or(INVALID_VALUE, |()| 0)
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuGetProcAddress_v2(name: *const c_char, address: &mut usize) -> u32 {
+    // SAFETY: the caller passes a C string.
+    *address = find(&unsafe { CStr::from_ptr(name) }.to_string_lossy());
+    0
+}

@@ -1,0 +1,58 @@
+//! Allocating and freeing.
+
+use crate::driver::Driver;
+use crate::memory::Touch;
+use crate::status::*;
+use crate::timeline::Handle;
+
+fn allocate(driver: &mut Driver, device: usize, bytes: usize) -> Outcome<u64> {
+    if bytes == 0 {
+        return Err(driver.misuse(INVALID_VALUE, "of no bytes"));
+    }
+    if bytes > driver.config.memory - driver.memory.used(device) {
+        return Err(OUT_OF_MEMORY);
+    }
+    Ok(driver.memory.allocate(device, bytes))
+}
+
+fn block_len(driver: &mut Driver, address: u64) -> Outcome<usize> {
+    let len = driver.memory.blocks.get(&address).map(|block| block.len);
+    len.ok_or_else(|| driver.misuse(INVALID_VALUE, "got an address that no allocation starts at"))
+}
+
+fn mark_freed(driver: &mut Driver, address: u64) -> Outcome {
+    driver.memory.blocks.get_mut(&address).unwrap().is_freed = true;
+    Ok(())
+}
+
+functions! {
+    fn cuMemAlloc(driver, address: &mut u64, bytes: usize) since 3020 {
+        let device = driver.current_device()?;
+        *address = allocate(driver, device, bytes)?;
+        Ok(())
+    }
+
+    // The header does not promise that this waits, so it must come after every use.
+    fn cuMemFree(driver, address: u64) since 3020 {
+        driver.current_device()?;
+        let (whole, host) = ((address, block_len(driver, address)?, Touch::Write), driver.timeline.host.clone());
+        let touched = driver.memory.touch(whole, ((0, 0), &host), "cuMemFree");
+        touched.map_err(|what| driver.misuse(INVALID_VALUE, &what))?;
+        mark_freed(driver, address)
+    }
+
+    fn cuMemAllocAsync(driver, address: &mut u64, bytes: usize, stream: Handle) since 11020 {
+        if !driver.config.pools {
+            return Err(NOT_SUPPORTED);
+        }
+        let device = driver.stream_device(stream)?;
+        *address = allocate(driver, device, bytes)?;
+        driver.enqueue(stream, &[(*address, bytes, Touch::Write)], Box::new(|_| ())).map(drop)
+    }
+
+    fn cuMemFreeAsync(driver, address: u64, stream: Handle) since 11020 {
+        let whole = (address, block_len(driver, address)?, Touch::Write);
+        driver.enqueue(stream, &[whole], Box::new(|_| ()))?;
+        mark_freed(driver, address)
+    }
+}

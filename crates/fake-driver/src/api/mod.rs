@@ -1,0 +1,55 @@
+//! The driver's functions, each under the version that introduced its signature.
+
+/// Defines functions, and `TABLE` to find them by. A body gets the driver and returns an outcome.
+macro_rules! functions {
+    ($(fn $name:ident($driver:pat_param $(, $parameter:ident: $ty:ty)*) since $version:literal $body:block)*) => {
+        pub const TABLE: &[super::Entry] = &[$((stringify!($name), $version, {
+            extern "C" fn function($($parameter: $ty),*) -> u32 {
+                crate::driver::enter(stringify!($name), |$driver| $body)
+            }
+            function as *const ()
+        })),*];
+    };
+}
+
+mod copy;
+mod device;
+mod memory;
+mod module;
+mod stream;
+
+use std::ffi::{CStr, c_char};
+
+use crate::driver;
+use crate::status::INVALID_VALUE;
+
+type Entry = (&'static str, i32, *const ());
+
+pub type Lookup = unsafe extern "C" fn(*const c_char, &mut *const (), i32) -> u32;
+
+/// As `cuGetProcAddress`: the newest signature of a name that is no newer than `version`.
+///
+/// # Safety
+///
+/// `name` must be a C string.
+pub unsafe extern "C" fn look_up(
+    name: *const c_char,
+    address: &mut *const (),
+    version: i32,
+) -> u32 {
+    // SAFETY: by the contract above.
+    let name = unsafe { CStr::from_ptr(name) }.to_str().unwrap();
+    driver::with(|driver| {
+        if version > driver.config.encoded_version() {
+            driver
+                .violations
+                .push(format!("{name} was asked for at {version}, which this driver refuses"));
+            return INVALID_VALUE;
+        }
+        let tables = [copy::TABLE, device::TABLE, memory::TABLE, module::TABLE, stream::TABLE];
+        let signatures =
+            tables.into_iter().flatten().filter(|entry| entry.0 == name && entry.1 <= version);
+        *address = signatures.max_by_key(|entry| entry.1).map_or(std::ptr::null(), |entry| entry.2);
+        0
+    })
+}

@@ -1,0 +1,85 @@
+//! Streams and events.
+
+use crate::driver::{Driver, Kind};
+use crate::status::*;
+use crate::timeline::{Clock, Handle};
+
+fn destroy(driver: &mut Driver, handle: Handle) -> Outcome {
+    driver.in_context(handle)?;
+    driver.objects.remove(&handle);
+    Ok(())
+}
+
+fn synchronize(driver: &mut Driver, handle: Handle) -> Outcome {
+    let clock = driver.clock(handle)?.clone();
+    driver.wait(&clock);
+    Ok(())
+}
+
+fn query(driver: &mut Driver, handle: Handle) -> Outcome {
+    driver.in_context(handle)?;
+    let clock = driver.clock(handle)?.clone();
+    if driver.timeline.is_done(&clock) { synchronize(driver, handle) } else { Err(NOT_READY) }
+}
+
+functions! {
+    fn cuStreamCreate(driver, stream: &mut Handle, _flags: u32) since 2000 {
+        let device = driver.current_device()?;
+        *stream = driver.create(device, Kind::Stream(Clock::default()));
+        Ok(())
+    }
+
+    fn cuStreamDestroy(driver, stream: Handle) since 4000 {
+        destroy(driver, stream)
+    }
+
+    fn cuStreamSynchronize(driver, stream: Handle) since 2000 {
+        driver.stream_device(stream)?;
+        synchronize(driver, stream)
+    }
+
+    fn cuStreamQuery(driver, stream: Handle) since 2000 {
+        query(driver, stream)
+    }
+
+    fn cuStreamWaitEvent(driver, stream: Handle, event: Handle, _flags: u32) since 3020 {
+        driver.stream_device(stream)?;
+        let event = driver.clock(event)?.clone();
+        driver.clock(stream)?.join(&event);
+        Ok(())
+    }
+
+    fn cuEventCreate(driver, event: &mut Handle, _flags: u32) since 2000 {
+        let device = driver.current_device()?;
+        *event = driver.create(device, Kind::Event(Clock::default()));
+        Ok(())
+    }
+
+    fn cuEventDestroy(driver, event: Handle) since 4000 {
+        destroy(driver, event)
+    }
+
+    fn cuEventRecord(driver, event: Handle, stream: Handle) since 2000 {
+        if driver.stream_device(stream)? != driver.object(event)?.device {
+            return Err(driver.misuse(INVALID_HANDLE, "got an event of another device"));
+        }
+        *driver.clock(event)? = driver.clock(stream)?.clone();
+        Ok(())
+    }
+
+    fn cuEventSynchronize(driver, event: Handle) since 2000 {
+        driver.in_context(event)?;
+        synchronize(driver, event)
+    }
+
+    fn cuEventQuery(driver, event: Handle) since 2000 {
+        query(driver, event)
+    }
+
+    // Any two events are a millisecond and a half apart, in the order of their creation.
+    fn cuEventElapsedTime(driver, milliseconds: &mut f32, start: Handle, end: Handle) since 2000 {
+        query(driver, start).and(query(driver, end))?;
+        *milliseconds = 1.5 * f32::from(end.cmp(&start) as i8);
+        Ok(())
+    }
+}

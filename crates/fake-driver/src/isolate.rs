@@ -1,0 +1,39 @@
+//! Running the body of a test in a process of its own.
+
+use std::fmt::Debug;
+use std::process::Command;
+use std::{env, thread};
+
+/// The variable that tells the loader where to look.
+pub const LOADER_PATH: &str = "CUDA_LOADER_PATH";
+
+const CASE: &str = "FAKE_DRIVER_CASE";
+
+/// For each case, starts this test again in a process that `prepare` sets up, and runs `body` there.
+///
+/// A test may call this once. What it does before the call, it does in every process.
+pub fn isolate<T: Debug>(
+    cases: &[T],
+    mut prepare: impl FnMut(&T, &mut Command),
+    body: impl FnOnce(&T),
+) {
+    if let Ok(index) = env::var(CASE) {
+        return body(&cases[index.parse::<usize>().unwrap()]);
+    }
+    let test = thread::current().name().expect("the harness names a test's thread").to_owned();
+    for (index, case) in cases.iter().enumerate() {
+        let mut command = Command::new(env::current_exe().unwrap());
+        command
+            .args([&test, "--exact", "--include-ignored", "--nocapture"])
+            .env(CASE, index.to_string());
+        prepare(case, &mut command);
+        let output = command.output().unwrap();
+        let (stdout, stderr) =
+            (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success() && stdout.contains("ok. 1 passed") && stderr.is_empty(),
+            "{case:?} failed or wrote to stderr ({}):\n{stdout}{stderr}",
+            output.status
+        );
+    }
+}
