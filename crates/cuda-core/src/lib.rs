@@ -1,1 +1,66 @@
-//! Safe CUDA.
+//! Safe CUDA at the cost of a raw driver call, in one binary for any CUDA 12 or 13 driver.
+//!
+//! ```no_run
+//! use cuda_core::{Device, LaunchConfig, Program};
+//!
+//! const SOURCE: &str = r#"
+//!     extern "C" __global__ void saxpy(float a, const float* x, float* y, size_t n) {
+//!         size_t i = blockIdx.x * (size_t)blockDim.x + threadIdx.x;
+//!         if (i < n) y[i] += a * x[i];
+//!     }"#;
+//!
+//! let device = Device::new(0)?;
+//! let stream = device.stream()?;
+//! let saxpy = Program::new(SOURCE).load(&device)?.kernel("saxpy")?;
+//! let x = stream.upload(&[1.0f32, 2.0, 3.0])?;
+//! let mut y = stream.upload(&[10.0f32, 20.0, 30.0])?;
+//! let n = x.len();
+//! // SAFETY: saxpy reads n elements of x and updates n elements of y.
+//! unsafe { stream.launch(&saxpy, LaunchConfig::for_len(n), (2.0f32, &x, &mut y, n))? };
+//! assert_eq!(stream.download(&y)?, [12.0, 24.0, 36.0]);
+//! # Ok::<(), cuda_core::Error>(())
+//! ```
+//!
+//! Work is queued on a [`Stream`]. A [`Buffer`] may be used on any stream and thread: operations
+//! on it take effect in the order that the borrow rules gave them, with no events to place.
+//!
+//! # Features
+//!
+//! `cuda-12` and `cuda-13` choose the bindings, and both are on by default. The API is the same
+//! under every choice. With only `cuda-13`, a 12.x driver is refused.
+
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
+#[macro_use]
+mod driver;
+
+mod backend;
+mod code;
+mod device;
+mod error;
+mod event;
+mod launch;
+mod memory;
+mod ordering;
+mod stream;
+mod sync;
+mod transfer;
+
+pub use backend::exports::*;
+pub use code::{Arch, Image, ImageKind, Kernel, Module, Program};
+pub use cuda_loader::Version;
+pub use device::Device;
+pub use driver::driver_version;
+pub use error::{Error, ErrorKind, Result};
+pub use event::Event;
+pub use launch::{Arg, ArgList, Args, Dim3, Indirect, LaunchConfig};
+pub use memory::{Buffer, View, ViewMut};
+pub use stream::Stream;
+
+/// Makes a property test quick, and the same on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

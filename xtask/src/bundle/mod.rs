@@ -31,7 +31,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
             &staging.path().join("core").join(&features),
         )?;
     }
-    let peers = ["--package", "peer-bench", "--bench", "*", "--test", "*"];
+    let peers = ["--package", "peer-bench", "--bench", "*"];
     build(workspace, &peers, &staging.path().join("peers"))?;
 
     let out = options.out.clone().unwrap_or_else(|| workspace.target_dir().join("gpu-bundle"));

@@ -1,0 +1,92 @@
+//! Code that is loaded on a device.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+
+use crate::backend::sys::{self, CUjit_option};
+use crate::driver::{self, Handle};
+use crate::error::{Status, log_failure};
+use crate::{Device, Image, Kernel, Result};
+
+/// An [`Image`] on a device. It stays loaded while it, a clone or one of its kernels is alive.
+///
+/// Dropping the last of those waits for the device, since a kernel may still be running.
+#[derive(Clone, Debug)]
+pub struct Module(Arc<Loaded>);
+
+#[derive(Debug)]
+struct Loaded {
+    raw: Handle<sys::CUmod_st>,
+    device: Device,
+}
+
+impl Module {
+    pub(super) fn load(image: &Image, device: &Device) -> Result<Self> {
+        const LOG_BYTES: usize = 16 << 10;
+        let _current = device.enter()?;
+        let mut log = vec![0_u8; LOG_BYTES];
+        let mut options = [
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+        ];
+        let mut values: [*mut c_void; 2] =
+            [log.as_mut_ptr().cast(), ptr::without_provenance_mut(LOG_BYTES)];
+        let bytes = image.terminated().as_ptr().cast();
+        // SAFETY: an `Image` is terminated PTX or a whole cubin, and the log has the size given.
+        let loaded = unsafe {
+            get!(cuModuleLoadDataEx(bytes, 2, options.as_mut_ptr(), values.as_mut_ptr()))
+        };
+        let raw = loaded.map_err(|error| {
+            let error = error.with_log(&driver::text(&log));
+            let refused = [
+                Status::CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
+                Status::CUDA_ERROR_INVALID_PTX,
+                Status::CUDA_ERROR_INVALID_IMAGE,
+                Status::CUDA_ERROR_NO_BINARY_FOR_GPU,
+            ];
+            if !refused.into_iter().any(|status| error.is(status)) {
+                return error;
+            }
+            match image.check_arch(device.arch()) {
+                Err(why) => error.with_kind(why.kind()).advise(why.to_string()),
+                Ok(()) if image.min_driver() > device.0.driver => {
+                    error.with_kind(crate::ErrorKind::Unsupported).advise(image.too_new(device))
+                }
+                Ok(()) => error,
+            }
+        })?;
+        Ok(Self(Arc::new(Loaded { raw: Handle(raw), device: device.clone() })))
+    }
+
+    /// The kernel with this name, which for one that is not `extern "C"` is the mangled name.
+    #[doc(alias = "cuModuleGetFunction")]
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        Kernel::find(self, name)
+    }
+
+    /// The device that it is on.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    pub(super) fn raw(&self) -> sys::CUmodule {
+        self.0.raw.0
+    }
+}
+
+impl Loaded {
+    fn unload(&self) -> Result<()> {
+        let _current = self.device.enter()?;
+        // Launches are not counted, which keeps them free, so any of them may be unfinished.
+        self.device.synchronize()?;
+        // SAFETY: this was the last owner, and none of its kernels is running.
+        unsafe { call!(cuModuleUnload(self.raw.0)) }
+    }
+}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        log_failure("unload a module", self.unload());
+    }
+}

@@ -1,0 +1,116 @@
+//! What the first lines of PTX say about it.
+
+use crate::{Arch, Error, Result, Version};
+
+/// The `.version` and `.target` that every PTX module starts with.
+pub(super) fn header(text: &str) -> Result<(Version, Arch)> {
+    let wrong = |what: &str| Error::invalid(format!("this is not PTX: {what}"));
+    let mut words = Words(text);
+    if words.next() != Some(".version") {
+        return Err(
+            wrong("it does not start with `.version`").advise("compile CUDA C++ with `Program`")
+        );
+    }
+    let version = words.next().and_then(|word| {
+        let (major, minor) = word.split_once('.')?;
+        Some(Version::new(major.parse::<u16>().ok()?.into(), minor.parse::<u16>().ok()?.into()))
+    });
+    let version =
+        version.ok_or_else(|| wrong("`.version` is not followed by a number like 8.0"))?;
+    if words.next() != Some(".target") {
+        return Err(wrong("`.version` is not followed by `.target`"));
+    }
+    // Options such as `debug` share the list, in any order.
+    let arch = words.take_while(|word| !word.starts_with('.')).find_map(|word| word.parse().ok());
+    Ok((version, arch.ok_or_else(|| wrong("`.target` names no architecture"))?))
+}
+
+/// The CUDA release that introduced a version of PTX.
+///
+/// Since CUDA 11.0, PTX X.Y has come with CUDA (X+4).Y, except that 12.6 brought no new version.
+/// Older PTX counts as 11.0, which is before any driver that this crate can use.
+pub(super) fn cuda_release(ptx: Version) -> Version {
+    match (ptx.major(), ptx.minor()) {
+        (..=6, _) => Version::new(11, 0),
+        (8, minor @ 6..) => Version::new(12, minor + 1),
+        (major, minor) => Version::new(major + 4, minor),
+    }
+}
+
+/// The words of a text, without comments and commas.
+struct Words<'a>(&'a str);
+
+impl<'a> Iterator for Words<'a> {
+    type Item = &'a str;
+
+    fn next(&mut self) -> Option<&'a str> {
+        let separates = |c: char| c.is_whitespace() || c == ',';
+        loop {
+            self.0 = self.0.trim_start_matches(separates);
+            self.0 = match (self.0.strip_prefix("//"), self.0.strip_prefix("/*")) {
+                (Some(comment), _) => comment.split_once(['\n', '\r'])?.1,
+                (_, Some(comment)) => comment.split_once("*/")?.1,
+                _ => break,
+            };
+        }
+        let (word, rest) =
+            self.0.split_at(self.0.find(|c| separates(c) || c == '/').unwrap_or(self.0.len()));
+        self.0 = rest;
+        Some(word).filter(|word| !word.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn comments_spacing_and_line_ends_change_nothing() {
+        for text in [
+            ".version 8.10\n.target sm_90a\n.address_size 64\n",
+            "//\r\n// .version 1.0 é\r\n\r\n.version\t8.10\r\n.target sm_90a, debug\r\n",
+            "/* .target sm_50 */ .version 8.10/**/.target texmode_unified,sm_90a// x",
+        ] {
+            assert_eq!(header(text).unwrap(), (Version::new(8, 10), Arch::new(9, 0).specific()));
+        }
+    }
+
+    #[test]
+    fn what_is_not_ptx_is_refused_with_the_cause() {
+        for (text, cause) in [
+            (
+                "__global__ void k() {}",
+                "it does not start with `.version`: compile CUDA C++ with `Program`",
+            ),
+            (".version 8\n.target sm_80", "`.version` is not followed by a number like 8.0"),
+            (".version 8.0\n.address_size 64", "`.version` is not followed by `.target`"),
+            (".version 8.0\n.target debug\n.entry sm_80", "`.target` names no architecture"),
+        ] {
+            assert_eq!(header(text).unwrap_err().to_string(), format!("this is not PTX: {cause}"));
+        }
+    }
+
+    #[test]
+    fn the_rule_covers_past_and_future_releases() {
+        let release = |major, minor| cuda_release(Version::new(major, minor)).to_string();
+        let ptx = [(6, 5), (7, 8), (8, 0), (8, 5), (8, 6), (8, 8), (9, 0), (9, 12), (10, 1)];
+        let cuda = ["11.0", "11.8", "12.0", "12.5", "12.7", "12.9", "13.0", "13.12", "14.1"];
+        assert_eq!(ptx.map(|(major, minor)| release(major, minor)), cuda);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_header_is_read_back_whatever_comments_surround_it(
+            (major, minor, number) in (0..99_u32, 0..99_u32, 10..200_u32),
+            gap in r"( |\r\n|//[^\r\n]{0,9}\n|/\*[^*]{0,9}\*/){1,3}",
+            rest in r"\PC{0,20}",
+        ) {
+            let text = format!("{gap}.version{gap}{major}.{minor}{gap}.target{gap}sm_{number}{gap}{rest}");
+            prop_assert_eq!(header(&text).unwrap(), (Version::new(major, minor), Arch::from_number(number)));
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Devices.
+
+mod context;
+
+use std::sync::{Mutex, OnceLock};
+use std::{fmt, ptr};
+
+pub(crate) use context::Current;
+
+use crate::backend::sys::{self, CUdevice_attribute as Attribute};
+use crate::driver::{self, Handle};
+use crate::ordering::EventPool;
+use crate::sync::lock;
+use crate::{Arch, Error, Result, Stream, Version};
+
+/// A GPU.
+///
+/// Its primary context, which PyTorch and the CUDA runtime use too, is started on first need and
+/// kept until the process ends. No call needs a current context, and none leaves it changed.
+///
+/// ```no_run
+/// for device in cuda_core::Device::all()? {
+///     println!("{}: {}", device.ordinal(), device.name()?);
+/// }
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Device(pub(crate) &'static Shared);
+
+/// What all handles to one device share.
+pub(crate) struct Shared {
+    pub(crate) raw: sys::CUdevice,
+    ordinal: usize,
+    arch: Arch,
+    pub(crate) driver: Version,
+    pub(crate) has_pools: bool,
+    context: OnceLock<Handle<sys::CUctx_st>>,
+    pub(crate) events: EventPool,
+}
+
+static OPENED: Mutex<Vec<&'static Shared>> = Mutex::new(Vec::new());
+
+impl Device {
+    /// The device at this position among those that `CUDA_VISIBLE_DEVICES` lets through.
+    #[doc(alias = "cuDeviceGet")]
+    pub fn new(ordinal: usize) -> Result<Self> {
+        let driver = driver::init()?;
+        let mut opened = lock(&OPENED);
+        if let Some(shared) = opened.iter().find(|shared| shared.ordinal == ordinal) {
+            return Ok(Self(shared));
+        }
+        let count = Self::count()?;
+        if ordinal >= count {
+            let message = format!("there is no device {ordinal}: this process sees {count}");
+            return Err(
+                Error::invalid(message).advise("count from 0, and check CUDA_VISIBLE_DEVICES")
+            );
+        }
+        // SAFETY: the result is all that it writes.
+        let raw = unsafe { get!(cuDeviceGet(ordinal as i32)) }?;
+        let major = attribute(raw, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = attribute(raw, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        let shared = Box::leak(Box::new(Shared {
+            raw,
+            ordinal,
+            arch: Arch::new(major.unsigned_abs(), minor.unsigned_abs()),
+            driver,
+            has_pools: attribute(raw, Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
+            context: OnceLock::new(),
+            events: EventPool::default(),
+        }));
+        opened.push(shared);
+        Ok(Self(shared))
+    }
+
+    /// How many devices this process sees. A machine with none gives an error that says why.
+    #[doc(alias = "cuDeviceGetCount")]
+    pub fn count() -> Result<usize> {
+        driver::init()?;
+        // SAFETY: the result is all that it writes.
+        let count: i32 = unsafe { get!(cuDeviceGetCount()) }?;
+        Ok(count.unsigned_abs() as usize)
+    }
+
+    /// Every device that this process sees. This starts none of their contexts.
+    pub fn all() -> Result<Vec<Self>> {
+        (0..Self::count()?).map(Self::new).collect()
+    }
+
+    /// Its position among the devices that this process sees.
+    pub fn ordinal(&self) -> usize {
+        self.0.ordinal
+    }
+
+    /// Its architecture, which is its compute capability.
+    pub fn arch(&self) -> Arch {
+        self.0.arch
+    }
+
+    /// Its product name.
+    #[doc(alias = "cuDeviceGetName")]
+    pub fn name(&self) -> Result<String> {
+        let mut name = [0_u8; 256];
+        // SAFETY: it writes no more than the length given.
+        unsafe { call!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, self.0.raw)) }?;
+        Ok(driver::text(&name))
+    }
+
+    /// A new stream, which runs independently of all others.
+    #[doc(alias = "cuStreamCreate")]
+    pub fn stream(&self) -> Result<Stream> {
+        Stream::create(self)
+    }
+
+    /// Waits for all work on this device, including that of other libraries in this process.
+    #[doc(alias = "cuCtxSynchronize")]
+    pub fn synchronize(&self) -> Result<()> {
+        let _current = self.enter()?;
+        // SAFETY: it acts on the current context.
+        unsafe { call!(cuCtxSynchronize()) }
+    }
+}
+
+fn attribute(device: sys::CUdevice, attribute: Attribute) -> Result<i32> {
+    // SAFETY: the result is all that it writes.
+    unsafe { get!(cuDeviceGetAttribute(attribute, device)) }
+}
+
+impl PartialEq for Device {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl std::hash::Hash for Device {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.ordinal().hash(state);
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.ordinal()).finish()
+    }
+}

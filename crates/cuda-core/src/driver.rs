@@ -1,0 +1,92 @@
+//! Starting the driver, and calling it.
+
+use std::sync::OnceLock;
+
+use cuda_loader::{DRIVER, Function, Version};
+
+use crate::backend::OLDEST_MAJOR;
+use crate::{Error, ErrorKind, Result};
+
+/// Calls a driver function, and turns its status into a `Result`. As unsafe as the function.
+macro_rules! call {
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        call!(in $crate::backend::sys, $function($($argument),*))
+    };
+    (in $bindings:path, $function:ident($($argument:expr),* $(,)?)) => {{
+        use $bindings as bindings;
+        match bindings::$function($($argument),*).0 {
+            0 => Ok(()),
+            status => Err($crate::driver::failure(
+                stringify!($function),
+                &bindings::functions::$function,
+                status,
+            )),
+        }
+    }};
+}
+
+/// Like `call!`, for a function whose first parameter is where it writes its result.
+macro_rules! get {
+    ($function:ident($($argument:expr),* $(,)?)) => {{
+        let mut result = Default::default();
+        call!($function(&mut result, $($argument),*)).map(|()| result)
+    }};
+}
+
+#[cold]
+pub(crate) fn failure(name: &'static str, function: &Function, status: u32) -> Error {
+    match function.address() {
+        Ok(_) => Error::from_status(name, status),
+        Err(unavailable) => unavailable.into(),
+    }
+}
+
+/// Turns "not ready" into `false`.
+pub(crate) fn is_ready(query: Result<()>) -> Result<bool> {
+    match query {
+        Err(error) if error.is(crate::error::Status::CUDA_ERROR_NOT_READY) => Ok(false),
+        other => other.map(|()| true),
+    }
+}
+
+/// A handle of the driver's, which may be used from any thread.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Handle<T>(pub(crate) *mut T);
+
+// SAFETY: the driver's objects belong to a context, not a thread, and its calls are thread safe.
+unsafe impl<T> Send for Handle<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Handle<T> {}
+
+/// The newest CUDA version that the installed driver supports. It needs no GPU.
+pub fn driver_version() -> Result<Version> {
+    let version = DRIVER.load()?.version();
+    version.ok_or_else(|| Error::new(ErrorKind::Unavailable, "the driver gives no version"))
+}
+
+/// Starts the driver, if this build can use it.
+pub(crate) fn init() -> Result<Version> {
+    static STARTED: OnceLock<Version> = OnceLock::new();
+    if let Some(version) = STARTED.get() {
+        return Ok(*version);
+    }
+    let version = driver_version()?;
+    if version.major() < OLDEST_MAJOR {
+        return Err(Error::new(
+            ErrorKind::Unsupported,
+            format!(
+                "the driver is for CUDA {version}, but this program was built only for CUDA \
+                 {OLDEST_MAJOR}; add cuda-core's feature `cuda-{}`, or update the NVIDIA driver",
+                version.major()
+            ),
+        ));
+    }
+    // SAFETY: the flags must be 0, and calling it again does no harm.
+    unsafe { call!(cuInit(0)) }?;
+    Ok(*STARTED.get_or_init(|| version))
+}
+
+/// The text in a buffer that the driver or a compiler filled, up to its NUL.
+pub(crate) fn text(buffer: &[u8]) -> String {
+    String::from_utf8_lossy(buffer.split(|byte| *byte == 0).next().unwrap_or(buffer)).into_owned()
+}

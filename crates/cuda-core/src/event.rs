@@ -1,0 +1,112 @@
+//! Events.
+
+use std::time::Duration;
+
+use crate::backend::sys::{self, CUevent_flags};
+use crate::driver::{self, Handle};
+use crate::error::log_failure;
+use crate::{Device, Error, Result, Stream};
+
+/// A point in a stream's work, from [`Stream::record`].
+///
+/// ```no_run
+/// # let stream = cuda_core::Device::new(0)?.stream()?;
+/// let start = stream.record()?;
+/// let zeros = stream.zeros::<f32>(1 << 28)?;
+/// println!("{:?}", stream.record()?.duration_since(&start)?);
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Event(RawEvent);
+
+impl Event {
+    pub(crate) fn record(stream: &Stream) -> Result<Self> {
+        let event = RawEvent::create(stream.device(), CUevent_flags::CU_EVENT_DEFAULT.0)?;
+        event.record(stream)?;
+        Ok(Self(event))
+    }
+
+    pub(crate) fn raw(&self) -> &RawEvent {
+        &self.0
+    }
+
+    /// Waits until it has happened.
+    #[doc(alias = "cuEventSynchronize")]
+    pub fn synchronize(&self) -> Result<()> {
+        self.0.synchronize()
+    }
+
+    /// Whether it has happened.
+    #[doc(alias = "cuEventQuery")]
+    pub fn is_complete(&self) -> Result<bool> {
+        self.0.is_complete()
+    }
+
+    /// Waits for both events, and gives the time between them on the device's clock.
+    ///
+    /// As with `Instant`, it is zero if `earlier` turns out to be the later one.
+    #[doc(alias = "cuEventElapsedTime")]
+    pub fn duration_since(&self, earlier: &Self) -> Result<Duration> {
+        if self.0.device != earlier.0.device {
+            let (a, b) = (earlier.0.device.ordinal(), self.0.device.ordinal());
+            let message = format!("the events are from devices {a} and {b}, whose clocks differ");
+            return Err(Error::invalid(message).advise("record both on one device"));
+        }
+        earlier.synchronize()?;
+        self.synchronize()?;
+        let _current = self.0.device.enter()?;
+        // SAFETY: both events are alive.
+        let milliseconds: f32 =
+            unsafe { get!(cuEventElapsedTime(earlier.0.handle.0, self.0.handle.0)) }?;
+        Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1000.0).unwrap_or_default())
+    }
+}
+
+/// An owned event of the driver's, which can be recorded again and again.
+#[derive(Debug)]
+pub(crate) struct RawEvent {
+    handle: Handle<sys::CUevent_st>,
+    pub(crate) device: Device,
+}
+
+impl RawEvent {
+    pub(crate) fn create(device: &Device, flags: u32) -> Result<Self> {
+        let _current = device.enter()?;
+        // SAFETY: the result is all that it writes.
+        let handle = Handle(unsafe { get!(cuEventCreate(flags)) }?);
+        Ok(Self { handle, device: device.clone() })
+    }
+
+    pub(crate) fn record(&self, stream: &Stream) -> Result<()> {
+        let _current = stream.enter()?;
+        // SAFETY: the event and the stream are alive.
+        unsafe { call!(cuEventRecord(self.handle.0, stream.raw())) }
+    }
+
+    /// Makes a stream wait for what the event stands for now, whatever becomes of it later.
+    pub(crate) fn hold_back(&self, stream: &Stream) -> Result<()> {
+        let _current = stream.enter()?;
+        // SAFETY: the event and the stream are alive.
+        unsafe { call!(cuStreamWaitEvent(stream.raw(), self.handle.0, 0)) }
+    }
+
+    pub(crate) fn synchronize(&self) -> Result<()> {
+        let _current = self.device.enter()?;
+        // SAFETY: the event is alive.
+        unsafe { call!(cuEventSynchronize(self.handle.0)) }
+    }
+
+    pub(crate) fn is_complete(&self) -> Result<bool> {
+        let _current = self.device.enter()?;
+        // SAFETY: the event is alive.
+        driver::is_ready(unsafe { call!(cuEventQuery(self.handle.0)) })
+    }
+}
+
+impl Drop for RawEvent {
+    fn drop(&mut self) {
+        // SAFETY: this is the only owner, and the driver keeps what pending waits need.
+        let destroy = |_current| unsafe { call!(cuEventDestroy(self.handle.0)) };
+        log_failure("destroy an event", self.device.enter().and_then(destroy));
+    }
+}

@@ -1,0 +1,173 @@
+//! What can be passed to a kernel.
+
+use std::mem::MaybeUninit;
+
+use bytemuck::{NoUninit, Pod};
+
+use crate::ordering::Use;
+use crate::{Buffer, View, ViewMut};
+
+/// One argument of a launch.
+///
+/// | Rust | C++ |
+/// |---|---|
+/// | a number, `bool`, or `#[repr(C)]` struct that is [`bytemuck::NoUninit`] | the same, by value |
+/// | `&Buffer<T>`, `View<T>`, or a shared reference to a view | `const T*` |
+/// | `&mut Buffer<T>`, `ViewMut<T>`, or a mutable reference to one | `T*` |
+/// | [`Indirect`] | no parameter |
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed to a kernel",
+    note = "pass a buffer as `&buffer` or `&mut buffer`, and host data after `Stream::upload`",
+    note = "a struct needs `#[repr(C)]`, no padding, and `#[derive(bytemuck::NoUninit)]` or `Pod`"
+)]
+pub trait Arg<'a>: sealed::Arg<'a> {}
+
+/// All the arguments of a launch: a tuple of up to 24 [`Arg`]s, or a mutable reference to an
+/// [`ArgList`](crate::ArgList).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a list of kernel arguments",
+    note = "pass a tuple; one of a single argument needs a comma, as in `(&mut x,)`"
+)]
+pub trait Args<'a>: sealed::Args<'a> {}
+
+/// Names a buffer that the kernel reaches through an address inside another argument.
+///
+/// It goes anywhere among the arguments, and stands for no parameter. The launch is then ordered
+/// as if it were passed the buffer.
+///
+/// ```no_run
+/// # use cuda_core::{Indirect, LaunchConfig};
+/// # fn f(stream: cuda_core::Stream, gather: cuda_core::Kernel) -> cuda_core::Result<()> {
+/// let (a, mut b) = (stream.zeros::<f32>(8)?, stream.zeros::<f32>(8)?);
+/// let table = [a.address(), b.address()];
+/// let args = (table, Indirect(&a), Indirect(&mut b));
+/// // SAFETY: the kernel reads 8 elements at the first address and writes 8 at the second.
+/// unsafe { stream.launch(&gather, LaunchConfig::for_len(8), args) }
+/// # }
+/// ```
+#[derive(Debug)]
+pub struct Indirect<B>(pub B);
+
+/// Arguments as the driver takes them.
+#[derive(Debug)]
+pub struct Lowered<'a> {
+    pub(super) values: &'a [*const u8],
+    pub(super) sizes: &'a [usize],
+    pub(super) uses: &'a [Use<'a>],
+}
+
+pub(super) mod sealed {
+    use super::{Lowered, NoUninit, Use};
+
+    pub trait Arg<'a> {
+        type Value: NoUninit;
+        const IS_PARAMETER: bool = true;
+        fn lower(self) -> (Self::Value, Option<Use<'a>>);
+    }
+
+    pub trait Args<'a> {
+        fn lower<R>(self, launch: impl FnOnce(Lowered<'_>) -> R) -> R;
+    }
+}
+
+impl<T: NoUninit> Arg<'_> for T {}
+
+impl<'a, T: NoUninit> sealed::Arg<'a> for T {
+    type Value = T;
+
+    #[inline(always)]
+    fn lower(self) -> (T, Option<Use<'a>>) {
+        (self, None)
+    }
+}
+
+macro_rules! memory {
+    ($($argument:ty => $view:ident),*) => {$(
+        impl<'a, T: Pod> Arg<'a> for $argument {}
+
+        impl<'a, T: Pod> sealed::Arg<'a> for $argument {
+            type Value = u64;
+
+            #[inline(always)]
+            fn lower(self) -> (u64, Option<Use<'a>>) {
+                let view = $view::<'a, T>::from(self);
+                (view.span.address, Some(view.used()))
+            }
+        }
+
+        impl<'a, T: Pod> Arg<'a> for Indirect<$argument> {}
+
+        impl<'a, T: Pod> sealed::Arg<'a> for Indirect<$argument> {
+            type Value = ();
+            const IS_PARAMETER: bool = false;
+
+            #[inline(always)]
+            fn lower(self) -> ((), Option<Use<'a>>) {
+                ((), self.0.lower().1)
+            }
+        }
+    )*};
+}
+
+memory! {
+    &'a Buffer<T> => View,
+    View<'a, T> => View,
+    &'a View<'_, T> => View,
+    &'a ViewMut<'_, T> => View,
+    &'a mut Buffer<T> => ViewMut,
+    ViewMut<'a, T> => ViewMut,
+    &'a mut ViewMut<'_, T> => ViewMut
+}
+
+/// A list on the stack. Once inlined, its length is a constant.
+struct Few<T, const N: usize> {
+    items: [MaybeUninit<T>; N],
+    len: usize,
+}
+
+impl<T: Copy, const N: usize> Few<T, N> {
+    #[inline(always)]
+    fn of(candidates: [Option<T>; N]) -> Self {
+        let mut few = Self { items: [MaybeUninit::uninit(); N], len: 0 };
+        for item in candidates.into_iter().flatten() {
+            few.items[few.len].write(item);
+            few.len += 1;
+        }
+        few
+    }
+
+    #[inline(always)]
+    fn as_slice(&self) -> &[T] {
+        // SAFETY: the first `len` items were written.
+        unsafe { std::slice::from_raw_parts(self.items.as_ptr().cast(), self.len) }
+    }
+}
+
+macro_rules! tuple {
+    ($($A:ident)*) => {
+        impl<'a, $($A: Arg<'a>),*> Args<'a> for ($($A,)*) {}
+
+        impl<'a, $($A: Arg<'a>),*> sealed::Args<'a> for ($($A,)*) {
+            #[allow(non_snake_case, reason = "each value is named for its type")]
+            #[inline(always)]
+            fn lower<R>(self, launch: impl FnOnce(Lowered<'_>) -> R) -> R {
+                let ($($A,)*) = self;
+                $(let $A = $A.lower();)*
+                let values = Few::of([$($A::IS_PARAMETER.then_some((&raw const $A.0).cast::<u8>())),*]);
+                let sizes = Few::of([$($A::IS_PARAMETER.then_some(size_of::<$A::Value>())),*]);
+                let uses = Few::of([$($A.1),*]);
+                launch(Lowered { values: values.as_slice(), sizes: sizes.as_slice(), uses: uses.as_slice() })
+            }
+        }
+    };
+}
+
+macro_rules! tuples {
+    () => { tuple!(); };
+    ($first:ident $($rest:ident)*) => {
+        tuple!($first $($rest)*);
+        tuples!($($rest)*);
+    };
+}
+
+tuples!(A1 A2 A3 A4 A5 A6 A7 A8 A9 A10 A11 A12 A13 A14 A15 A16 A17 A18 A19 A20 A21 A22 A23 A24);

@@ -1,0 +1,47 @@
+//! Points in a stream that others can wait for, made of pooled events.
+
+use std::sync::{Arc, Mutex};
+
+use crate::backend::sys::CUevent_flags;
+use crate::event::RawEvent;
+use crate::sync::lock;
+use crate::{Result, Stream};
+
+/// Enough that steady work creates no events, while a burst leaves few behind.
+const MOST_KEPT: usize = 1024;
+
+/// A device's idle events.
+#[derive(Default)]
+pub(crate) struct EventPool(Mutex<Vec<Arc<RawEvent>>>);
+
+/// The end of the work that a stream held when the mark was made.
+#[derive(Clone, Debug)]
+pub(crate) struct Mark(Arc<Pooled>);
+
+#[derive(Debug)]
+struct Pooled(Arc<RawEvent>);
+
+impl Mark {
+    pub(crate) fn record(stream: &Stream) -> Result<Self> {
+        let device = stream.device();
+        let idle = lock(&device.0.events.0).pop();
+        let create =
+            || RawEvent::create(device, CUevent_flags::CU_EVENT_DISABLE_TIMING.0).map(Arc::new);
+        let event = Pooled(idle.map_or_else(create, Ok)?);
+        event.0.record(stream)?;
+        Ok(Self(Arc::new(event)))
+    }
+
+    pub(crate) fn event(&self) -> &RawEvent {
+        &self.0.0
+    }
+}
+
+impl Drop for Pooled {
+    fn drop(&mut self) {
+        let mut idle = lock(&self.0.device.0.events.0);
+        if idle.len() < MOST_KEPT {
+            idle.push(Arc::clone(&self.0));
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Makes operations on a buffer take effect in program order, on any streams and threads.
+//!
+//! Every operation goes through [`Stream::ordered`]. The borrow rules keep conflicting operations
+//! from overlapping on the host, so this only has to carry their order over to the device.
+//! docs/architecture.md has the argument.
+
+mod history;
+mod mark;
+mod tracker;
+
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+
+pub(crate) use mark::EventPool;
+pub(crate) use tracker::Tracker;
+
+use self::history::Ticket;
+use self::mark::Mark;
+use crate::memory::Allocation;
+use crate::{Error, Result, Stream};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    Write,
+}
+
+/// What an operation does with one allocation. It is `pub` only for the sealed traits.
+#[derive(Clone, Copy, Debug)]
+pub struct Use<'a> {
+    pub(crate) allocation: &'a Arc<Allocation>,
+    pub(crate) access: Access,
+}
+
+impl Use<'_> {
+    #[inline(always)]
+    fn is_at_home(&self, stream: &Stream) -> bool {
+        self.allocation.tracker.is_only_on(stream)
+    }
+}
+
+impl Stream {
+    /// Runs `enqueue`, which queues work on this stream that touches `uses`.
+    #[inline(always)]
+    pub(crate) fn ordered(
+        &self,
+        uses: &[Use<'_>],
+        enqueue: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        self.ordered_across_devices(
+            uses,
+            |used| used.allocation.check_reach(self.device()),
+            enqueue,
+        )
+    }
+
+    /// As [`ordered`](Self::ordered), with `check` deciding which foreign memory is in reach.
+    #[inline(always)]
+    pub(crate) fn ordered_across_devices(
+        &self,
+        uses: &[Use<'_>],
+        check: impl Fn(&Use<'_>) -> Result<()>,
+        enqueue: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let _current = self.enter()?;
+        let all_at_home = || uses.iter().all(|used| used.is_at_home(self));
+        let ticket =
+            if all_at_home() { Ticket::NONE } else { self.wait_for_conflicts(uses, &check)? };
+        let queued = enqueue();
+        // Another thread may have promoted a buffer meanwhile. If its event went into this stream
+        // ahead of our work, and so missed it, then this second look sees the promotion.
+        fence(Ordering::Acquire);
+        if all_at_home() {
+            return queued;
+        }
+        // Even after a failure, part of the work may be in the stream.
+        queued.and(self.publish(uses, ticket))
+    }
+
+    #[inline(never)]
+    fn wait_for_conflicts(
+        &self,
+        uses: &[Use<'_>],
+        check: &dyn Fn(&Use<'_>) -> Result<()>,
+    ) -> Result<Ticket> {
+        let ticket = Ticket::now();
+        let mut away = uses.iter().filter(|used| !used.is_at_home(self));
+        away.clone().try_for_each(check)?;
+        away.try_for_each(|used| used.allocation.tracker.hold_back(self, used.access))?;
+        Ok(ticket)
+    }
+
+    #[inline(never)]
+    fn publish(&self, uses: &[Use<'_>], ticket: Ticket) -> Result<()> {
+        let mark = Mark::record(self);
+        for used in uses.iter().filter(|used| !used.is_at_home(self)) {
+            used.allocation.tracker.publish(self, used.access, mark.as_ref().ok(), ticket);
+        }
+        mark.map(drop)
+    }
+}
+
+#[cold]
+pub(crate) fn out_of_reach(memory: usize, stream: usize) -> Error {
+    Error::invalid(format!(
+        "the buffer is on device {memory}, but the stream is on device {stream}"
+    ))
+    .advise("use a stream of the buffer's device, or `copy` the buffer over")
+}

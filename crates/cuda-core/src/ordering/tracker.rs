@@ -1,0 +1,75 @@
+//! One allocation's place in the order: at home on one stream, or shared.
+
+use std::sync::atomic::{AtomicU64, Ordering, fence};
+use std::sync::{Mutex, MutexGuard};
+
+use super::Access;
+use super::history::{History, Ticket};
+use super::mark::Mark;
+use crate::sync::lock;
+use crate::{Result, Stream};
+
+const SHARED: u64 = 0;
+
+#[derive(Debug)]
+pub(crate) struct Tracker {
+    /// The id of `home` until the first use elsewhere, then `SHARED` for good.
+    only_stream: AtomicU64,
+    home: Stream,
+    history: Mutex<History>,
+}
+
+impl Tracker {
+    #[inline]
+    pub(crate) fn new(home: &Stream) -> Self {
+        Self {
+            only_stream: AtomicU64::new(home.id()),
+            home: home.clone(),
+            history: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn home(&self) -> &Stream {
+        &self.home
+    }
+
+    /// Relaxed is enough: a promotion that an operation must wait for happened before it, by the
+    /// borrow rules.
+    #[inline(always)]
+    pub(crate) fn is_only_on(&self, stream: &Stream) -> bool {
+        self.only_stream.load(Ordering::Relaxed) == stream.id()
+    }
+
+    /// The history, which starts with everything that home has done.
+    fn promote(&self) -> MutexGuard<'_, History> {
+        let mut history = lock(&self.history);
+        if self.only_stream.swap(SHARED, Ordering::Relaxed) != SHARED {
+            // Pairs with the fence in `Stream::ordered`, through the driver's queue for home.
+            fence(Ordering::Release);
+            history.add(&self.home, Access::Write, None, Ticket::NONE);
+        }
+        history
+    }
+
+    /// Makes a stream wait for the earlier operations that conflict with this access.
+    pub(crate) fn hold_back(&self, stream: &Stream, access: Access) -> Result<()> {
+        if self.is_only_on(stream) {
+            return Ok(());
+        }
+        self.promote()
+            .for_each_conflict(Some(stream.id()), access, |mark| mark.event().hold_back(stream))
+    }
+
+    /// Notes an operation that is now in a stream. With no mark, one is made when it is needed.
+    pub(super) fn publish(
+        &self,
+        stream: &Stream,
+        access: Access,
+        mark: Option<&Mark>,
+        ticket: Ticket,
+    ) {
+        let mut history = self.promote();
+        history.add(stream, access, mark, ticket);
+        history.forget_finished();
+    }
+}

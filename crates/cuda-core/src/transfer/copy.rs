@@ -1,0 +1,47 @@
+//! Copies between buffers.
+
+use bytemuck::Pod;
+
+use super::check_lengths;
+use crate::{Result, Stream, View, ViewMut};
+
+impl Stream {
+    /// Queues a copy between buffers of the same length.
+    ///
+    /// One of them may be on another device than this stream.
+    #[doc(alias = "cuMemcpyDtoDAsync", alias = "cuMemcpyPeerAsync")]
+    pub fn copy<'s, 'd, T: Pod>(
+        &self,
+        source: impl Into<View<'s, T>>,
+        destination: impl Into<ViewMut<'d, T>>,
+    ) -> Result<()> {
+        let (source, destination) = (source.into(), destination.into());
+        check_lengths(source.len(), destination.len())?;
+        self.copy_bytes(source.cast()?, destination.cast()?)
+    }
+
+    fn copy_bytes(&self, source: View<'_, u8>, destination: ViewMut<'_, u8>) -> Result<()> {
+        if source.is_empty() {
+            return Ok(());
+        }
+        let (from, to, bytes) = (source.address(), destination.address(), source.len());
+        let uses = [source.used(), destination.used()];
+        let devices = uses.map(|used| used.allocation.device());
+        if devices[0] == devices[1] || !devices.contains(&self.device()) {
+            // SAFETY: both ranges are `bytes` long, and the borrows keep them from overlapping.
+            return self.ordered(&uses, || unsafe {
+                call!(cuMemcpyDtoDAsync(to, from, bytes, self.raw()))
+            });
+        }
+        let (from_context, to_context) = (devices[0].context()?, devices[1].context()?);
+        let _current = self.device().enter()?;
+        // SAFETY: as above, and each range is given with its own context.
+        self.ordered_across_devices(
+            &uses,
+            |_| Ok(()),
+            || unsafe {
+                call!(cuMemcpyPeerAsync(to, to_context, from, from_context, bytes, self.raw()))
+            },
+        )
+    }
+}

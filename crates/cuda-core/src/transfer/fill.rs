@@ -1,0 +1,65 @@
+//! Setting every element to one value.
+
+use bytemuck::Pod;
+
+use crate::{Result, Stream, ViewMut};
+
+impl Stream {
+    /// Queues the setting of every element to `value`.
+    #[doc(alias = "cuMemsetD8Async", alias = "cuMemsetD32Async", alias = "memset")]
+    pub fn fill<'d, T: Pod>(&self, destination: impl Into<ViewMut<'d, T>>, value: T) -> Result<()> {
+        self.fill_bytes(destination.into().cast()?, bytemuck::bytes_of(&value))
+    }
+
+    fn fill_bytes(&self, destination: ViewMut<'_, u8>, value: &[u8]) -> Result<()> {
+        let (start, bytes) = (destination.address(), destination.len());
+        if bytes == 0 {
+            return Ok(());
+        }
+        let fits = |width: &usize| {
+            start.is_multiple_of(*width as u64) && value.len().is_multiple_of(*width)
+        };
+        let repeats = |width: &usize| value.chunks(*width).all(|word| word == &value[..*width]);
+        self.ordered(&[destination.used()], || {
+            if let Some(width) = [4, 2, 1].into_iter().filter(fits).find(repeats) {
+                // SAFETY: the range is the destination.
+                return unsafe { self.set_words(start, &value[..width], bytes / width) };
+            }
+            // The driver sets at most four bytes at a time, so write one element and double it.
+            let width = [4, 2].into_iter().find(fits).unwrap_or(1);
+            for (index, word) in value.chunks(width).enumerate() {
+                // SAFETY: the word is in the destination's first element.
+                unsafe { self.set_words(start + (index * width) as u64, word, 1) }?;
+            }
+            let mut done = value.len();
+            while done < bytes {
+                let more = done.min(bytes - done);
+                // SAFETY: both ranges are in the destination, and the second starts after the first.
+                unsafe { call!(cuMemcpyDtoDAsync(start + done as u64, start, more, self.raw())) }?;
+                done += more;
+            }
+            Ok(())
+        })
+    }
+
+    /// # Safety
+    ///
+    /// `count` words at `address`, which is aligned to a word, must be this stream's to write.
+    unsafe fn set_words(&self, address: u64, word: &[u8], count: usize) -> Result<()> {
+        // SAFETY: the caller vouches for the range.
+        unsafe {
+            match *word {
+                [a, b, c, d] => call!(cuMemsetD32Async(
+                    address,
+                    u32::from_ne_bytes([a, b, c, d]),
+                    count,
+                    self.raw()
+                )),
+                [a, b] => {
+                    call!(cuMemsetD16Async(address, u16::from_ne_bytes([a, b]), count, self.raw()))
+                }
+                _ => call!(cuMemsetD8Async(address, word[0], count, self.raw())),
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Copies to and from ordinary host memory, which are done with it when they return.
+
+use std::mem::MaybeUninit;
+
+use bytemuck::Pod;
+
+use super::check_lengths;
+use crate::backend::sys::CUstreamCaptureMode;
+use crate::{Buffer, Error, ErrorKind, Result, Stream, View, ViewMut};
+
+impl Stream {
+    /// A new buffer with a copy of `source`.
+    #[doc(alias = "cuMemcpyHtoD")]
+    pub fn upload<T: Pod>(&self, source: &[T]) -> Result<Buffer<T>> {
+        let mut buffer = self.alloc(source.len())?;
+        self.upload_into(source, &mut buffer)?;
+        Ok(buffer)
+    }
+
+    /// Copies a slice into a buffer of the same length.
+    pub fn upload_into<'d, T: Pod>(
+        &self,
+        source: &[T],
+        destination: impl Into<ViewMut<'d, T>>,
+    ) -> Result<()> {
+        let destination = destination.into();
+        check_lengths(source.len(), destination.len())?;
+        if size_of_val(source) == 0 {
+            return Ok(());
+        }
+        self.upload_bytes(bytemuck::cast_slice(source), destination.cast()?)
+    }
+
+    /// Waits for the work that writes a buffer, and returns its elements.
+    #[doc(alias = "cuMemcpyDtoH")]
+    pub fn download<'s, T: Pod>(&self, source: impl Into<View<'s, T>>) -> Result<Vec<T>> {
+        let source = source.into();
+        let (len, bytes) = (source.len(), source.span.bytes());
+        let mut elements = Vec::<T>::new();
+        elements.try_reserve_exact(len).map_err(|_| {
+            Error::new(ErrorKind::OutOfMemory, format!("the host has no room for {bytes} bytes"))
+                .advise("download the buffer in slices")
+        })?;
+        // SAFETY: the vector has room for that many bytes.
+        let room = unsafe { std::slice::from_raw_parts_mut(elements.as_mut_ptr().cast(), bytes) };
+        self.download_bytes(source.cast()?, room)?;
+        // SAFETY: every byte was written, and any bytes are a `T`.
+        unsafe { elements.set_len(len) };
+        Ok(elements)
+    }
+
+    /// Waits for the work that writes a buffer, and copies it into a slice of the same length.
+    pub fn download_into<'s, T: Pod>(
+        &self,
+        source: impl Into<View<'s, T>>,
+        destination: &mut [T],
+    ) -> Result<()> {
+        let source = source.into();
+        check_lengths(source.len(), destination.len())?;
+        let bytes = size_of_val(destination);
+        // SAFETY: these are the slice's bytes. Only initialized ones are written, and any are a `T`.
+        let room =
+            unsafe { std::slice::from_raw_parts_mut(destination.as_mut_ptr().cast(), bytes) };
+        self.download_bytes(source.cast()?, room)
+    }
+
+    fn upload_bytes(&self, source: &[u8], destination: ViewMut<'_, u8>) -> Result<()> {
+        let (to, from) = (destination.address(), source.as_ptr().cast());
+        self.ordered(&[destination.used()], || {
+            // SAFETY: the lengths are equal, and the slice stays borrowed until the copy is over.
+            self.finish(unsafe { call!(cuMemcpyHtoDAsync(to, from, source.len(), self.raw())) })
+        })
+    }
+
+    fn download_bytes(
+        &self,
+        source: View<'_, u8>,
+        destination: &mut [MaybeUninit<u8>],
+    ) -> Result<()> {
+        if source.is_empty() {
+            return Ok(());
+        }
+        let (to, from) = (destination.as_mut_ptr().cast(), source.address());
+        self.ordered(&[source.used()], || {
+            // SAFETY: the lengths are equal, and the slice stays borrowed until the copy is over.
+            self.finish(unsafe { call!(cuMemcpyDtoHAsync(to, from, source.len(), self.raw())) })
+        })
+    }
+
+    /// Waits until a copy that was just queued can no longer touch host memory.
+    ///
+    /// The driver may return before then, as it does for memory that some other library pinned, and
+    /// even when it reports an error, which can be that of earlier work.
+    fn finish(&self, queued: Result<()>) -> Result<()> {
+        let finished = self.synchronize();
+        if finished.as_ref().is_err_and(|error| error.kind() != ErrorKind::Fatal) {
+            // A lost context copies nothing more, but this one lives. What can refuse a wait on a
+            // live stream is another library's graph capture, unless this thread opts out of it.
+            let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+            // SAFETY: it swaps this thread's mode with the one given, and is called twice.
+            let mut swap = || unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut mode)) };
+            let relaxed = swap();
+            let waited = self.synchronize().or_else(|_| self.device().synchronize());
+            crate::error::log_failure("wait for a copy", relaxed.and_then(|()| swap()).and(waited));
+        }
+        queued.and(finished)
+    }
+}

@@ -1,0 +1,122 @@
+//! What the tests share.
+
+pub mod heap;
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+// The raw calls that tests make are the same in both majors.
+#[cfg(all(feature = "cuda-12", not(feature = "cuda-13")))]
+pub use cuda_core::sys_12::driver as raw;
+#[cfg(feature = "cuda-13")]
+pub use cuda_core::sys_13::driver as raw;
+use cuda_core::{Device, Error, ErrorKind, Image, Kernel, LaunchConfig, Module, Result, Stream};
+pub use fake_driver::{Config, run, run_each};
+
+/// Defines a test that runs against the fake under each major, and on a GPU.
+macro_rules! on_fake_and_gpu {
+    ($name:ident) => {
+        mod $name {
+            use crate::support::{Rig, drivers, run_each};
+
+            #[test]
+            fn on_fake() {
+                run_each(drivers(), |_| super::$name(&Rig::new()));
+            }
+
+            #[test]
+            #[ignore = "needs a GPU"]
+            fn on_gpu() {
+                super::$name(&Rig::new());
+            }
+        }
+    };
+}
+
+/// Those of these drivers that this build can use.
+pub fn usable(versions: impl IntoIterator<Item = (u32, u32)>) -> Vec<Config> {
+    let versions =
+        versions.into_iter().filter(|version| cfg!(feature = "cuda-12") || version.0 >= 13);
+    versions.map(|(major, minor)| Config::cuda(major, minor)).collect()
+}
+
+/// A recent driver of each major.
+pub fn drivers() -> Vec<Config> {
+    usable([(12, 9), (13, 2)])
+}
+
+pub fn with_devices(devices: usize) -> impl Iterator<Item = Config> {
+    drivers().into_iter().map(move |config| Config { devices, ..config })
+}
+
+pub const PTX: &str = include_str!("kernels.ptx");
+
+/// A device with three streams, and the kernels of `kernels.ptx`.
+pub struct Rig {
+    pub device: Device,
+    pub a: Stream,
+    pub b: Stream,
+    pub c: Stream,
+    pub module: Module,
+    pub add: Kernel,
+    spin: Kernel,
+}
+
+impl Rig {
+    /// How long [`stall`](Self::stall) lasts on a GPU.
+    pub const STALL: Duration = Duration::from_millis(50);
+
+    pub fn new() -> Self {
+        Self::on(0)
+    }
+
+    pub fn on(ordinal: usize) -> Self {
+        let device = Device::new(ordinal).unwrap();
+        let module = Image::from_ptx(PTX).unwrap().load(&device).unwrap();
+        let [a, b, c] = [(); 3].map(|()| device.stream().unwrap());
+        let [add, spin] = ["add", "spin"].map(|name| module.kernel(name).unwrap());
+        Self { device, a, b, c, module, add, spin }
+    }
+
+    /// Delays what is queued next on a stream.
+    pub fn stall(&self, stream: &Stream) {
+        // SAFETY: the kernel touches no memory.
+        unsafe { stream.launch(&self.spin, one_thread(), (Self::STALL.as_nanos() as u64,)) }
+            .unwrap();
+    }
+}
+
+pub fn one_thread() -> LaunchConfig {
+    LaunchConfig::new(1, 1)
+}
+
+#[track_caller]
+pub fn error_of<T: Debug>(result: Result<T>, kind: ErrorKind) -> Error {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+    error
+}
+
+/// The text of an error about a wrong argument.
+#[track_caller]
+pub fn refusal<T: Debug>(result: Result<T>) -> String {
+    error_of(result, ErrorKind::InvalidInput).to_string()
+}
+
+pub fn current_context() -> usize {
+    let mut context = std::ptr::null_mut();
+    // SAFETY: the result is writable.
+    assert_eq!(unsafe { raw::cuCtxGetCurrent(&mut context) }.0, 0);
+    context.addr()
+}
+
+/// Makes a device's primary context current, as PyTorch or the CUDA runtime would.
+pub fn make_current(ordinal: i32) -> raw::CUcontext {
+    let mut context = std::ptr::null_mut();
+    // SAFETY: the result is writable, and is then a live context.
+    unsafe {
+        assert_eq!(raw::cuDevicePrimaryCtxRetain(&mut context, ordinal).0, 0);
+        assert_eq!(raw::cuCtxPushCurrent(context).0, 0);
+    }
+    context
+}
