@@ -36,8 +36,6 @@ pub struct Signature {
 #[derive(Clone, Debug, Default)]
 pub struct Enum {
     pub values: Vec<(String, i64)>,
-    /// Names that the header has dropped and that are kept for older programs.
-    pub retired: Vec<(String, i64)>,
 }
 
 /// A struct. A C union is a struct whose only member has all the arms.

@@ -61,13 +61,24 @@ fn enumerators(block: &syn::ItemImpl, api: &mut Api) -> Result<()> {
     Ok(())
 }
 
+/// The name that a C programmer calls a declared function by, if it is public.
+///
+/// nvJitLink declares `__name_12_9`, and before 13.1 `name` only as an inline wrapper around it.
+fn public_name(declared: &str) -> Option<&str> {
+    let Some(private) = declared.strip_prefix("__") else { return Some(declared) };
+    let [minor, major, name] = private.rsplitn(3, '_').collect::<Vec<_>>()[..] else { return None };
+    [major, minor].iter().all(|number| number.parse::<u32>().is_ok()).then_some(name)
+}
+
 fn functions(block: &syn::ItemForeignMod, api: &mut Api) -> Result<()> {
     for item in &block.items {
         let ForeignItem::Fn(function) = item else {
             bail!("the generator cannot translate {item:?}")
         };
-        let name = function.sig.ident.to_string();
-        if name.starts_with("__") {
+        let declared = function.sig.ident.to_string();
+        let Some(name) = public_name(&declared).map(str::to_owned) else { continue };
+        // Where both are declared they differ in `const`, and the one that every minor has wins.
+        if name == declared && api.functions.contains_key(&name) {
             continue;
         }
         ensure!(function.sig.variadic.is_none(), "{name} is variadic, so it cannot be wrapped");

@@ -1,6 +1,8 @@
 //! Everything that the generator does to one item by name.
 
-use anyhow::{Result, bail};
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
 
 use super::model::{Api, Type};
 
@@ -19,13 +21,29 @@ pub enum Change {
     RenameField { record: &'static str, from: &'static str, to: &'static str },
     /// Keeps a type's former name.
     KeepType { old: &'static str, new: &'static str },
-    /// Keeps a value that an enum has lost.
-    KeepEnumerator { of: &'static str, name: &'static str, value: i64 },
+    /// Keeps an enum a `u32` after it has gained a negative value. The bits stay the same.
+    KeepUnsigned { of: &'static str },
+    /// Leaves out a macro that the header defines for its own use.
+    PrivateMacro { name: &'static str },
     /// Leaves out a function that is declared only for Windows.
     WindowsOnly { function: &'static str },
 }
 
 const ALWAYS: [(u64, u64); 2] = [(0, 0), (u64::MAX, 0)];
+
+/// A new major may break its dependants, so what is kept for them ends with this one.
+const fn rest_of_major(major: u64, minor: u64) -> [(u64, u64); 2] {
+    [(major, minor), (major, u64::MAX)]
+}
+
+const fn resource_abi(name: &'static str) -> SpecialCase {
+    SpecialCase {
+        module: "driver",
+        toolkits: [(12, 9), (13, 0)],
+        change: Change::PrivateMacro { name },
+        reason: "it only builds the type CUdevResource, and from 13.1 the header withdraws it",
+    }
+}
 
 const fn payload(record: &'static str) -> SpecialCase {
     SpecialCase {
@@ -46,6 +64,29 @@ pub const SPECIAL_CASES: &[SpecialCase] = &[
         change: Change::WindowsOnly { function: "cuWGLGetDevice" },
         reason: "one output serves all targets, and cuGLGetDevices does the same on each",
     },
+    resource_abi("RESOURCE_ABI_EXTERNAL_BYTES"),
+    resource_abi("RESOURCE_ABI_VERSION"),
+    SpecialCase {
+        module: "driver",
+        toolkits: rest_of_major(13, 1),
+        change: Change::KeepType {
+            old: "CUdevSmResourceSplit_flags",
+            new: "CUdevSmResourceSplitByCount_flags",
+        },
+        reason: "13.1 renamed it",
+    },
+    SpecialCase {
+        module: "driver",
+        toolkits: rest_of_major(13, 2),
+        change: Change::KeepUnsigned { of: "CUgraphChildGraphNodeOwnership_enum" },
+        reason: "13.2 added a value of -1",
+    },
+    SpecialCase {
+        module: "driver",
+        toolkits: rest_of_major(13, 3),
+        change: Change::KeepUnsigned { of: "CUCoredumpGenerationFlags" },
+        reason: "13.3 added a flag in the sign bit",
+    },
 ];
 
 /// The cases for one library of one toolkit.
@@ -58,17 +99,29 @@ pub fn select(module: &str, toolkit: (u64, u64)) -> Vec<&'static SpecialCase> {
 
 /// Changes the API as parsed for `target`.
 pub fn apply(cases: &[&SpecialCase], target: &str, api: &mut Api) -> Result<()> {
-    for case in cases {
-        if change(&case.change, target, api).is_none() {
-            bail!(
+    cases.iter().try_for_each(|case| case.must_match(change(&case.change, target, api)))
+}
+
+pub fn apply_to_macros(
+    cases: &[&SpecialCase],
+    macros: &mut BTreeMap<String, String>,
+) -> Result<()> {
+    cases.iter().try_for_each(|case| match case.change {
+        Change::PrivateMacro { name } => case.must_match(macros.remove(name).map(drop)),
+        _ => Ok(()),
+    })
+}
+
+impl SpecialCase {
+    fn must_match(&self, matched: Option<()>) -> Result<()> {
+        matched.with_context(|| {
+            format!(
                 "the special case {:?} ({}) matches nothing; \
                  correct it or its toolkits in xtask/src/bindings/special_cases.rs",
-                case.change,
-                case.reason
-            );
-        }
+                self.change, self.reason
+            )
+        })
     }
-    Ok(())
 }
 
 fn change(change: &Change, target: &str, api: &mut Api) -> Option<()> {
@@ -82,16 +135,14 @@ fn change(change: &Change, target: &str, api: &mut Api) -> Option<()> {
             (api.has_type(new) && !api.has_type(old)).then_some(())?;
             api.aliases.insert(old.to_owned(), Type::named(new));
         }
-        Change::KeepEnumerator { of, name, value } => {
-            let of = api.resolve(&Type::named(of)).to_string();
-            let of = api.enums.get_mut(&of)?;
-            of.values.iter().all(|(other, _)| other != name).then_some(())?;
-            of.retired.push((name.to_owned(), value));
+        Change::KeepUnsigned { of } => {
+            let of = api.enums.get_mut(of).filter(|of| of.integer() == "i32")?;
+            of.values.iter_mut().for_each(|(_, value)| *value = (*value as u32).into());
         }
         Change::WindowsOnly { function } if target.contains("windows") => {
             api.functions.remove(function)?;
         }
-        Change::WindowsOnly { .. } => {}
+        Change::WindowsOnly { .. } | Change::PrivateMacro { .. } => {}
     }
     Some(())
 }

@@ -17,7 +17,9 @@ pub fn library(headers: &Headers<'_>, cases: &[&SpecialCase]) -> Result<(Api, En
         anyhow::Ok(api)
     };
     let mut api = parse_for(TARGETS[0])?;
-    macros::translate(headers, &macros::expansions(headers)?, &mut api)?;
+    let mut expansions = macros::expansions(headers)?;
+    special_cases::apply_to_macros(cases, &mut expansions)?;
+    macros::translate(headers, &expansions, &mut api)?;
     layout::check_by_value(&api)?;
 
     let (typedefs, entry_points) = match headers.library.loading {

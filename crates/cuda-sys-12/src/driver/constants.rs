@@ -74,5 +74,3 @@ pub const CU_TRSF_READ_AS_INTEGER: u32 = 1;
 pub const CU_TRSF_SEAMLESS_CUBEMAP: u32 = 64;
 pub const CU_TRSF_SRGB: u32 = 16;
 pub const MAX_PLANES: u32 = 3;
-pub const RESOURCE_ABI_EXTERNAL_BYTES: u32 = 48;
-pub const RESOURCE_ABI_VERSION: u32 = 1;

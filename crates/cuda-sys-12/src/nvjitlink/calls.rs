@@ -6,6 +6,110 @@ use super::*;
 ///
 /// As for the C function.
 #[inline]
+pub unsafe fn nvJitLinkAddData(handle: nvJitLinkHandle, inputType: nvJitLinkInputType, data: *const c_void, size: usize, name: *const c_char) -> nvJitLinkResult {
+    call!(nvJitLinkAddData, fn(nvJitLinkHandle, nvJitLinkInputType, *const c_void, usize, *const c_char) -> nvJitLinkResult, handle, inputType, data, size, name)
+}
+
+/// # Safety
+///
+/// As for the C function.
+#[inline]
+pub unsafe fn nvJitLinkAddFile(handle: nvJitLinkHandle, inputType: nvJitLinkInputType, fileName: *const c_char) -> nvJitLinkResult {
+    call!(nvJitLinkAddFile, fn(nvJitLinkHandle, nvJitLinkInputType, *const c_char) -> nvJitLinkResult, handle, inputType, fileName)
+}
+
+/// # Safety
+///
+/// As for the C function.
+#[inline]
+pub unsafe fn nvJitLinkComplete(handle: nvJitLinkHandle) -> nvJitLinkResult {
+    call!(nvJitLinkComplete, fn(nvJitLinkHandle) -> nvJitLinkResult, handle)
+}
+
+/// # Safety
+///
+/// As for the C function.
+#[inline]
+pub unsafe fn nvJitLinkCreate(handle: *mut nvJitLinkHandle, numOptions: u32, options: *mut *const c_char) -> nvJitLinkResult {
+    call!(nvJitLinkCreate, fn(*mut nvJitLinkHandle, u32, *mut *const c_char) -> nvJitLinkResult, handle, numOptions, options)
+}
+
+/// # Safety
+///
+/// As for the C function.
+#[inline]
+pub unsafe fn nvJitLinkDestroy(handle: *mut nvJitLinkHandle) -> nvJitLinkResult {
+    call!(nvJitLinkDestroy, fn(*mut nvJitLinkHandle) -> nvJitLinkResult, handle)
+}
+
+/// # Safety
+///
+/// As for the C function.
+#[inline]
+pub unsafe fn nvJitLinkGetErrorLog(handle: nvJitLinkHandle, log: *mut c_char) -> nvJitLinkResult {
+    call!(nvJitLinkGetErrorLog, fn(nvJitLinkHandle, *mut c_char) -> nvJitLinkResult, handle, log)
+}
+
+/// # Safety
+///
+/// As for the C function.
+#[inline]
+pub unsafe fn nvJitLinkGetErrorLogSize(handle: nvJitLinkHandle, size: *mut usize) -> nvJitLinkResult {
+    call!(nvJitLinkGetErrorLogSize, fn(nvJitLinkHandle, *mut usize) -> nvJitLinkResult, handle, size)
+}
+
+/// # Safety
+///
+/// As for the C function.
+#[inline]
+pub unsafe fn nvJitLinkGetInfoLog(handle: nvJitLinkHandle, log: *mut c_char) -> nvJitLinkResult {
+    call!(nvJitLinkGetInfoLog, fn(nvJitLinkHandle, *mut c_char) -> nvJitLinkResult, handle, log)
+}
+
+/// # Safety
+///
+/// As for the C function.
+#[inline]
+pub unsafe fn nvJitLinkGetInfoLogSize(handle: nvJitLinkHandle, size: *mut usize) -> nvJitLinkResult {
+    call!(nvJitLinkGetInfoLogSize, fn(nvJitLinkHandle, *mut usize) -> nvJitLinkResult, handle, size)
+}
+
+/// # Safety
+///
+/// As for the C function.
+#[inline]
+pub unsafe fn nvJitLinkGetLinkedCubin(handle: nvJitLinkHandle, cubin: *mut c_void) -> nvJitLinkResult {
+    call!(nvJitLinkGetLinkedCubin, fn(nvJitLinkHandle, *mut c_void) -> nvJitLinkResult, handle, cubin)
+}
+
+/// # Safety
+///
+/// As for the C function.
+#[inline]
+pub unsafe fn nvJitLinkGetLinkedCubinSize(handle: nvJitLinkHandle, size: *mut usize) -> nvJitLinkResult {
+    call!(nvJitLinkGetLinkedCubinSize, fn(nvJitLinkHandle, *mut usize) -> nvJitLinkResult, handle, size)
+}
+
+/// # Safety
+///
+/// As for the C function.
+#[inline]
+pub unsafe fn nvJitLinkGetLinkedPtx(handle: nvJitLinkHandle, ptx: *mut c_char) -> nvJitLinkResult {
+    call!(nvJitLinkGetLinkedPtx, fn(nvJitLinkHandle, *mut c_char) -> nvJitLinkResult, handle, ptx)
+}
+
+/// # Safety
+///
+/// As for the C function.
+#[inline]
+pub unsafe fn nvJitLinkGetLinkedPtxSize(handle: nvJitLinkHandle, size: *mut usize) -> nvJitLinkResult {
+    call!(nvJitLinkGetLinkedPtxSize, fn(nvJitLinkHandle, *mut usize) -> nvJitLinkResult, handle, size)
+}
+
+/// # Safety
+///
+/// As for the C function.
+#[inline]
 pub unsafe fn nvJitLinkVersion(major: *mut c_uint, minor: *mut c_uint) -> nvJitLinkResult {
     call!(nvJitLinkVersion, fn(*mut c_uint, *mut c_uint) -> nvJitLinkResult, major, minor)
 }

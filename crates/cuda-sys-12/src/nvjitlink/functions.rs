@@ -2,10 +2,36 @@
 
 use cuda_loader::Function;
 
+pub static nvJitLinkAddData: Function = Function::exported(&super::LIBRARY, "nvJitLinkAddData", &[c"nvJitLinkAddData", c"__nvJitLinkAddData_12_0"]);
+pub static nvJitLinkAddFile: Function = Function::exported(&super::LIBRARY, "nvJitLinkAddFile", &[c"nvJitLinkAddFile", c"__nvJitLinkAddFile_12_0"]);
+pub static nvJitLinkComplete: Function = Function::exported(&super::LIBRARY, "nvJitLinkComplete", &[c"nvJitLinkComplete", c"__nvJitLinkComplete_12_0"]);
+pub static nvJitLinkCreate: Function = Function::exported(&super::LIBRARY, "nvJitLinkCreate", &[c"nvJitLinkCreate", c"__nvJitLinkCreate_12_0"]);
+pub static nvJitLinkDestroy: Function = Function::exported(&super::LIBRARY, "nvJitLinkDestroy", &[c"nvJitLinkDestroy", c"__nvJitLinkDestroy_12_0"]);
+pub static nvJitLinkGetErrorLog: Function = Function::exported(&super::LIBRARY, "nvJitLinkGetErrorLog", &[c"nvJitLinkGetErrorLog", c"__nvJitLinkGetErrorLog_12_0"]);
+pub static nvJitLinkGetErrorLogSize: Function = Function::exported(&super::LIBRARY, "nvJitLinkGetErrorLogSize", &[c"nvJitLinkGetErrorLogSize", c"__nvJitLinkGetErrorLogSize_12_0"]);
+pub static nvJitLinkGetInfoLog: Function = Function::exported(&super::LIBRARY, "nvJitLinkGetInfoLog", &[c"nvJitLinkGetInfoLog", c"__nvJitLinkGetInfoLog_12_0"]);
+pub static nvJitLinkGetInfoLogSize: Function = Function::exported(&super::LIBRARY, "nvJitLinkGetInfoLogSize", &[c"nvJitLinkGetInfoLogSize", c"__nvJitLinkGetInfoLogSize_12_0"]);
+pub static nvJitLinkGetLinkedCubin: Function = Function::exported(&super::LIBRARY, "nvJitLinkGetLinkedCubin", &[c"nvJitLinkGetLinkedCubin", c"__nvJitLinkGetLinkedCubin_12_0"]);
+pub static nvJitLinkGetLinkedCubinSize: Function = Function::exported(&super::LIBRARY, "nvJitLinkGetLinkedCubinSize", &[c"nvJitLinkGetLinkedCubinSize", c"__nvJitLinkGetLinkedCubinSize_12_0"]);
+pub static nvJitLinkGetLinkedPtx: Function = Function::exported(&super::LIBRARY, "nvJitLinkGetLinkedPtx", &[c"nvJitLinkGetLinkedPtx", c"__nvJitLinkGetLinkedPtx_12_0"]);
+pub static nvJitLinkGetLinkedPtxSize: Function = Function::exported(&super::LIBRARY, "nvJitLinkGetLinkedPtxSize", &[c"nvJitLinkGetLinkedPtxSize", c"__nvJitLinkGetLinkedPtxSize_12_0"]);
 pub static nvJitLinkVersion: Function = Function::exported(&super::LIBRARY, "nvJitLinkVersion", &[c"nvJitLinkVersion", c"__nvJitLinkVersion_12_0"]);
 
 
 /// Every function, once.
 pub static ALL: &[&Function] = &[
+    &nvJitLinkAddData,
+    &nvJitLinkAddFile,
+    &nvJitLinkComplete,
+    &nvJitLinkCreate,
+    &nvJitLinkDestroy,
+    &nvJitLinkGetErrorLog,
+    &nvJitLinkGetErrorLogSize,
+    &nvJitLinkGetInfoLog,
+    &nvJitLinkGetInfoLogSize,
+    &nvJitLinkGetLinkedCubin,
+    &nvJitLinkGetLinkedCubinSize,
+    &nvJitLinkGetLinkedPtx,
+    &nvJitLinkGetLinkedPtxSize,
     &nvJitLinkVersion,
 ];

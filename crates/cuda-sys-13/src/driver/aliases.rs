@@ -137,6 +137,8 @@ pub type CUdevResource = CUdevResource_v1;
 pub type CUdevResourceDesc = *mut CUdevResourceDesc_st;
 pub type CUdevResource_v1 = CUdevResource_st;
 pub type CUdevSmResource = CUdevSmResource_st;
+#[doc(inline)]
+pub use super::CUdevSmResourceSplitByCount_flags as CUdevSmResourceSplit_flags;
 pub type CUdevWorkqueueConfigResource = CUdevWorkqueueConfigResource_st;
 pub type CUdevWorkqueueResource = CUdevWorkqueueResource_st;
 pub type CUdevice = CUdevice_v1;

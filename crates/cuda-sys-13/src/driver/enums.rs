@@ -4,7 +4,7 @@ use super::*;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[repr(transparent)]
-pub struct CUCoredumpGenerationFlags(pub i32);
+pub struct CUCoredumpGenerationFlags(pub u32);
 impl CUCoredumpGenerationFlags {
     pub const CU_COREDUMP_DEFAULT_FLAGS: Self = Self(0);
     pub const CU_COREDUMP_SKIP_NONRELOCATED_ELF_IMAGES: Self = Self(1);
@@ -17,7 +17,7 @@ impl CUCoredumpGenerationFlags {
     pub const CU_COREDUMP_FAULTED_CONTEXTS_ONLY: Self = Self(128);
     pub const CU_COREDUMP_SKIP_TENSOR_MEMORY: Self = Self(256);
     pub const CU_COREDUMP_NO_ERRBAR_AT_EXIT: Self = Self(1073741824);
-    pub const CU_COREDUMP_LOG_ONLY: Self = Self(-2147483648);
+    pub const CU_COREDUMP_LOG_ONLY: Self = Self(2147483648);
     pub const CU_COREDUMP_LIGHTWEIGHT_FLAGS: Self = Self(303);
 }
 enumeration!(CUCoredumpGenerationFlags: CU_COREDUMP_DEFAULT_FLAGS CU_COREDUMP_SKIP_NONRELOCATED_ELF_IMAGES CU_COREDUMP_SKIP_GLOBAL_MEMORY CU_COREDUMP_SKIP_SHARED_MEMORY CU_COREDUMP_SKIP_LOCAL_MEMORY CU_COREDUMP_SKIP_ABORT CU_COREDUMP_SKIP_CONSTBANK_MEMORY CU_COREDUMP_GZIP_COMPRESS CU_COREDUMP_FAULTED_CONTEXTS_ONLY CU_COREDUMP_SKIP_TENSOR_MEMORY CU_COREDUMP_NO_ERRBAR_AT_EXIT CU_COREDUMP_LOG_ONLY CU_COREDUMP_LIGHTWEIGHT_FLAGS);
@@ -872,11 +872,11 @@ enumeration!(CUfunction_attribute_enum: CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK 
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[repr(transparent)]
-pub struct CUgraphChildGraphNodeOwnership_enum(pub i32);
+pub struct CUgraphChildGraphNodeOwnership_enum(pub u32);
 impl CUgraphChildGraphNodeOwnership_enum {
     pub const CU_GRAPH_CHILD_GRAPH_OWNERSHIP_CLONE: Self = Self(0);
     pub const CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE: Self = Self(1);
-    pub const CU_GRAPH_CHILD_GRAPH_OWNERSHIP_INVALID: Self = Self(-1);
+    pub const CU_GRAPH_CHILD_GRAPH_OWNERSHIP_INVALID: Self = Self(4294967295);
 }
 enumeration!(CUgraphChildGraphNodeOwnership_enum: CU_GRAPH_CHILD_GRAPH_OWNERSHIP_CLONE CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE CU_GRAPH_CHILD_GRAPH_OWNERSHIP_INVALID);
 

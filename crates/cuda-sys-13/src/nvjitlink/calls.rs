@@ -30,8 +30,8 @@ pub unsafe fn nvJitLinkComplete(handle: nvJitLinkHandle) -> nvJitLinkResult {
 ///
 /// As for the C function.
 #[inline]
-pub unsafe fn nvJitLinkCreate(handle: *mut nvJitLinkHandle, numOptions: u32, options: *mut *const c_char) -> nvJitLinkResult {
-    call!(nvJitLinkCreate, fn(*mut nvJitLinkHandle, u32, *mut *const c_char) -> nvJitLinkResult, handle, numOptions, options)
+pub unsafe fn nvJitLinkCreate(handle: *mut nvJitLinkHandle, numOptions: u32, options: *const *const c_char) -> nvJitLinkResult {
+    call!(nvJitLinkCreate, fn(*mut nvJitLinkHandle, u32, *const *const c_char) -> nvJitLinkResult, handle, numOptions, options)
 }
 
 /// # Safety

@@ -29,7 +29,7 @@ pub fn enums(api: &Api) -> Result<String> {
             "#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]\n#[repr(transparent)]"
         )?;
         writeln!(out, "pub struct {name}(pub {});\nimpl {name} {{", of.integer())?;
-        for (constant, value) in of.values.iter().chain(&of.retired) {
+        for (constant, value) in &of.values {
             writeln!(out, "    pub const {constant}: Self = Self({value});")?;
         }
         let values: Vec<_> = of.values.iter().map(|(constant, _)| &**constant).collect();
