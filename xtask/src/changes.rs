@@ -6,6 +6,7 @@ use std::{fmt, fs, io};
 
 use anyhow::{Context, Result};
 
+use crate::process;
 use crate::workspace::Workspace;
 
 /// Text by path, with `/` between folders.
@@ -23,8 +24,12 @@ impl Changes {
         self.0.is_empty()
     }
 
-    pub fn write(&mut self, workspace: &Workspace, path: &str, text: String) -> Result<()> {
-        self.set(workspace, path, Some(text.into_bytes()))
+    /// Changes a file that people edit too, and keeps its line ends and byte order mark.
+    pub fn edit(&mut self, workspace: &Workspace, path: &str, text: &str) -> Result<()> {
+        let old = fs::read_to_string(workspace.path(path)).unwrap_or_default();
+        let mark = if old.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+        let line_end = if old.contains("\r\n") { "\r\n" } else { "\n" };
+        self.set(workspace, path, Some((mark.to_owned() + &text.replace('\n', line_end)).into()))
     }
 
     /// Makes `files` all that a folder holds.
@@ -32,15 +37,15 @@ impl Changes {
         &mut self,
         workspace: &Workspace,
         folder: &str,
-        files: Files,
+        files: BTreeMap<String, impl Into<Vec<u8>>>,
     ) -> Result<()> {
         for path in list(&workspace.path(folder))?.iter().filter(|path| !files.contains_key(*path))
         {
             self.set(workspace, &format!("{folder}/{path}"), None)?;
         }
-        files
-            .into_iter()
-            .try_for_each(|(path, text)| self.write(workspace, &format!("{folder}/{path}"), text))
+        files.into_iter().try_for_each(|(path, new)| {
+            self.set(workspace, &format!("{folder}/{path}"), Some(new.into()))
+        })
     }
 
     fn set(&mut self, workspace: &Workspace, path: &str, new: Contents) -> Result<()> {
@@ -63,7 +68,19 @@ impl Changes {
         written.inspect_err(|_| self.undo(workspace))
     }
 
-    pub fn undo(&self, workspace: &Workspace) {
+    /// Applies them, and has Cargo.lock follow any manifest among them.
+    pub fn apply_with_lock(&self, workspace: &Workspace) -> Result<()> {
+        self.apply(workspace)?;
+        let manifests = self.0.keys().any(|path| path.ends_with("Cargo.toml"));
+        if manifests && workspace.path("Cargo.lock").exists() {
+            process::output(workspace.cargo().args(["update", "--workspace", "--offline"]))
+                .inspect_err(|_| self.undo(workspace))
+                .context("Cargo does not accept the result, so nothing was changed")?;
+        }
+        Ok(())
+    }
+
+    fn undo(&self, workspace: &Workspace) {
         for (path, (old, _)) in &self.0 {
             let file = workspace.path(path);
             if fs::read(&file).ok() != *old
@@ -87,6 +104,12 @@ pub fn list(folder: &Path) -> Result<Vec<String>> {
         }
     }
     Ok(paths)
+}
+
+/// The bytes of the files under a folder, by their path in it.
+pub fn contents(folder: &Path) -> Result<BTreeMap<String, Vec<u8>>> {
+    let read = |path: String| Ok((path.clone(), fs::read(folder.join(path))?));
+    list(folder)?.into_iter().map(read).collect()
 }
 
 fn put(file: &Path, contents: &Contents) -> io::Result<()> {

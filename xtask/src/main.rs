@@ -5,9 +5,12 @@ mod bundle;
 mod cache;
 mod changes;
 mod demo;
+mod floors;
 mod machine;
 mod pins;
 mod process;
+mod release;
+mod tags;
 mod tiers;
 mod toolkit;
 mod workspace;
@@ -39,6 +42,18 @@ enum Command {
     GpuBundle(bundle::Options),
     /// Write the sys crates from the headers of the pinned toolkits
     RegenBindings(bindings::Options),
+    /// Write the support table in docs/support.md from the pins and floors
+    RegenDocs,
+    /// Check the floors against the pins, the sys crates, the last release and the docs
+    CheckFloors(floors::gate::Options),
+    /// Build and test cuda-core against exactly the floor release of each sys crate
+    TestFloors,
+    /// Move cuda-core's floor for a sys crate, and record why
+    MoveFloor(floors::move_floor::Options),
+    /// Move a toolkit pin, and regenerate its sys crate
+    MovePin(floors::move_pin::Options),
+    /// Check all that must hold for a release, and publish nothing
+    CheckRelease(release::Options),
 }
 
 fn main() -> ExitCode {
@@ -48,6 +63,12 @@ fn main() -> ExitCode {
         Command::Test(options) => tiers::run(&workspace, options),
         Command::GpuBundle(options) => bundle::run(&workspace, options),
         Command::RegenBindings(options) => bindings::run(&workspace, options),
+        Command::RegenDocs => floors::support::run(&workspace),
+        Command::CheckFloors(options) => floors::gate::run(&workspace, options),
+        Command::TestFloors => floors::literal::run(&workspace),
+        Command::MoveFloor(options) => floors::move_floor::run(&workspace, options),
+        Command::MovePin(options) => floors::move_pin::run(&workspace, options),
+        Command::CheckRelease(options) => release::run(&workspace, options),
     });
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     // Not `{error:?}`: that adds a backtrace, which says nothing about a user's mistake.

@@ -66,15 +66,11 @@ pub fn parse(text: &str) -> Result<Vec<Pin>> {
     Ok(pins)
 }
 
-/// A toolkit release, as `major.minor.patch`.
+/// A release, as `major.minor.patch`.
 pub fn parse_version(text: &str) -> Result<Version> {
     let version = Version::parse(text.trim()).ok();
     version.filter(|version| version.pre.is_empty() && version.build.is_empty()).with_context(
-        || {
-            format!(
-                "\"{text}\" is not a toolkit version; write all three numbers, major.minor.patch"
-            )
-        },
+        || format!("\"{text}\" is not a full version; write all three numbers, major.minor.patch"),
     )
 }
 
@@ -157,7 +153,7 @@ mod tests {
         for (text, message) in [
             (
                 "cuda:\n  build:\n    version: 13.10\n",
-                "versions.yml:3: \"13.10\" is not a toolkit version; write all three numbers, major.minor.patch",
+                "versions.yml:3: \"13.10\" is not a full version; write all three numbers, major.minor.patch",
             ),
             (
                 "cuda:\n  build:\n    version: 13.5.1\n  build:\n    version: 13.4.1\n",

@@ -6,14 +6,19 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use toml_edit::DocumentMut;
 
+pub const CORE: &str = "cuda-core";
 pub const CORE_MANIFEST: &str = "crates/cuda-core/Cargo.toml";
 
 pub fn sys_name(major: u64) -> String {
     format!("cuda-sys-{major}")
 }
 
+pub fn crate_dir(name: &str) -> String {
+    format!("crates/{name}")
+}
+
 pub fn sys_dir(major: u64) -> String {
-    format!("crates/{}", sys_name(major))
+    crate_dir(&sys_name(major))
 }
 
 /// A checkout. Its methods take paths relative to the root.
@@ -38,10 +43,15 @@ impl Workspace {
         self.root.join(relative)
     }
 
+    /// A file's text, with Unix line ends and no byte order mark.
     pub fn read(&self, relative: &str) -> Result<String> {
         let text = std::fs::read_to_string(self.path(relative));
         let text = text.with_context(|| format!("could not read {relative} as UTF-8 text"))?;
-        Ok(text)
+        Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    }
+
+    pub fn read_if_present(&self, relative: &str) -> Result<Option<String>> {
+        self.path(relative).exists().then(|| self.read(relative)).transpose()
     }
 
     pub fn toml(&self, relative: &str) -> Result<DocumentMut> {

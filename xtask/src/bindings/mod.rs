@@ -1,5 +1,6 @@
 //! `cargo xtask regen-bindings`: writes the sys crates from NVIDIA's headers.
 
+mod api_changes;
 mod emit;
 mod entry_points;
 mod headers;
@@ -14,12 +15,14 @@ mod special_cases;
 mod tests;
 mod translate;
 mod verify;
+mod version;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use semver::Version;
 
+pub use self::api_changes::ApiChanges;
 use self::headers::Headers;
 pub use self::headers::require_tools;
 use self::libraries::LIBRARIES;
@@ -48,28 +51,46 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     }
     // Nothing is written until every crate has been generated.
     let mut changes = Changes::default();
+    let mut apis = Vec::new();
     for pin in &pins {
-        let files = generate(workspace, &pin.version, options.toolkit.as_deref())
-            .with_context(|| format!("could not generate {}", sys_name(pin.version.major)))?;
-        changes.replace_folder(workspace, &sys_dir(pin.version.major), files)?;
+        let api = regenerate(workspace, &mut changes, &pin.version, options.toolkit.as_deref())?;
+        print!("{api}");
+        apis.push(api);
     }
     if changes.is_empty() {
         println!("The bindings are up to date.");
     } else if options.check {
         bail!("the bindings are stale; run `cargo xtask regen-bindings`\n{changes}");
     } else {
-        changes.apply(workspace)?;
+        apis.iter().try_for_each(ApiChanges::require_compatible)?;
+        changes.apply_with_lock(workspace)?;
         println!("{changes}");
     }
     Ok(())
 }
 
-/// The whole sys crate for a toolkit release.
-pub fn generate(
+pub fn require_fresh(workspace: &Workspace) -> Result<()> {
+    run(workspace, &Options { major: None, check: true, toolkit: None })
+}
+
+/// Adds a toolkit release's sys crate to `changes`, and tells how its API differs from the tree's.
+pub fn regenerate(
     workspace: &Workspace,
+    changes: &mut Changes,
     toolkit: &Version,
     installed: Option<&Path>,
-) -> Result<Files> {
+) -> Result<ApiChanges> {
+    let major = toolkit.major;
+    let mut files = generate(workspace, toolkit, installed)
+        .with_context(|| format!("could not generate {}", sys_name(major)))?;
+    version::add_manifest(workspace, toolkit, &mut files)?;
+    let api = ApiChanges::new(&api_changes::files_in(workspace, major)?, &files, major)?;
+    changes.replace_folder(workspace, &sys_dir(major), files)?;
+    Ok(api)
+}
+
+/// The sys crate for a toolkit release, but for its manifest.
+fn generate(workspace: &Workspace, toolkit: &Version, installed: Option<&Path>) -> Result<Files> {
     require_tools()?;
     let lock = lock_for(workspace, toolkit)?;
     let folders = match installed {

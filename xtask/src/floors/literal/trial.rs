@@ -1,0 +1,98 @@
+//! Builds and tests cuda-core against chosen copies of the sys crates.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use anyhow::{Context, Result};
+use semver::Version;
+
+use crate::changes::{self, Changes};
+use crate::floors::manifest::Manifest;
+use crate::floors::reasons::Reason;
+use crate::workspace::{CORE, CORE_MANIFEST, Workspace, sys_dir, sys_name};
+use crate::{process, tags};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    Tag(Version),
+    Tree,
+}
+
+/// By major.
+pub type Selection = BTreeMap<u64, Source>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Passes,
+    DoesNotBuild,
+    FailsTests,
+}
+
+impl Outcome {
+    /// Why a floor that fails in this way has to move.
+    pub fn reason(self) -> Reason {
+        if self == Self::DoesNotBuild { Reason::Api } else { Reason::Fix }
+    }
+}
+
+pub fn run(workspace: &Workspace, selection: &Selection, shown: bool) -> Result<Outcome> {
+    let in_place = selection.values().all(|source| *source == Source::Tree);
+    let tree = if in_place { workspace.clone() } else { copy(workspace, selection)? };
+    let passes = |arguments: &[&str], features: &str| {
+        let mut command = tree.cargo();
+        command.args(arguments).args(["--quiet", "--package", CORE, "--no-default-features"]);
+        command.args(["--features", features]);
+        if !in_place {
+            // Cargo would mistake the copy's crates for the tree's if they shared a folder.
+            command.env("CARGO_TARGET_DIR", workspace.target_dir().join("floors/target"));
+        }
+        let status = if shown { command.status() } else { command.output().map(|run| run.status) };
+        anyhow::Ok(status.context("could not start cargo")?.success())
+    };
+
+    let features: Vec<_> = selection.keys().map(|major| format!("cuda-{major}")).collect();
+    // With both majors on, shared code may take its types from only one of them.
+    for feature in &features {
+        if !passes(&["check"], feature)? {
+            return Ok(Outcome::DoesNotBuild);
+        }
+    }
+    let all = features.join(",");
+    Ok(if !passes(&["test", "--no-run"], &all)? {
+        Outcome::DoesNotBuild
+    } else if !passes(&["test"], &all)? {
+        Outcome::FailsTests
+    } else {
+        Outcome::Passes
+    })
+}
+
+/// The working tree with the released sys crates in it. It is kept, so that Cargo rebuilds little.
+fn copy(workspace: &Workspace, selection: &Selection) -> Result<Workspace> {
+    let listing = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
+    let listing = process::output(tags::git(workspace).args(listing))?;
+    let mut files = BTreeMap::new();
+    for path in listing.split('\0').filter(|path| workspace.path(path).is_file()) {
+        files.insert(path.to_owned(), fs::read(workspace.path(path))?);
+    }
+
+    let mut manifest = Manifest::read(workspace)?;
+    for (major, source) in selection {
+        let Source::Tag(version) = source else { continue };
+        let (release, dir) =
+            (tags::snapshot(workspace, &sys_name(*major), version)?, sys_dir(*major));
+        files.retain(|path, _| !path.starts_with(&format!("{dir}/")));
+        for (path, bytes) in changes::contents(&release.workspace.path(&dir))? {
+            files.insert(format!("{dir}/{path}"), bytes);
+        }
+        // Cargo then refuses a tag that holds another version.
+        manifest.require(*major, &format!("={version}"))?;
+    }
+    files.insert(CORE_MANIFEST.to_owned(), manifest.text().into_bytes());
+
+    let parent = Workspace::new(Some(&workspace.target_dir().join("floors")))?;
+    let mut changes = Changes::default();
+    changes.replace_folder(&parent, "tree", files)?;
+    changes.apply(&parent)?;
+    Workspace::new(Some(&parent.path("tree")))
+}

@@ -1,0 +1,103 @@
+//! `cargo xtask move-pin`: moves a toolkit pin, with its sys crate and the docs.
+
+use anyhow::{Context, Result, bail, ensure};
+use semver::Version;
+
+use super::manifest::Manifest;
+use super::reasons::Reason;
+use super::{lowest_for_pin, rules, support};
+use crate::changes::Changes;
+use crate::pins::{self, Pin};
+use crate::workspace::{Workspace, sys_name};
+use crate::{bindings, tags};
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// The release of the toolkit, such as 13.5.1
+    #[arg(value_parser = pins::parse_version)]
+    version: Version,
+}
+
+pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
+    let toolkit = &options.version;
+    let text = moved(&workspace.read(pins::FILE)?, toolkit)?;
+    let (pins, manifest) = (pins::parse(&text)?, Manifest::read(workspace)?);
+    let floors = manifest.floors();
+    let floor = floors.get(&toolkit.major);
+    if let Some(floor) = floor {
+        ensure!(
+            rules::compare_minors(floor, toolkit).is_le(),
+            "the floor {floor} would be above a pin of {toolkit}; choose a later toolkit"
+        );
+    }
+
+    let mut changes = Changes::default();
+    changes.edit(workspace, pins::FILE, &text)?;
+    support::update(workspace, &mut changes, &pins, &manifest)?;
+    let api = bindings::regenerate(workspace, &mut changes, toolkit, None)?;
+    print!("{api}");
+    api.require_compatible()?;
+    changes.apply_with_lock(workspace)?;
+    println!("CUDA {} is pinned at {toolkit}.\n{changes}", toolkit.major);
+
+    if floor.is_none_or(|floor| rules::compare_minors(floor, toolkit).is_lt()) {
+        let lowest = lowest_for_pin(workspace, toolkit)?;
+        println!(
+            "The window is open: cuda-core must not be released. Release {}, then run `{}`.",
+            tags::name(&sys_name(toolkit.major), &lowest),
+            Reason::Pin.command(&lowest)
+        );
+    }
+    for major in floors.keys().filter(|major| pins::of_major(&pins, **major).is_err()) {
+        println!("CUDA {major} has no pin now: retire it as RELEASE.md says.");
+    }
+    Ok(())
+}
+
+/// The file with a toolkit pinned. The next major takes `build`, whose pin becomes `prev_build`.
+fn moved(text: &str, toolkit: &Version) -> Result<String> {
+    let pins = pins::parse(text)?;
+    if toolkit.major != pins[0].version.major + 1 {
+        return replace(text, pins::of_major(&pins, toolkit.major)?, toolkit);
+    }
+    let [build, previous] = &pins[..] else {
+        bail!("{} has no prev_build for the current pin to move to; add one", pins::FILE);
+    };
+    let text = replace(text, previous, &build.version)?;
+    // In flow style the first edit may have shifted the other value.
+    replace(&text, &pins::parse(&text)?[0], toolkit)
+}
+
+fn replace(text: &str, pin: &Pin, new: &Version) -> Result<String> {
+    let line: usize = text.split_inclusive('\n').take(pin.line - 1).map(str::len).sum();
+    let column: usize = text[line..].chars().take(pin.column).map(char::len_utf8).sum();
+    let (before, rest) = text.split_at(line + column);
+    let (quote, after) = rest.split_once(&pin.version.to_string()).with_context(|| {
+        format!("{}:{}: write the version without escapes", pins::FILE, pin.line)
+    })?;
+    Ok(format!("{before}{quote}{new}{after}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::moved;
+
+    #[test]
+    fn only_the_value_changes() {
+        for text in [
+            "# 13.5.1 é\ncuda:\n  build:\n    version: 'X' # was 13.5.1\n  prev_build: {version: Y}\n",
+            "{é: 13.5.1, cuda: {prev_build: {version: Y}, build: {version: \"X\"}}}",
+            "cuda:\n  prev_build:\n    version:\n      Y\n  build:\n    version: !!str X",
+        ] {
+            let with = |build, previous| text.replace('X', build).replace('Y', previous);
+            let move_to = |new: &str| moved(&with("13.5.1", "12.9.1"), &new.parse().unwrap());
+            assert_eq!(move_to("13.10.0").unwrap(), with("13.10.0", "12.9.1"));
+            assert_eq!(move_to("12.9.2").unwrap(), with("13.5.1", "12.9.2"));
+            assert_eq!(move_to("14.0.0").unwrap(), with("14.0.0", "13.5.1"));
+            assert_eq!(
+                move_to("15.0.0").unwrap_err().to_string(),
+                "versions.yml pins no CUDA 15 toolkit, only 13.5.1 and 12.9.1"
+            );
+        }
+    }
+}
