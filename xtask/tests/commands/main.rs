@@ -1,0 +1,14 @@
+//! The commands, run as a maintainer runs them, on scratch repositories.
+
+mod check_floors;
+mod move_floor;
+mod rehearsal;
+mod scratch;
+mod test_floors;
+
+mod with_libclang {
+    mod check_release;
+    mod move_pin;
+    mod regen_bindings;
+    mod toolkit;
+}

@@ -1,0 +1,45 @@
+use super::toolkit::generated;
+use crate::scratch::assert_has;
+
+#[test]
+#[ignore = "needs libclang"]
+fn a_new_minor_opens_the_window_and_moving_the_floor_closes_it() {
+    let scratch = generated();
+    scratch.release(&["cuda-sys-20-v20.0.0", "cuda-core-v0.1.0"]);
+    let pins = scratch.read("versions.yml").replace('\n', "\r\n");
+    scratch.write("versions.yml", &pins);
+
+    let stdout = scratch.passes(&["move-pin", "20.1.0"]).stdout;
+    assert_has(
+        &stdout,
+        "The API of cuda-sys-20:\n  added    driver::cuNew\n  \
+         changed  driver::CUDA_VERSION: `20000` is now `20010`\nCUDA 20 is pinned at 20.1.0.\n",
+    );
+    assert_has(
+        &stdout,
+        "Release cuda-sys-20-v20.1.0, then run `cargo xtask move-floor 20.1.0 --reason pin`",
+    );
+    assert_eq!(scratch.read("versions.yml"), pins.replace("20.0.0", "20.1.0"));
+    assert_has(&scratch.read("Cargo.lock"), "name = \"cuda-sys-20\"\nversion = \"20.1.0\"");
+    assert_has(&scratch.fails(&["check-floors"]), "the window is open");
+    scratch.passes(&["check-floors", "--allow-open-window"]);
+
+    scratch.passes(&["move-floor", "20.1.0", "--reason", "pin"]);
+    assert_has(&scratch.passes(&["check-floors"]).stdout, "20     20.1.0    20.1.0       20.1.0\n");
+    assert_has(
+        &scratch.fails(&["move-pin", "20.0.0"]),
+        "the floor 20.1.0 would be above a pin of 20.0.0",
+    );
+}
+
+#[test]
+#[ignore = "needs libclang"]
+fn a_toolkit_that_would_break_a_dependant_or_does_not_exist_is_refused() {
+    let scratch = generated();
+    assert_has(
+        &scratch.fails(&["move-pin", "20.2.0"]),
+        "these changes would break a dependant of cuda-sys-20; keep what was there with a row in \
+         xtask/src/bindings/special_cases.rs\n  removed  driver::cuOld\n",
+    );
+    assert_has(&scratch.fails(&["move-pin", "20.3.0"]), "check that this release exists");
+}

@@ -1,0 +1,111 @@
+//! A made-up CUDA 20, as wheels that pip finds with no network.
+//!
+//! 20.1 adds a function, and 20.2 takes one away. A new library needs its header here too.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use crate::scratch::{Scratch, checkout, read};
+
+const CUDA_H: &str = "
+typedef enum { CUDA_SUCCESS, CUDA_ERROR_SHARED_OBJECT_INIT_FAILED, CUDA_ERROR_NOT_SUPPORTED } CUresult;
+struct CUipcEventHandle_st { char reserved[64]; };
+struct CUipcMemHandle_st { char reserved[64]; };
+struct CUmemPoolPtrExportData_st { char reserved[64]; };
+#if CUDA_VERSION < 20020
+CUresult cuOld(int a);
+#endif
+#if CUDA_VERSION >= 20010
+CUresult cuNew(int a);
+#endif
+";
+
+const HEADERS: [(&str, &str); 11] = [
+    ("cudaTypedefs.h", "typedef CUresult (*PFN_cuOld_v2000)(int), (*PFN_cuNew_v20010)(int);"),
+    ("cudaGL.h", "#ifdef _WIN32\nCUresult cuWGLGetDevice(int a);\n#endif"),
+    ("nvrtc.h", "typedef enum { NVRTC_ERROR_INTERNAL_ERROR } nvrtcResult;"),
+    ("nvJitLink.h", NVJITLINK_H),
+    ("cudaProfiler.h", ""),
+    ("cudaEGL.h", ""),
+    ("cudaVDPAU.h", ""),
+    ("cudaProfilerTypedefs.h", ""),
+    ("cudaGLTypedefs.h", ""),
+    ("cudaEGLTypedefs.h", ""),
+    ("cudaVDPAUTypedefs.h", ""),
+];
+
+const NVJITLINK_H: &str = "typedef enum { NVJITLINK_ERROR_INTERNAL } nvJitLinkResult;
+nvJitLinkResult __nvJitLinkCreate_20_0(const char *options);
+nvJitLinkResult __nvJitLinkInternal(void);";
+
+/// Writes `include` in a folder, as an installed toolkit has it.
+pub fn install(minor: u32, root: &Path) {
+    let cuda = format!("#define CUDA_VERSION {}{CUDA_H}", 20000 + minor * 10);
+    fs::create_dir_all(root.join("include")).unwrap();
+    for (name, text) in HEADERS.into_iter().chain([("cuda.h", &*cuda)]) {
+        fs::write(root.join("include").join(name), format!("{text}\n")).unwrap();
+    }
+}
+
+fn wheel(index: &Path, name: &str, minor: u32, metadata: &str) {
+    let (folder, version) = (tempfile::tempdir().unwrap(), format!("20.{minor}.0"));
+    let info = folder.path().join(format!("{name}-{version}.dist-info"));
+    install(minor, &folder.path().join("nvidia"));
+    fs::create_dir(&info).unwrap();
+    let metadata = format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{metadata}");
+    let tags = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n";
+    for (file, text) in [("METADATA", &*metadata), ("WHEEL", tags), ("RECORD", "")] {
+        fs::write(info.join(file), text).unwrap();
+    }
+    let mut zip = Command::new(if cfg!(windows) { "python" } else { "python3" });
+    zip.args(["-m", "zipfile", "-c"]).arg(index.join(format!("{name}-{version}-py3-none-any.whl")));
+    assert!(zip.arg(info).arg(folder.path().join("nvidia")).status().unwrap().success());
+}
+
+/// Holds the wheels and the download cache. One wheel stands for every component.
+static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("made-up-toolkit");
+    let _ = fs::remove_dir_all(&folder);
+    fs::create_dir_all(&folder).unwrap();
+    let mut crates = fs::read_dir(checkout().join("crates")).unwrap();
+    let lock =
+        crates.find_map(|dir| Some(dir.ok()?.path().join("toolkit.lock")).filter(|l| l.exists()));
+    let lock: toml_edit::DocumentMut = read(&lock.unwrap()).parse().unwrap();
+    for minor in 0..3 {
+        let extras = lock["components"].as_table().unwrap().iter().map(|(extra, _)| {
+            format!("Requires-Dist: made-up-cuda==20.{minor}.0; extra == '{extra}'\n")
+        });
+        wheel(&folder, "cuda_toolkit", minor, &extras.collect::<String>());
+        wheel(&folder, "made_up_cuda", minor, "");
+    }
+    folder
+});
+
+/// Pins 20.0.0, and has no sys crate yet.
+pub fn ungenerated() -> Scratch {
+    let mut scratch = Scratch::new(&["20.0.0"]);
+    scratch.add_loader();
+    scratch.variables = vec![
+        ("PIP_NO_INDEX", "1".into()),
+        ("PIP_FIND_LINKS", FOLDER.clone().into()),
+        ("XTASK_CACHE_DIR", FOLDER.join("cache").into()),
+    ];
+    scratch
+}
+
+/// The same with cuda-sys-20 and Cargo.lock, which are generated once for all tests.
+pub fn generated() -> Scratch {
+    static FILES: LazyLock<BTreeMap<String, String>> = LazyLock::new(|| {
+        let scratch = ungenerated();
+        scratch.passes(&["regen-bindings"]);
+        scratch.write("Cargo.lock", &read(&checkout().join("Cargo.lock")));
+        scratch.run(env!("CARGO"), &["update", "--workspace", "--offline"], true);
+        scratch.files()
+    });
+    let scratch = ungenerated();
+    FILES.iter().for_each(|(path, text)| scratch.write(path, text));
+    scratch
+}
