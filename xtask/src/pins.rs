@@ -50,7 +50,7 @@ pub fn parse(text: &str) -> Result<Vec<Pin>> {
         };
         ensure!(
             rest == format!("{key}.version"),
-            "{FILE}:{line}: found a value at `{path}`; expected it at `cuda.{key}.version`"
+            "{FILE}:{line}: found {value:?} at `{path}`; expected a value at `cuda.{key}.version`"
         );
         if let Some(first) = pins.iter().find(|pin| pin.key == key) {
             bail!("{FILE}:{line}: `{path}` is already set on line {}", first.line);
@@ -165,7 +165,11 @@ mod tests {
             ),
             (
                 "cuda:\n  build: 13.5.1\n",
-                "versions.yml:2: found a value at `cuda.build`; expected it at `cuda.build.version`",
+                "versions.yml:2: found \"13.5.1\" at `cuda.build`; expected a value at `cuda.build.version`",
+            ),
+            (
+                "cuda:\n  build:\n    version:\u{a0}13.5.1\n",
+                "versions.yml:3: found \"version:\\u{a0}13.5.1\" at `cuda.build`; expected a value at `cuda.build.version`",
             ),
             ("", "versions.yml:1: there is no `cuda.build.version` (keys are in lower case)"),
             (

@@ -41,14 +41,15 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     dependencies_first(&all, &options.package, &mut needed)?;
     let is_core = options.package == CORE;
 
+    // First, so that nobody prepares a release that an open window rules out.
+    println!("== The gate");
+    gate::run(workspace, &gate::Options { allow_open_window: !is_core })?;
     println!("== The tree");
     require_committed(workspace)?;
     needed.iter().try_for_each(|package| require_new_version(workspace, package))?;
     if is_core {
         require_notes(workspace)?;
     }
-    println!("== The gate");
-    gate::run(workspace, &gate::Options { allow_open_window: !is_core })?;
     if is_core {
         println!("== The literal floors");
         literal::run(workspace)?;
