@@ -16,7 +16,7 @@ fn main() -> ExitCode {
             launch::cudarc(true),
             launch::cudarc(false),
         ];
-        Contest::new("launch, idle driver", contenders).measure(&mut criterion(0.2));
+        Contest::new("launch, idle driver", contenders).measure(&mut criterion(0.5));
         return ExitCode::SUCCESS;
     }
     // cudarc takes its driver from the system's path, which is fixed when a process starts.

@@ -11,5 +11,5 @@ fn main() {
         launch::cudarc(true),
         launch::cudarc(false),
     ];
-    Contest::new("launch", contenders).measure(&mut criterion(0.5));
+    Contest::new("launch", contenders).measure(&mut criterion(2.0));
 }

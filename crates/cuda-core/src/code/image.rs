@@ -110,6 +110,13 @@ impl Image {
         &self.terminated()[..self.len]
     }
 
+    pub(super) fn parameter_count(&self, kernel: &str) -> Option<usize> {
+        match self.kind {
+            ImageKind::Ptx => ptx::parameter_count(str::from_utf8(self.bytes()).ok()?, kernel),
+            ImageKind::Cubin => cubin::parameter_count(self.bytes(), kernel),
+        }
+    }
+
     pub(super) fn terminated(&self) -> &[u8] {
         bytemuck::cast_slice(&self.words)
     }

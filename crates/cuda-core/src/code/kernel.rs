@@ -39,7 +39,7 @@ impl Kernel {
         Ok(Self(Arc::new(Found {
             raw: Handle(raw),
             device: module.device().clone(),
-            parameter_sizes: parameter_sizes(raw)?,
+            parameter_sizes: parameter_sizes(raw, module.image().parameter_count(name))?,
             name: name.to_owned(),
             module: module.clone(),
         })))
@@ -72,23 +72,23 @@ impl Kernel {
     }
 }
 
-fn parameter_sizes(kernel: sys::CUfunction) -> Result<Option<Box<[usize]>>> {
+/// The driver's way to say that there are no more is an error, which `compute-sanitizer` reports.
+/// So where the image gives the `count`, it is not asked for one too many.
+fn parameter_sizes(kernel: sys::CUfunction, count: Option<usize>) -> Result<Option<Box<[usize]>>> {
     if sys::functions::cuFuncGetParamInfo.address().is_err() {
         return Ok(None);
     }
     let mut sizes = Vec::new();
-    loop {
+    while Some(sizes.len()) != count {
         let (mut offset, mut size) = (0, 0);
         // SAFETY: the kernel is loaded, and both results are writable.
         match unsafe { call!(cuFuncGetParamInfo(kernel, sizes.len(), &mut offset, &mut size)) } {
             Ok(()) => sizes.push(size),
-            // This is how the driver says that there are no more.
-            Err(error) if error.is(Status::CUDA_ERROR_INVALID_VALUE) => {
-                return Ok(Some(sizes.into()));
-            }
+            Err(error) if error.is(Status::CUDA_ERROR_INVALID_VALUE) => break,
             Err(error) => return Err(error),
         }
     }
+    Ok(Some(sizes.into()))
 }
 
 impl fmt::Debug for Kernel {

@@ -19,6 +19,7 @@ pub struct Module(Arc<Loaded>);
 struct Loaded {
     raw: Handle<sys::CUmod_st>,
     device: Device,
+    image: Image,
 }
 
 impl Module {
@@ -56,7 +57,11 @@ impl Module {
                 Ok(()) => error,
             }
         })?;
-        Ok(Self(Arc::new(Loaded { raw: Handle(raw), device: device.clone() })))
+        Ok(Self(Arc::new(Loaded {
+            raw: Handle(raw),
+            device: device.clone(),
+            image: image.clone(),
+        })))
     }
 
     /// The kernel with this name, which for one that is not `extern "C"` is the mangled name.
@@ -68,6 +73,10 @@ impl Module {
     /// The device that it is on.
     pub fn device(&self) -> &Device {
         &self.0.device
+    }
+
+    pub(super) fn image(&self) -> &Image {
+        &self.0.image
     }
 
     pub(super) fn raw(&self) -> sys::CUmodule {

@@ -25,6 +25,14 @@ pub(super) fn header(text: &str) -> Result<(Version, Arch)> {
     Ok((version, arch.ok_or_else(|| wrong("`.target` names no architecture"))?))
 }
 
+/// How many parameters a kernel has.
+pub(super) fn parameter_count(text: &str, kernel: &str) -> Option<usize> {
+    let mut words = Words(text);
+    while !(words.next()? == ".entry" && words.next()? == kernel) {}
+    let list = words.take_while(|word| !matches!(*word, ")" | "{"));
+    Some(list.filter(|word| word.starts_with(".param")).count())
+}
+
 /// The CUDA release that introduced a version of PTX.
 ///
 /// Since CUDA 11.0, PTX X.Y has come with CUDA (X+4).Y, except that 12.6 brought no new version.
@@ -37,7 +45,7 @@ pub(super) fn cuda_release(ptx: Version) -> Version {
     }
 }
 
-/// The words of a text, without comments and commas.
+/// The words and brackets of a text, without comments and commas.
 struct Words<'a>(&'a str);
 
 impl<'a> Iterator for Words<'a> {
@@ -53,8 +61,13 @@ impl<'a> Iterator for Words<'a> {
                 _ => break,
             };
         }
-        let (word, rest) =
-            self.0.split_at(self.0.find(|c| separates(c) || c == '/').unwrap_or(self.0.len()));
+        let len = match self.0.find(|c| separates(c) || "/(){".contains(c)) {
+            Some(0) => 1,
+            // A quoted path may hold what looks like a comment.
+            _ if self.0.starts_with('"') => self.0[1..].find('"')? + 2,
+            end => end.unwrap_or(self.0.len()),
+        };
+        let (word, rest) = self.0.split_at(len);
         self.0 = rest;
         Some(word).filter(|word| !word.is_empty())
     }
@@ -90,6 +103,14 @@ mod tests {
         ] {
             assert_eq!(header(text).unwrap_err().to_string(), format!("this is not PTX: {cause}"));
         }
+    }
+
+    #[test]
+    fn parameters_are_counted_for_the_kernel_of_exactly_that_name() {
+        let text = "// .entry k(.param .u8 a)\n.file 1 \"/*\"\n.entry k2() {}\n.entry bare { .param .u8 x; }\n\
+                    .entry k(.param .u8 a, /* .param */ .param.u8 b) { .param .u8 c; }";
+        let counts = ["k", "k2", "bare", "none"].map(|kernel| parameter_count(text, kernel));
+        assert_eq!(counts, [Some(2), Some(0), Some(0), None]);
     }
 
     #[test]

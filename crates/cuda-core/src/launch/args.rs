@@ -127,13 +127,16 @@ struct Few<T, const N: usize> {
 
 impl<T: Copy, const N: usize> Few<T, N> {
     #[inline(always)]
-    fn of(candidates: [Option<T>; N]) -> Self {
-        let mut few = Self { items: [MaybeUninit::uninit(); N], len: 0 };
-        for item in candidates.into_iter().flatten() {
-            few.items[few.len].write(item);
-            few.len += 1;
+    fn new() -> Self {
+        Self { items: [MaybeUninit::uninit(); N], len: 0 }
+    }
+
+    #[inline(always)]
+    fn offer(&mut self, item: Option<T>) {
+        if let Some(item) = item {
+            self.items[self.len].write(item);
+            self.len += 1;
         }
-        few
     }
 
     #[inline(always)]
@@ -149,13 +152,19 @@ macro_rules! tuple {
 
         impl<'a, $($A: Arg<'a>),*> sealed::Args<'a> for ($($A,)*) {
             #[allow(non_snake_case, reason = "each value is named for its type")]
+            #[allow(unused_mut, reason = "the empty tuple offers nothing")]
             #[inline(always)]
             fn lower<R>(self, launch: impl FnOnce(Lowered<'_>) -> R) -> R {
                 let ($($A,)*) = self;
                 $(let $A = $A.lower();)*
-                let values = Few::of([$($A::IS_PARAMETER.then_some((&raw const $A.0).cast::<u8>())),*]);
-                let sizes = Few::of([$($A::IS_PARAMETER.then_some(size_of::<$A::Value>())),*]);
-                let uses = Few::of([$($A.1),*]);
+                // Unrolled here, because the optimizer does not see through a loop.
+                const N: usize = <[&str]>::len(&[$(stringify!($A)),*]);
+                let (mut values, mut sizes, mut uses) = (Few::<_, N>::new(), Few::<_, N>::new(), Few::<_, N>::new());
+                $(
+                    values.offer($A::IS_PARAMETER.then_some((&raw const $A.0).cast::<u8>()));
+                    sizes.offer($A::IS_PARAMETER.then_some(size_of::<$A::Value>()));
+                    uses.offer($A.1);
+                )*
                 launch(Lowered { values: values.as_slice(), sizes: sizes.as_slice(), uses: uses.as_slice() })
             }
         }
