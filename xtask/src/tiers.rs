@@ -9,10 +9,17 @@ use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 
 use crate::workspace::Workspace;
-use crate::{bindings, machine, pins, process};
+use crate::{bindings, machine, pins, process, toolkit};
 
 /// The oldest and the newest user-mode driver that conda-forge has.
 const REAL_DRIVERS: [&str; 2] = ["12.9.1", "13.2.0"];
+
+/// Releases that differ from the pinned ones in their PTX versions, or in finding their builtins.
+const OTHER_NVRTCS: [&str; 3] = [
+    "nvidia-cuda-nvrtc-cu12==12.4.127",
+    "nvidia-cuda-nvrtc-cu12==12.6.85",
+    "nvidia-cuda-nvrtc==13.0.88",
+];
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -59,7 +66,10 @@ impl Tier {
             Self::Generator => bindings::require_tools().map(|()| Vec::new()),
             Self::NoDriver if machine::driver_major().is_some() => bail!("a driver is installed"),
             Self::NoDriver => Ok(Vec::new()),
-            Self::RealLibraries => compilers(),
+            Self::RealLibraries => {
+                let others = machine::search_path(OTHER_NVRTCS.map(toolkit::fetch_unlocked))?;
+                Ok([compilers()?, vec![("TEST_NVRTCS", others)]].concat())
+            }
             Self::RealDrivers => {
                 let folders = machine::search_path(REAL_DRIVERS.map(machine::real_driver))?;
                 Ok(vec![("TEST_REAL_DRIVERS", folders)])

@@ -1,10 +1,12 @@
 //! Starting the driver, and calling it.
 
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use cuda_loader::{DRIVER, Function, Version};
 
 use crate::backend::OLDEST_MAJOR;
+use crate::error::Status;
 use crate::{Error, ErrorKind, Result};
 
 /// Calls a driver function, and turns its status into a `Result`. As unsafe as the function.
@@ -44,7 +46,7 @@ pub(crate) fn failure(name: &'static str, function: &Function, status: u32) -> E
 /// Turns "not ready" into `false`.
 pub(crate) fn is_ready(query: Result<()>) -> Result<bool> {
     match query {
-        Err(error) if error.is(crate::error::Status::CUDA_ERROR_NOT_READY) => Ok(false),
+        Err(error) if error.is(Status::CUDA_ERROR_NOT_READY) => Ok(false),
         other => other.map(|()| true),
     }
 }
@@ -62,6 +64,13 @@ unsafe impl<T> Sync for Handle<T> {}
 pub fn driver_version() -> Result<Version> {
     let version = DRIVER.load()?.version();
     version.ok_or_else(|| Error::new(ErrorKind::Unavailable, "the driver gives no version"))
+}
+
+/// Names the folders to take NVIDIA's libraries from, in place of the `CUDA_LOADER_PATH` variable.
+///
+/// Call it once, before anything else here. See [`cuda_loader::set_search_path`].
+pub fn set_search_path<P: Into<PathBuf>>(folders: impl IntoIterator<Item = P>) -> Result<()> {
+    Ok(cuda_loader::set_search_path(folders)?)
 }
 
 /// Starts the driver, if this build can use it.
@@ -82,8 +91,26 @@ pub(crate) fn init() -> Result<Version> {
         ));
     }
     // SAFETY: the flags must be 0, and calling it again does no harm.
-    unsafe { call!(cuInit(0)) }?;
+    unsafe { call!(cuInit(0)) }.map_err(explain)?;
     Ok(*STARTED.get_or_init(|| version))
+}
+
+/// Adds what this process can see of why the driver did not start.
+fn explain(error: Error) -> Error {
+    let is_about_devices =
+        error.is(Status::CUDA_ERROR_NO_DEVICE) || error.is(Status::CUDA_ERROR_INVALID_DEVICE);
+    match (std::env::var_os("CUDA_VISIBLE_DEVICES"), DRIVER.load()) {
+        (Some(value), _) if is_about_devices => error.with_kind(ErrorKind::Unavailable).advise(format!(
+            "CUDA_VISIBLE_DEVICES is {value:?}, which leaves no GPU; unset it, or name GPUs that \
+             `nvidia-smi -L` lists"
+        )),
+        (_, Ok(driver)) if error.is(Status::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH) => error.advise(format!(
+            "the driver library (CUDA {driver}) and the kernel module are of different versions; \
+             reboot after a driver update, and take any older compatibility package off the \
+             library path"
+        )),
+        _ => error,
+    }
 }
 
 /// The text in a buffer that the driver or a compiler filled, up to its NUL.

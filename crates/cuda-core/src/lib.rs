@@ -35,9 +35,12 @@
 #[macro_use]
 mod driver;
 
+mod ability;
+mod attribute;
 mod backend;
 mod code;
 mod device;
+mod doctor;
 mod error;
 mod event;
 mod launch;
@@ -47,16 +50,24 @@ mod stream;
 mod sync;
 mod transfer;
 
+pub use ability::{Ability, Obstacle};
+pub use attribute::{
+    ComputeMode, Decompression, DeviceAttribute, HandleTypes, MemoryType, PointerAccess,
+    PointerAttribute, RdmaFlush, RdmaOrdering, device as device_attribute,
+    pointer as pointer_attribute,
+};
 pub use backend::exports::*;
 pub use code::{Arch, Image, ImageKind, Kernel, Module, Program};
 pub use cuda_loader::Version;
-pub use device::Device;
-pub use driver::driver_version;
+pub use device::{Device, Limits, Uuid};
+pub use doctor::Diagnosis;
+pub use driver::{driver_version, set_search_path};
 pub use error::{Error, ErrorKind, Result};
 pub use event::Event;
 pub use launch::{Arg, ArgList, Args, Dim3, Indirect, LaunchConfig};
-pub use memory::{Buffer, View, ViewMut};
+pub use memory::{Buffer, Location, View, ViewMut};
 pub use stream::Stream;
+pub use transfer::{CopyOptions, Source, SourceOrder};
 
 /// Makes a property test quick, and the same on every run.
 #[cfg(test)]

@@ -107,3 +107,43 @@ mod no_driver {
         ));
     }
 }
+
+/// Installs from a repository of this tree as it is now, committed or not.
+#[test]
+fn cargo_install_from_git_gives_a_doctor_that_finds_the_stub() {
+    let scratch = Path::new(env!("CARGO_TARGET_TMPDIR")).join("dependants");
+    let (repository, root) = (scratch.join("repository"), scratch.join("installed"));
+    fs::create_dir_all(&repository).unwrap();
+    let git = |arguments: &[&str]| {
+        let mut git = Command::new("git");
+        git.env("GIT_DIR", repository.join(".git"))
+            .env("GIT_WORK_TREE", Path::new(CORE).join("../.."));
+        stdout_of(
+            git.args(["-c", "user.name=test", "-c", "user.email=test@localhost"]).args(arguments),
+        );
+    };
+    git(&["init", "--quiet", "--initial-branch=main"]);
+    git(&["add", "--all", ":/"]);
+    git(&["commit", "--quiet", "--allow-empty", "--message=tree"]);
+
+    let mut install = Command::new(env!("CARGO"));
+    install.args(["install", "--debug", "--force", "--locked", "cuda-core", "--git"]);
+    install.arg(format!("file://{}", repository.display())).arg("--root").arg(&root);
+    let installed = install.env("CARGO_TARGET_DIR", scratch.join("target")).output().unwrap();
+    assert!(installed.status.success(), "{}", String::from_utf8_lossy(&installed.stderr));
+
+    let stub = fake_driver::Shim::Stub.write_to(&scratch.join("stubs"));
+    let doctor = |arguments: &[&str]| {
+        let mut doctor = Command::new(root.join("bin/cuda-doctor"));
+        let output =
+            doctor.args(arguments).env(LOADER_PATH, scratch.join("stubs")).output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+    };
+    let cause = format!("{} (CUDA_LOADER_PATH): this is the toolkit's stub", stub.display());
+    let (code, text) = doctor(&[]);
+    assert!(code == 1 && text.contains(&cause), "{code}: {text}");
+    let (code, json) = doctor(&["--json"]);
+    let json: serde_json::Value = serde_json::from_str(&json).unwrap();
+    assert!(code == 1 && json["problem"].as_str().unwrap().contains(&cause), "{code}: {json}");
+    assert_eq!([doctor(&["--help"]).0, doctor(&["--jsno"]).0], [0, 2]);
+}

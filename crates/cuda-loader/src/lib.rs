@@ -28,6 +28,8 @@ mod os;
 mod search;
 mod search_path;
 mod spec;
+#[cfg(test)]
+mod tests;
 mod version;
 
 pub use error::{Attempt, Error, Reason};

@@ -70,6 +70,10 @@ pub enum Kind {
 pub struct Driver {
     pub config: Config,
     pub is_started: bool,
+    /// Device attributes that a test has set.
+    pub attributes: BTreeMap<u32, i32>,
+    /// The attributes of each copy that had any, as words.
+    pub copy_attributes: Vec<[u32; 6]>,
     pub objects: BTreeMap<Handle, Object>,
     next_handle: Handle,
     pub memory: Memory,
@@ -146,6 +150,8 @@ impl Driver {
         Self {
             config,
             is_started: false,
+            attributes: BTreeMap::new(),
+            copy_attributes: Vec::new(),
             objects: BTreeMap::new(),
             next_handle: 0x1000,
             memory: Memory::default(),

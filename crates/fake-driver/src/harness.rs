@@ -42,8 +42,11 @@ pub fn run_each(configs: impl IntoIterator<Item = Config>, body: impl FnOnce(&Fa
     Shim::Stub.write_to(folder.path());
     let inherited =
         || env::split_paths(&env::var_os(LOADER_PATH).unwrap_or_default()).collect::<Vec<_>>();
-    // The fake's folder goes first, and any compilers that were named stay behind it.
-    let path = env::join_paths([folder.path().to_owned()].into_iter().chain(inherited())).unwrap();
+    // The fake's folder goes first. Only the tier that is about them sees any compilers.
+    let sees_compilers =
+        std::thread::current().name().is_some_and(|test| test.contains("real_libraries"));
+    let compilers = inherited().into_iter().filter(|_| sees_compilers);
+    let path = env::join_paths([folder.path().to_owned()].into_iter().chain(compilers)).unwrap();
     let configs: Vec<_> = configs.into_iter().collect();
     isolate(
         &configs,
@@ -86,6 +89,16 @@ impl Fake {
         let calls = driver::with(|driver| driver.calls[before..].to_vec());
         drop(result);
         calls
+    }
+
+    /// Sets an attribute of every device.
+    pub fn set_attribute(&self, id: u32, value: i32) {
+        driver::with(|driver| driver.attributes.insert(id, value));
+    }
+
+    /// Takes the `CUmemcpyAttributes` of the copies so far, as words.
+    pub fn take_copy_attributes(&self) -> Vec<[u32; 6]> {
+        driver::with(|driver| std::mem::take(&mut driver.copy_attributes))
     }
 
     /// Makes the next call of a function fail with a status, and do nothing.

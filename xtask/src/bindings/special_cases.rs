@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
+use super::entry_points::EntryPoints;
 use super::model::{Api, Type};
 
 #[derive(Debug)]
@@ -25,6 +26,8 @@ pub enum Change {
     KeepUnsigned { of: &'static str },
     /// Leaves out a macro that the header defines for its own use.
     PrivateMacro { name: &'static str },
+    /// Corrects the version that a function's typedef gives.
+    FirstDriver { function: &'static str, version: u32 },
     /// Leaves out a function that is declared only for Windows.
     WindowsOnly { function: &'static str },
 }
@@ -63,6 +66,12 @@ pub const SPECIAL_CASES: &[SpecialCase] = &[
         toolkits: ALWAYS,
         change: Change::WindowsOnly { function: "cuWGLGetDevice" },
         reason: "one output serves all targets, and cuGLGetDevices does the same on each",
+    },
+    SpecialCase {
+        module: "driver",
+        toolkits: rest_of_major(13, 0),
+        change: Change::FirstDriver { function: "cuGreenCtxGetId", version: 13000 },
+        reason: "its typedef says 12.9, but neither that header nor that driver has it",
     },
     resource_abi("RESOURCE_ABI_EXTERNAL_BYTES"),
     resource_abi("RESOURCE_ABI_VERSION"),
@@ -112,6 +121,16 @@ pub fn apply_to_macros(
     })
 }
 
+pub fn apply_to_entry_points(cases: &[&SpecialCase], entry_points: &mut EntryPoints) -> Result<()> {
+    cases.iter().try_for_each(|case| match case.change {
+        Change::FirstDriver { function, version } => {
+            let entry = entry_points.get_mut(function).filter(|entry| entry.version < version);
+            case.must_match(entry.map(|entry| entry.version = version))
+        }
+        _ => Ok(()),
+    })
+}
+
 impl SpecialCase {
     fn must_match(&self, matched: Option<()>) -> Result<()> {
         matched.with_context(|| {
@@ -142,7 +161,7 @@ fn change(change: &Change, target: &str, api: &mut Api) -> Option<()> {
         Change::WindowsOnly { function } if target.contains("windows") => {
             api.functions.remove(function)?;
         }
-        Change::WindowsOnly { .. } | Change::PrivateMacro { .. } => {}
+        Change::FirstDriver { .. } | Change::WindowsOnly { .. } | Change::PrivateMacro { .. } => {}
     }
     Some(())
 }

@@ -22,7 +22,7 @@ pub fn library(headers: &Headers<'_>, cases: &[&SpecialCase]) -> Result<(Api, En
     macros::translate(headers, &expansions, &mut api)?;
     layout::check_by_value(&api)?;
 
-    let (typedefs, entry_points) = match headers.library.loading {
+    let (typedefs, mut entry_points) = match headers.library.loading {
         Loading::Driver { typedefs } => (typedefs, entry_points::read(headers, typedefs, &api)?),
         Loading::Toolkit(_) => (&[][..], EntryPoints::new()),
     };
@@ -33,5 +33,6 @@ pub fn library(headers: &Headers<'_>, cases: &[&SpecialCase]) -> Result<(Api, En
         headers.bindgen(target, &assertions).context(disagrees)?;
         verify::same_declarations(&api, &parse_for(target)?, target)?;
     }
+    special_cases::apply_to_entry_points(cases, &mut entry_points)?;
     Ok((api, entry_points))
 }

@@ -10,6 +10,9 @@ use serde_json::Value;
 use crate::workspace::Workspace;
 use crate::{pins, process, tiers};
 
+/// The test programs that have GPU tests in them.
+const GPU_TESTS: [&str; 3] = ["suite", "cuda_core", "interop"];
+
 #[derive(Debug, clap::Args)]
 pub struct Options {
     /// The folder to write [default: target/gpu-bundle]
@@ -24,7 +27,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     for (features, _) in tiers::feature_choices(&majors) {
         let selection =
             ["--package", "cuda-core", "--no-default-features", "--features", &features];
-        let targets = ["--test", "suite", "--examples"];
+        let targets = ["--tests", "--examples", "--bins"];
         build(
             workspace,
             &[&selection[..], &targets].concat(),
@@ -56,6 +59,11 @@ fn build(workspace: &Workspace, selection: &[&str], folder: &Path) -> Result<()>
         let Some(program) = message["executable"].as_str() else { continue };
         let (kind, name) = (&message["target"]["kind"][0], &message["target"]["name"]);
         let (kind, name) = kind.as_str().zip(name.as_str()).context("cargo named no target")?;
+        let kind = match (message["profile"]["test"] == true, kind) {
+            (true, "bench") | (false, _) => kind,
+            (true, _) if GPU_TESTS.contains(&name) => "test",
+            (true, _) => continue,
+        };
         fs::create_dir_all(folder.join(kind))?;
         fs::copy(program, folder.join(kind).join(name))?;
     }

@@ -61,6 +61,15 @@ pub fn resolve(toolkit: &Version, wanted: &[Wanted]) -> Result<Lock> {
     Ok(lock)
 }
 
+/// A wheel that no lock names, for this host: a test's specimen of another release.
+pub fn fetch_unlocked(requirement: &str) -> Result<PathBuf> {
+    cache::folder(requirement, |folder| {
+        eprintln!("Downloading {requirement}");
+        let platform = Platform::host()?;
+        pip::unpack(requirement, &pip::hash_of(requirement, platform)?, platform, folder)
+    })
+}
+
 /// The folder that a component's wheel is unpacked in, after downloading it if need be.
 pub fn fetch(component: &Component, platform: Platform) -> Result<PathBuf> {
     let requirement = component.requirement();

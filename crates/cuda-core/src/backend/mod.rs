@@ -1,5 +1,6 @@
 //! All that differs between CUDA's majors. Nothing else has a `cfg` on them.
 
+pub(crate) mod calls;
 mod nvrtc;
 
 pub(crate) use nvrtc::{NVRTCS, Nvrtc, Output};
@@ -20,6 +21,33 @@ pub(crate) use cuda_sys_13::driver as newest;
 
 /// The oldest major whose drivers this build can use.
 pub(crate) const OLDEST_MAJOR: u32 = sys::CUDA_VERSION / 1000;
+
+/// The toolkit libraries that this build can use, newest first.
+pub(crate) static LIBRARIES: &[&cuda_loader::Library] = &[
+    #[cfg(feature = "cuda-13")]
+    &cuda_sys_13::nvrtc::LIBRARY,
+    #[cfg(feature = "cuda-13")]
+    &cuda_sys_13::nvjitlink::LIBRARY,
+    #[cfg(feature = "cuda-12")]
+    &cuda_sys_12::nvrtc::LIBRARY,
+    #[cfg(feature = "cuda-12")]
+    &cuda_sys_12::nvjitlink::LIBRARY,
+];
+
+/// The newest major whose calls this build can make.
+pub(crate) const NEWEST_MAJOR: u32 = newest::CUDA_VERSION / 1000;
+
+/// A function that CUDA 13 added, if the build has it.
+macro_rules! function_of_13 {
+    ($name:ident) => {{
+        #[cfg(feature = "cuda-13")]
+        let function = Some(&cuda_sys_13::driver::functions::$name);
+        #[cfg(not(feature = "cuda-13"))]
+        let function = None;
+        function
+    }};
+}
+pub(crate) use function_of_13;
 
 pub(crate) mod exports {
     /// The raw bindings for CUDA 12, with the feature `cuda-12`.

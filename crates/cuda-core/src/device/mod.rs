@@ -1,12 +1,15 @@
 //! Devices.
 
 mod context;
+mod properties;
 
 use std::sync::{Mutex, OnceLock};
 use std::{fmt, ptr};
 
 pub(crate) use context::Current;
+pub use properties::{Limits, Uuid};
 
+use crate::ability::Answers;
 use crate::backend::sys::{self, CUdevice_attribute as Attribute};
 use crate::driver::{self, Handle};
 use crate::ordering::EventPool;
@@ -33,7 +36,7 @@ pub(crate) struct Shared {
     ordinal: usize,
     arch: Arch,
     pub(crate) driver: Version,
-    pub(crate) has_pools: bool,
+    pub(crate) abilities: Answers,
     context: OnceLock<Handle<sys::CUctx_st>>,
     pub(crate) events: EventPool,
 }
@@ -58,14 +61,14 @@ impl Device {
         }
         // SAFETY: the result is all that it writes.
         let raw = unsafe { get!(cuDeviceGet(ordinal as i32)) }?;
-        let major = attribute(raw, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
-        let minor = attribute(raw, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        let major = raw_attribute(raw, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = raw_attribute(raw, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         let shared = Box::leak(Box::new(Shared {
             raw,
             ordinal,
             arch: Arch::new(major.unsigned_abs(), minor.unsigned_abs()),
             driver,
-            has_pools: attribute(raw, Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
+            abilities: Answers::default(),
             context: OnceLock::new(),
             events: EventPool::default(),
         }));
@@ -97,15 +100,6 @@ impl Device {
         self.0.arch
     }
 
-    /// Its product name.
-    #[doc(alias = "cuDeviceGetName")]
-    pub fn name(&self) -> Result<String> {
-        let mut name = [0_u8; 256];
-        // SAFETY: it writes no more than the length given.
-        unsafe { call!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, self.0.raw)) }?;
-        Ok(driver::text(&name))
-    }
-
     /// A new stream, which runs independently of all others.
     #[doc(alias = "cuStreamCreate")]
     pub fn stream(&self) -> Result<Stream> {
@@ -121,7 +115,7 @@ impl Device {
     }
 }
 
-fn attribute(device: sys::CUdevice, attribute: Attribute) -> Result<i32> {
+pub(crate) fn raw_attribute(device: sys::CUdevice, attribute: Attribute) -> Result<i32> {
     // SAFETY: the result is all that it writes.
     unsafe { get!(cuDeviceGetAttribute(attribute, device)) }
 }

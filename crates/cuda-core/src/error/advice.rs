@@ -19,11 +19,9 @@ pub(super) fn for_status(status: S) -> (ErrorKind, &'static str) {
         S::CUDA_ERROR_STUB_LIBRARY => {
             (Unavailable, "this is the toolkit's stub; install the NVIDIA driver")
         }
-        S::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH => (
-            Unavailable,
-            "the driver library and the kernel module are of different versions; reboot after a \
-             driver update, and take any older compatibility package off the library path",
-        ),
+        S::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH => {
+            (Unavailable, "the driver library and the kernel module differ; reboot")
+        }
         S::CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE => (
             Unavailable,
             "this GPU cannot use the forward compatibility package; take it off the library path",

@@ -2,7 +2,7 @@
 
 use crate::error::{Status, log_failure};
 use crate::ordering::{self, Access, Tracker};
-use crate::{Device, Error, Result, Stream};
+use crate::{Ability, Device, Error, Result, Stream};
 
 #[derive(Debug)]
 pub(crate) struct Allocation {
@@ -33,7 +33,7 @@ impl Allocation {
         let home = self.tracker.home();
         let _current = home.enter()?;
         self.tracker.hold_back(home, Access::Write)?;
-        if home.device().0.has_pools {
+        if home.device().supports(Ability::DevicePools).is_ok() {
             // SAFETY: this is the only owner, and every use comes earlier in home's order.
             return unsafe { call!(cuMemFreeAsync(self.address, home.raw())) };
         }
@@ -46,7 +46,7 @@ impl Allocation {
 
 fn allocate(stream: &Stream, bytes: usize) -> Result<u64> {
     let device = stream.device();
-    let address = if device.0.has_pools {
+    let address = if device.supports(Ability::DevicePools).is_ok() {
         let _current = stream.enter()?;
         // SAFETY: the stream is alive, and the result is all that it writes.
         unsafe { get!(cuMemAllocAsync(bytes, stream.raw())) }

@@ -20,7 +20,11 @@ impl Stream {
         self.copy_bytes(source.cast()?, destination.cast()?)
     }
 
-    fn copy_bytes(&self, source: View<'_, u8>, destination: ViewMut<'_, u8>) -> Result<()> {
+    pub(super) fn copy_bytes(
+        &self,
+        source: View<'_, u8>,
+        destination: ViewMut<'_, u8>,
+    ) -> Result<()> {
         if source.is_empty() {
             return Ok(());
         }

@@ -64,7 +64,7 @@ impl Stream {
         self.download_bytes(source.cast()?, room)
     }
 
-    fn upload_bytes(&self, source: &[u8], destination: ViewMut<'_, u8>) -> Result<()> {
+    pub(super) fn upload_bytes(&self, source: &[u8], destination: ViewMut<'_, u8>) -> Result<()> {
         let (to, from) = (destination.address(), source.as_ptr().cast());
         self.ordered(&[destination.used()], || {
             // SAFETY: the lengths are equal, and the slice stays borrowed until the copy is over.
@@ -91,7 +91,7 @@ impl Stream {
     ///
     /// The driver may return before then, as it does for memory that some other library pinned, and
     /// even when it reports an error, which can be that of earlier work.
-    fn finish(&self, queued: Result<()>) -> Result<()> {
+    pub(super) fn finish(&self, queued: Result<()>) -> Result<()> {
         let finished = self.synchronize();
         if finished.as_ref().is_err_and(|error| error.kind() != ErrorKind::Fatal) {
             // A lost context copies nothing more, but this one lives. What can refuse a wait on a

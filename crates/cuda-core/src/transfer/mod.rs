@@ -1,8 +1,12 @@
 //! Copies and fills.
 
+mod batch;
 mod copy;
 mod fill;
 mod host;
+mod options;
+
+pub use options::{CopyOptions, Source, SourceOrder};
 
 use crate::{Error, Result};
 

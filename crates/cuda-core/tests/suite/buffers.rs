@@ -67,7 +67,7 @@ fn use_nothing(Rig { a, b, add, .. }: &Rig) {
     b.fill(&mut y, 7).unwrap();
     // SAFETY: no thread runs.
     unsafe { a.launch(add, LaunchConfig::for_len(0), (&x, &x, &mut y, 1)) }.unwrap();
-    assert_eq!(b.download(&y).unwrap(), []);
+    assert_eq!(b.download(&y).unwrap(), [0; 0]);
     let mut units = a.upload(&[(); 3]).unwrap();
     a.fill(&mut units, ()).unwrap();
     assert_eq!(a.download(&units).unwrap(), [(); 3]);

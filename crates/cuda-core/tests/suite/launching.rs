@@ -32,7 +32,10 @@ fn a_tuple_and_a_list_give_the_driver_the_same_launch() {
 }
 
 on_fake_and_gpu!(wrong_arguments_name_the_kernel_and_the_parameter);
-fn wrong_arguments_name_the_kernel_and_the_parameter(Rig { a, add, .. }: &Rig) {
+fn wrong_arguments_name_the_kernel_and_the_parameter(Rig { a, add, device, .. }: &Rig) {
+    if device.supports(cuda_core::Ability::ArgumentChecks).is_err() {
+        return assert!(cuda_core::driver_version().unwrap() < cuda_core::Version::new(12, 4));
+    }
     let (x, mut y) = (a.zeros::<u32>(1).unwrap(), a.zeros::<u32>(1).unwrap());
     // SAFETY: none of these launches happens.
     unsafe {

@@ -3,12 +3,17 @@
 #[macro_use]
 mod support;
 
+mod abilities;
+mod attributes;
 mod buffers;
 mod compiling;
 mod contexts;
+mod copy_options;
 mod costs;
+mod doctor;
 mod drivers;
 mod events;
 mod faults;
+mod images;
 mod launching;
 mod ordering;

@@ -48,7 +48,84 @@ fn fill<const N: usize>(
     driver.enqueue(stream, &[(to, N * count, Touch::Write)], work).map(drop)
 }
 
+type Attributes = [u32; 6];
+
+fn copy_with(
+    driver: &mut Driver,
+    to: u64,
+    from: u64,
+    bytes: usize,
+    attributes: Attributes,
+    stream: Handle,
+) -> Outcome {
+    const DURING_CALL: u32 = 2;
+    driver.in_context(stream)?;
+    driver.copy_attributes.push(attributes);
+    match (attributes[0], driver.memory.block(from, bytes).is_some()) {
+        (0, _) | (2.., true) => Err(driver.misuse(INVALID_VALUE, "may read a buffer out of order")),
+        (DURING_CALL, false) => {
+            // SAFETY: the caller's source is valid during the call.
+            let staged =
+                unsafe { std::slice::from_raw_parts(driver.memory.bytes(from, bytes), bytes) }
+                    .to_vec();
+            copy(driver, to, staged.leak().as_ptr().expose_provenance() as u64, bytes, stream)
+        }
+        _ => copy(driver, to, from, bytes, stream),
+    }
+}
+
+type Arrays = (*const u64, *const u64, *const usize, usize, *const Attributes, *const usize, usize);
+
+fn batch(
+    driver: &mut Driver,
+    (to, from, sizes, count, attributes, starts, kinds): Arrays,
+    stream: Handle,
+) -> Outcome {
+    // SAFETY: the caller's arrays have these lengths.
+    unsafe {
+        let starts = std::slice::from_raw_parts(starts, kinds);
+        if starts.first() != Some(&0)
+            || !starts.is_sorted_by(|a, b| a < b)
+            || starts[kinds - 1] >= count
+        {
+            return Err(driver.misuse(INVALID_VALUE, "got wrong indices of attributes"));
+        }
+        (0..count).try_for_each(|index| {
+            let attributes = *attributes.add(starts.partition_point(|start| *start <= index) - 1);
+            copy_with(
+                driver,
+                *to.add(index),
+                *from.add(index),
+                *sizes.add(index),
+                attributes,
+                stream,
+            )
+        })
+    }
+}
+
 functions! {
+    fn cuMemcpyWithAttributesAsync(
+        driver, to: u64, from: u64, bytes: usize, attributes: &Attributes, stream: Handle
+    ) since 13020 {
+        copy_with(driver, to, from, bytes, *attributes, stream)
+    }
+
+    fn cuMemcpyBatchAsync(
+        driver, to: *const u64, from: *const u64, sizes: *const usize, count: usize,
+        attributes: *const Attributes, starts: *const usize, kinds: usize, failed: &mut usize, stream: Handle
+    ) since 12080 {
+        *failed = usize::MAX;
+        batch(driver, (to, from, sizes, count, attributes, starts, kinds), stream)
+    }
+
+    fn cuMemcpyBatchAsync(
+        driver, to: *const u64, from: *const u64, sizes: *const usize, count: usize,
+        attributes: *const Attributes, starts: *const usize, kinds: usize, stream: Handle
+    ) since 13000 {
+        batch(driver, (to, from, sizes, count, attributes, starts, kinds), stream)
+    }
+
     fn cuMemcpyHtoDAsync(driver, to: u64, from: u64, bytes: usize, stream: Handle) since 3020 {
         require_local(driver, to, stream)?;
         copy(driver, to, from, bytes, stream)

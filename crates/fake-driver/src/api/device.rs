@@ -11,6 +11,24 @@ fn device(driver: &Driver, device: i32) -> Outcome<usize> {
         .ok_or(INVALID_DEVICE)
 }
 
+/// Like some real drivers, it gives 0 for an id that it does not know, rather than an error.
+fn usual_attribute(id: u32) -> i32 {
+    match id {
+        1..=3 => 1024,
+        4 => 64,
+        5 => i32::MAX,
+        6 | 7 => 65535,
+        8 => 48 << 10,
+        10 => 32,
+        16 => 132,
+        97 => 227 << 10,
+        131 | 134 => -1,
+        149 => 2,
+        83 | 89 | 91 | 95 | 99 | 102 | 120 | 125 | 142 | 144 => 1,
+        _ => 0,
+    }
+}
+
 functions! {
     fn cuInit(driver, _flags: u32) since 2000 {
         driver.is_started = driver.config.devices > 0;
@@ -38,8 +56,30 @@ functions! {
             75 => driver.config.arch.0,
             76 => driver.config.arch.1,
             115 => driver.config.pools.into(),
-            _ => return Err(INVALID_VALUE),
+            other => driver.attributes.get(&other).copied().unwrap_or_else(|| usual_attribute(other)),
         };
+        Ok(())
+    }
+
+    fn cuDeviceGetUuid(driver, uuid: &mut [u8; 16], ordinal: i32) since 11040 {
+        *uuid = std::array::from_fn(|index| 0x11 * index as u8);
+        uuid[0] = device(driver, ordinal)? as u8;
+        Ok(())
+    }
+
+    fn cuDeviceGetPCIBusId(driver, id: &mut [u8; 13], _capacity: i32, ordinal: i32) since 4010 {
+        id.copy_from_slice(format!("0000:{:02x}:00.0\0", device(driver, ordinal)?).as_bytes());
+        Ok(())
+    }
+
+    fn cuDeviceTotalMem(driver, bytes: &mut usize, _ordinal: i32) since 3020 {
+        *bytes = driver.config.memory;
+        Ok(())
+    }
+
+    // The first two devices are linked.
+    fn cuDeviceCanAccessPeer(_, can: &mut i32, ordinal: i32, peer: i32) since 4000 {
+        *can = (ordinal + peer == 1).into();
         Ok(())
     }
 

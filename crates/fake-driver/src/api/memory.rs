@@ -26,6 +26,28 @@ fn mark_freed(driver: &mut Driver, address: u64) -> Outcome {
 }
 
 functions! {
+    fn cuMemGetInfo(driver, free: &mut usize, total: &mut usize) since 3020 {
+        let device = driver.current_device()?;
+        (*free, *total) = (driver.config.memory - driver.memory.used(device), driver.config.memory);
+        Ok(())
+    }
+
+    // Each attribute is written in its own width, and an unknown address is no error.
+    fn cuPointerGetAttributes(driver, _count: u32, id: &u32, value: &*mut u8, address: u64) since 7000 {
+        let found = driver.memory.block(address, 1).map(|(start, block)| (start, block.len, block.device));
+        let bytes = match id {
+            2 => found.map_or(0_u32, |_| 2).to_ne_bytes().to_vec(),
+            8 => vec![0],
+            9 => found.map_or(-2, |found| found.2 as i32).to_ne_bytes().to_vec(),
+            11 => found.map_or(0, |found| found.0).to_ne_bytes().to_vec(),
+            12 => found.map_or(0, |found| found.1).to_ne_bytes().to_vec(),
+            _ => return Err(INVALID_VALUE),
+        };
+        // SAFETY: the caller has room for the attribute.
+        unsafe { value.copy_from(bytes.as_ptr(), bytes.len()) };
+        Ok(())
+    }
+
     fn cuMemAlloc(driver, address: &mut u64, bytes: usize) since 3020 {
         let device = driver.current_device()?;
         *address = allocate(driver, device, bytes)?;

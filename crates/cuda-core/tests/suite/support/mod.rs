@@ -13,15 +13,15 @@ pub use cuda_core::sys_13::driver as raw;
 use cuda_core::{Device, Error, ErrorKind, Image, Kernel, LaunchConfig, Module, Result, Stream};
 pub use fake_driver::{Config, run, run_each};
 
-/// Defines a test that runs against the fake under each major, and on a GPU.
+/// Defines a test that runs against the fake as every driver, and on a GPU.
 macro_rules! on_fake_and_gpu {
     ($name:ident) => {
         mod $name {
-            use crate::support::{Rig, drivers, run_each};
+            use crate::support::{Rig, every_driver, run_each};
 
             #[test]
             fn on_fake() {
-                run_each(drivers(), |_| super::$name(&Rig::new()));
+                run_each(every_driver(), |_| super::$name(&Rig::new()));
             }
 
             #[test]
@@ -43,6 +43,12 @@ pub fn usable(versions: impl IntoIterator<Item = (u32, u32)>) -> Vec<Config> {
 /// A recent driver of each major.
 pub fn drivers() -> Vec<Config> {
     usable([(12, 9), (13, 2)])
+}
+
+/// Every minor so far, and two drivers that do not exist yet.
+pub fn every_driver() -> Vec<Config> {
+    let released = (0..=9).map(|minor| (12, minor)).chain((0..=5).map(|minor| (13, minor)));
+    usable(released.chain([(13, 99), (14, 0)]))
 }
 
 pub fn with_devices(devices: usize) -> impl Iterator<Item = Config> {

@@ -1,0 +1,53 @@
+//! Each ability and what it takes. The table in docs/abilities.md is generated from this.
+
+use super::Need::{self, Attribute, Cuda13, Function, Library};
+use super::has_nvrtc;
+use crate::backend::function_of_13;
+use crate::backend::sys::functions;
+use crate::device_attribute as attribute;
+
+macro_rules! abilities {
+    ($(#[doc = $doc:literal] $name:ident = $needs:expr;)*) => {
+        /// Something that not every build, driver and device can do; see
+        /// [`Device::supports`](crate::Device::supports).
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Ability {
+            $(#[doc = $doc] $name,)*
+        }
+
+        impl Ability {
+            /// All of them.
+            pub const ALL: &'static [Self] = &[$(Self::$name),*];
+
+            pub(crate) fn description(self) -> &'static str {
+                match self {
+                    $(Self::$name => $doc.trim(),)*
+                }
+            }
+
+            pub(super) fn needs(self) -> Vec<Need> {
+                match self {
+                    $(Self::$name => $needs.into(),)*
+                }
+            }
+        }
+    };
+}
+
+abilities! {
+    /// Compiling CUDA C++.
+    Compiling = [Library("NVRTC", has_nvrtc)];
+    /// Checking the number and sizes of a launch's arguments; else they go unchecked.
+    ArgumentChecks = [Function(Some(&functions::cuFuncGetParamInfo))];
+    /// The driver's own call for one copy with options; else it is emulated.
+    NativeCopyOptions = [Function(function_of_13!(cuMemcpyWithAttributesAsync))];
+    /// The driver's own call for a batch of copies; else it is a loop.
+    NativeBatchCopies = [Function(Some(&functions::cuMemcpyBatchAsync))];
+    /// Host NUMA nodes as locations.
+    NumaLocations = [Function(Some(&functions::cuMemPrefetchAsync_v2))];
+    /// A device's locality domains as locations.
+    LocalityDomains = [Cuda13, Attribute(attribute::LOCALITY_DOMAIN_COUNT.row)];
+    /// Pools of device memory; else each allocation and free goes to the driver and may block.
+    DevicePools = [Attribute(attribute::MEMORY_POOLS_SUPPORTED.row)];
+}

@@ -1,0 +1,73 @@
+//! The driver calls that are not the same in every major.
+//!
+//! One that a build lacks is reached only after its `Ability` was checked, and is then a no-op.
+
+#![allow(unused_variables, reason = "each build uses a part")]
+
+use super::newest::{CUmemLocation, CUmemcpyAttributes};
+use crate::{Result, Stream};
+
+/// Sets the arm that 13.4 added.
+pub(crate) fn localize(location: &mut CUmemLocation, device: u8, domain: u8) {
+    #[cfg(feature = "cuda-13")]
+    {
+        location.type_ =
+            cuda_sys_13::driver::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN;
+        let arm = location.localized_mut();
+        (arm.deviceId, arm.localityDomainId) = (device, domain);
+    }
+}
+
+/// Copies, as the parallel arrays that the driver takes.
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub(crate) destinations: Vec<u64>,
+    pub(crate) sources: Vec<u64>,
+    pub(crate) sizes: Vec<usize>,
+    /// Each applies from the copy at its index in `starts` until the next one does.
+    pub(crate) attributes: Vec<CUmemcpyAttributes>,
+    pub(crate) starts: Vec<usize>,
+}
+
+impl Batch {
+    /// Queues the copies by the newest call that the build and the driver share.
+    ///
+    /// # Safety
+    ///
+    /// The ranges must be valid and independent for as long as their attributes say, and the device
+    /// must have `Ability::NativeBatchCopies`.
+    pub(crate) unsafe fn enqueue(&mut self, stream: &Stream) -> Result<()> {
+        let (count, kinds) = (self.sizes.len(), self.attributes.len());
+        let (to, from) = (self.destinations.as_mut_ptr(), self.sources.as_mut_ptr());
+        let (sizes, starts) = (self.sizes.as_mut_ptr(), self.starts.as_mut_ptr());
+        let (attributes, raw) = (self.attributes.as_mut_ptr(), stream.raw());
+
+        #[cfg(feature = "cuda-13")]
+        if count == 1 && stream.device().has(crate::Ability::NativeCopyOptions)? {
+            // SAFETY: each array has one element, and the caller vouches for the ranges.
+            return unsafe {
+                call!(in cuda_sys_13::driver, cuMemcpyWithAttributesAsync(*to, *from, *sizes, attributes, raw.cast()))
+            };
+        }
+        // CUDA 13 dropped the parameter for the index of a failed copy.
+        #[cfg(feature = "cuda-12")]
+        if stream.device().0.driver.major().min(super::NEWEST_MAJOR) == 12 {
+            const {
+                assert!(
+                    size_of::<CUmemcpyAttributes>()
+                        == size_of::<cuda_sys_12::driver::CUmemcpyAttributes>()
+                )
+            };
+            // SAFETY: the arrays have the lengths given, and the caller vouches for the ranges.
+            return unsafe {
+                call!(in cuda_sys_12::driver, cuMemcpyBatchAsync(to, from, sizes, count, attributes.cast(), starts, kinds, &mut 0, raw))
+            };
+        }
+        #[cfg(feature = "cuda-13")]
+        // SAFETY: as above.
+        unsafe {
+            call!(in cuda_sys_13::driver, cuMemcpyBatchAsync(to, from, sizes, count, attributes, starts, kinds, raw.cast()))
+        }?;
+        Ok(())
+    }
+}

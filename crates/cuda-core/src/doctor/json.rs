@@ -1,0 +1,62 @@
+//! A diagnosis, for programs. docs/troubleshooting.md describes the fields.
+
+use json_writer::{JSONObjectWriter, JSONWriter, PrettyJSONWriter};
+
+use super::{Description, Diagnosis};
+use crate::Obstacle;
+
+impl Diagnosis {
+    /// The same findings as JSON. Later releases may add fields, but change none.
+    pub fn to_json(&self) -> String {
+        let mut json = String::new();
+        let mut pretty = PrettyJSONWriter::new(&mut json);
+        let mut root = JSONObjectWriter::new(&mut pretty);
+        root.value("works", self.problem().is_none());
+        root.value("problem", self.problem().map(ToString::to_string).as_ref());
+
+        let mut libraries = root.array("libraries");
+        for (library, outcome) in &self.libraries {
+            let (mut entry, loaded) = (libraries.object(), outcome.as_ref().ok());
+            entry.value("name", &library.to_string());
+            entry.value(
+                "version",
+                loaded.and_then(|loaded| Some(loaded.version()?.to_string())).as_ref(),
+            );
+            entry.value("path", loaded.map(|loaded| loaded.path().to_string_lossy()).as_ref());
+            entry.value("problem", outcome.as_ref().err().map(ToString::to_string).as_ref());
+        }
+        libraries.end();
+
+        let mut devices = root.array("devices");
+        self.devices.iter().for_each(|description| device(devices.object(), description));
+        devices.end();
+        root.end();
+        json
+    }
+}
+
+fn device(mut entry: JSONObjectWriter<'_, impl JSONWriter>, description: &Description) {
+    let Description { device, name, uuid, pci_bus_id, memory, abilities } = description;
+    entry.value("ordinal", device.ordinal() as u64);
+    entry.value("name", name);
+    entry.value("arch", &device.arch().to_string());
+    entry.value("uuid", &uuid.to_string());
+    entry.value("pci_bus_id", pci_bus_id);
+    entry.value("memory_bytes", *memory as u64);
+    let mut all = entry.object("abilities");
+    for (ability, answer) in abilities {
+        let mut entry = all.object(&format!("{ability:?}"));
+        entry.value("description", ability.description());
+        entry.value("available", answer.is_ok());
+        entry.value(
+            "obstacle",
+            answer.err().map(|obstacle| match obstacle {
+                Obstacle::Feature { .. } => "feature",
+                Obstacle::Driver { .. } => "driver",
+                Obstacle::Library { .. } => "library",
+                Obstacle::Device => "device",
+            }),
+        );
+        entry.value("reason", answer.err().map(|obstacle| obstacle.to_string()).as_ref());
+    }
+}

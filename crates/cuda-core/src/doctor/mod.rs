@@ -1,0 +1,88 @@
+//! Finding out whether CUDA works here, and if not, why.
+
+mod json;
+mod text;
+
+use cuda_loader::{DRIVER, Library, Loaded};
+
+use crate::backend::LIBRARIES;
+use crate::{Ability, Device, Error, ErrorKind, LaunchConfig, Obstacle, Program, Result, Uuid};
+
+/// What `cuda-doctor` reports: the driver, the libraries, the devices and their abilities, and
+/// whether a kernel compiled and ran. It prints as text.
+///
+/// ```no_run
+/// let diagnosis = cuda_core::Diagnosis::run();
+/// if diagnosis.problem().is_some() {
+///     eprintln!("{diagnosis}");
+/// }
+/// ```
+#[derive(Debug)]
+pub struct Diagnosis {
+    /// The driver comes first.
+    libraries: Vec<(&'static Library, Result<&'static Loaded>)>,
+    devices: Vec<Description>,
+    outcome: Result<()>,
+}
+
+#[derive(Debug)]
+struct Description {
+    device: Device,
+    name: String,
+    uuid: Uuid,
+    pci_bus_id: String,
+    memory: usize,
+    abilities: Vec<(Ability, Result<(), Obstacle>)>,
+}
+
+impl Diagnosis {
+    /// Looks at everything, then compiles and runs a kernel on the first device.
+    pub fn run() -> Self {
+        let libraries = [&DRIVER].into_iter().chain(LIBRARIES.iter().copied());
+        let libraries =
+            libraries.map(|library| (library, library.load().map_err(Error::from))).collect();
+        let mut devices = Vec::new();
+        let described = Device::all().and_then(|all| {
+            all.into_iter().try_for_each(|device| describe(device).map(|found| devices.push(found)))
+        });
+        Self { libraries, devices, outcome: described.and_then(|()| run_a_kernel()) }
+    }
+
+    /// What kept the kernel from running, with the remedy. `None` if all is well.
+    pub fn problem(&self) -> Option<&Error> {
+        self.outcome.as_ref().err()
+    }
+}
+
+fn describe(device: Device) -> Result<Description> {
+    Ok(Description {
+        name: device.name()?,
+        uuid: device.uuid()?,
+        pci_bus_id: device.pci_bus_id()?,
+        memory: device.total_memory()?,
+        abilities: Ability::ALL
+            .iter()
+            .map(|ability| (*ability, device.supports(*ability)))
+            .collect(),
+        device,
+    })
+}
+
+fn run_a_kernel() -> Result<()> {
+    const SOURCE: &str =
+        r#"extern "C" __global__ void square(unsigned* x) { x[threadIdx.x] *= x[threadIdx.x]; }"#;
+    let device = Device::new(0)?;
+    let stream = device.stream()?;
+    let square = Program::new(SOURCE).load(&device)?.kernel("square")?;
+    let mut numbers = stream.upload(&[2_u32, 3, 4, 5])?;
+    // SAFETY: each of the four threads updates one element.
+    unsafe { stream.launch(&square, LaunchConfig::new(1, 4), (&mut numbers,)) }?;
+    match stream.download(&numbers)? {
+        squares if squares == [4, 9, 16, 25] => Ok(()),
+        wrong => Err(Error::new(
+            ErrorKind::Other,
+            format!("a kernel squared 2, 3, 4 and 5 to {wrong:?}"),
+        )
+        .advise("check the device with `nvidia-smi -q`, and reinstall the driver")),
+    }
+}

@@ -1,0 +1,39 @@
+//! A diagnosis, for people.
+
+use std::fmt;
+
+use super::{Description, Diagnosis};
+
+impl fmt::Display for Diagnosis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "Libraries")?;
+        for (library, outcome) in &self.libraries {
+            // Where one matters, the problem below lists the places tried.
+            let found = outcome.as_ref().map_or("not found".to_owned(), ToString::to_string);
+            writeln!(f, "  {library}: {found}")?;
+        }
+        for Description { device, name, uuid, pci_bus_id, memory, abilities } in &self.devices {
+            writeln!(
+                f,
+                "\nDevice {}: {name}, {}, {} MiB",
+                device.ordinal(),
+                device.arch(),
+                memory >> 20
+            )?;
+            writeln!(f, "  UUID {uuid}, PCI {pci_bus_id}")?;
+            for (ability, answer) in abilities {
+                match answer {
+                    Ok(()) => writeln!(f, "  yes  {ability:?}")?,
+                    Err(obstacle) => writeln!(f, "  no   {ability:?}: {obstacle}")?,
+                }
+            }
+        }
+        match self.problem() {
+            None => write!(
+                f,
+                "\nCUDA works: a kernel compiled, ran on device 0 and gave the right result."
+            ),
+            Some(problem) => write!(f, "\nCUDA does not work: {problem}"),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Places that memory can be in.
+
+use crate::backend::calls;
+use crate::backend::newest::{CUmemLocation, CUmemLocationType as Kind};
+use crate::{Ability, Device, Error, Result, device_attribute};
+
+/// A place that memory can be in, or be used from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Location {
+    /// A device.
+    Device(Device),
+    /// The host.
+    Host,
+    /// One of the host's NUMA nodes. Needs a driver for CUDA 12.2.
+    HostNuma(u32),
+    /// The NUMA node that the calling thread runs on. Needs a driver for CUDA 12.2.
+    CurrentHostNuma,
+    /// One of a device's locality domains. Needs the feature `cuda-13` and a driver for CUDA 13.4.
+    LocalityDomain(Device, u8),
+}
+
+impl Location {
+    /// The driver's form, for a call about `user`. Every location reaches the driver through here.
+    pub(crate) fn to_raw(&self, user: &Device) -> Result<CUmemLocation> {
+        let mut raw = CUmemLocation::default();
+        match self {
+            Self::Device(device) => {
+                (raw.type_, raw.id) = (Kind::CU_MEM_LOCATION_TYPE_DEVICE, device.0.raw)
+            }
+            Self::Host => raw.type_ = Kind::CU_MEM_LOCATION_TYPE_HOST,
+            Self::HostNuma(node) => {
+                user.require(Ability::NumaLocations)?;
+                raw.type_ = Kind::CU_MEM_LOCATION_TYPE_HOST_NUMA;
+                raw.id = i32::try_from(*node)
+                    .map_err(|_| Error::invalid(format!("there is no NUMA node {node}")))?;
+            }
+            Self::CurrentHostNuma => {
+                user.require(Ability::NumaLocations)?;
+                raw.type_ = Kind::CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT;
+            }
+            Self::LocalityDomain(device, domain) => {
+                device.require(Ability::LocalityDomains)?;
+                let count = device.attribute(device_attribute::LOCALITY_DOMAIN_COUNT)?;
+                let ordinal =
+                    u8::try_from(device.0.raw).ok().filter(|_| u32::from(*domain) < count);
+                let ordinal = ordinal.ok_or_else(|| {
+                    Error::invalid(format!(
+                        "{device:?} has {count} locality domains, so there is no domain {domain}"
+                    ))
+                })?;
+                calls::localize(&mut raw, ordinal, *domain);
+            }
+        }
+        Ok(raw)
+    }
+}
+
+impl From<&Device> for Location {
+    fn from(device: &Device) -> Self {
+        Self::Device(device.clone())
+    }
+}

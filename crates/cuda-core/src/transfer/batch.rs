@@ -1,0 +1,105 @@
+//! Copies with options, one or many at a time.
+
+use bytemuck::Pod;
+
+use super::{CopyOptions, Source, SourceOrder, check_lengths};
+use crate::backend::calls::Batch;
+use crate::ordering::Use;
+use crate::{Ability, Result, Stream, ViewMut};
+
+type Copies<'s, 'd> = Vec<(Source<'s, u8>, ViewMut<'d, u8>)>;
+
+impl Stream {
+    /// Queues a copy from a buffer or a slice, with options.
+    ///
+    /// ```no_run
+    /// use cuda_core::{CopyOptions, SourceOrder};
+    ///
+    /// # let stream = cuda_core::Device::new(0)?.stream()?;
+    /// let mut tokens = stream.alloc::<u32>(3)?;
+    /// let options = CopyOptions::new().source_order(SourceOrder::DuringCall);
+    /// stream.copy_with(&[7, 8, 9], &mut tokens, &options)?;
+    /// # Ok::<(), cuda_core::Error>(())
+    /// ```
+    #[doc(alias = "cuMemcpyWithAttributesAsync")]
+    pub fn copy_with<'s, 'd, T: Pod>(
+        &self,
+        source: impl Into<Source<'s, T>>,
+        destination: impl Into<ViewMut<'d, T>>,
+        options: &CopyOptions,
+    ) -> Result<()> {
+        self.copy_batch([(source, destination)], options)
+    }
+
+    /// Queues pairs of source and destination, which the device may copy in any order.
+    ///
+    /// If the lengths of any pair differ, nothing is copied.
+    #[doc(alias = "cuMemcpyBatchAsync")]
+    pub fn copy_batch<'s, 'd, T: Pod>(
+        &self,
+        copies: impl IntoIterator<Item = (impl Into<Source<'s, T>>, impl Into<ViewMut<'d, T>>)>,
+        options: &CopyOptions,
+    ) -> Result<()> {
+        let mut checked = Vec::new();
+        for (source, destination) in copies {
+            let (source, destination) = (source.into(), destination.into());
+            check_lengths(source.len(), destination.len())?;
+            if destination.span.bytes() > 0 {
+                checked.push((source.bytes()?, destination.cast()?));
+            }
+        }
+        self.copy_checked(checked, options)
+    }
+
+    fn copy_checked(&self, mut copies: Copies<'_, '_>, options: &CopyOptions) -> Result<()> {
+        let attributes = options.to_raw(self.device())?;
+        // Buffers first, so that two sets of attributes cover the batch.
+        copies.sort_by_key(|(source, _)| matches!(source, Source::Slice(_)));
+        let (mut batch, mut uses, mut last_kind) = (Batch::default(), Vec::new(), None);
+        for (index, (source, destination)) in copies.iter().enumerate() {
+            let (is_slice, address) = match source {
+                Source::View(view) => {
+                    uses.push(view.used());
+                    (false, view.address())
+                }
+                Source::Slice(slice) => (true, slice.as_ptr().expose_provenance() as u64),
+            };
+            if last_kind.replace(is_slice) != Some(is_slice) {
+                batch.attributes.push(attributes[usize::from(is_slice)]);
+                batch.starts.push(index);
+            }
+            uses.push(destination.used());
+            batch.sources.push(address);
+            batch.destinations.push(destination.address());
+            batch.sizes.push(destination.len());
+        }
+
+        let in_reach = |used: &Use<'_>| used.allocation.check_reach(self.device()).is_ok();
+        let during_call = options.order == SourceOrder::DuringCall;
+        let has_slices = last_kind == Some(true);
+        let has_buffers = matches!(copies.first(), Some((Source::View(_), _)));
+        if copies.is_empty()
+            || !uses.iter().all(in_reach)
+            || !self.device().has(Ability::NativeBatchCopies)?
+        {
+            self.copy_each(copies)?;
+            return if during_call && has_buffers { self.synchronize() } else { Ok(()) };
+        }
+        let _current = self.device().enter()?;
+        self.ordered(&uses, || {
+            // SAFETY: the borrows keep the ranges apart. The driver has read the slices when it
+            // returns, or else `finish` waits until it has.
+            let queued = unsafe { batch.enqueue(self) };
+            let is_read_later =
+                if during_call { has_buffers || queued.is_err() } else { has_slices };
+            if is_read_later { self.finish(queued) } else { queued }
+        })
+    }
+
+    fn copy_each(&self, copies: Copies<'_, '_>) -> Result<()> {
+        copies.into_iter().try_for_each(|(source, destination)| match source {
+            Source::View(view) => self.copy_bytes(view, destination),
+            Source::Slice(slice) => self.upload_bytes(slice, destination),
+        })
+    }
+}

@@ -1,0 +1,191 @@
+//! The order of the search, on made-up installations for both platforms.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::folders::{self, Platform};
+use crate::search::{self, Environment, Source};
+use crate::search_path::SearchPath;
+use crate::{Spec, Version};
+
+const NVRTC_12: Spec =
+    Spec::toolkit("NVRTC", 12).files(&["libnvrtc.so.12"], &["nvrtc64_120_0.dll"]);
+const NVRTC_13: Spec =
+    Spec::toolkit("NVRTC", 13).files(&["libnvrtc.so.13"], &["nvrtc64_130_0.dll"]);
+
+struct Machine {
+    root: tempfile::TempDir,
+    platform: Platform,
+    variables: Vec<(&'static str, &'static str)>,
+    explicit: Vec<&'static str>,
+    compilers: Option<PathBuf>,
+}
+
+impl Machine {
+    fn with(platform: Platform, files: &[&str]) -> Self {
+        let root = tempfile::tempdir().unwrap();
+        for file in files.iter().map(|file| root.path().join(file)) {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, "").unwrap();
+        }
+        Self { root, platform, variables: Vec::new(), explicit: Vec::new(), compilers: None }
+    }
+
+    /// The candidates, without the usual places of the machine that runs the test.
+    fn search(&self, spec: &Spec) -> Vec<String> {
+        let root = self.root.path();
+        let variable = |name: &str| {
+            let (_, value) = self.variables.iter().find(|(key, _)| *key == name)?;
+            Some(if value.starts_with('.') { value.into() } else { root.join(value).into() })
+        };
+        let explicit =
+            SearchPath::new("chosen", self.explicit.iter().map(|folder| root.join(folder)));
+        let environment = Environment {
+            platform: self.platform,
+            explicit: &explicit,
+            variable: &variable,
+            compilers: self.compilers.as_deref(),
+        };
+        let show = |path: &Path| {
+            let path = if path.is_relative() { path } else { path.strip_prefix(root).ok()? };
+            Some(path.to_string_lossy().replace('\\', "/"))
+        };
+        let describe = |candidate: search::Candidate| match candidate.source {
+            Source::Loaded(name) => Some(format!("loaded {name}")),
+            Source::System(name) => Some(format!("system {name}")),
+            Source::File(file) => show(&file),
+            Source::Refused(place, reason) => Some(format!("{}: {reason}", show(&place)?)),
+        };
+        search::candidates(spec, &environment).into_iter().filter_map(describe).collect()
+    }
+}
+
+#[test]
+fn linux_goes_from_the_process_through_the_variables_to_the_system() {
+    let mut machine = Machine::with(
+        Platform::Unix,
+        &[
+            "toolkit/lib64/libnvrtc.so.13",
+            "venv/lib/python3.12/site-packages/nvidia/cu13/lib/libnvrtc.so.13",
+            "venv/lib/python3.12/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12",
+            "conda é/lib/libnvrtc.so.12",
+        ],
+    );
+    machine.variables = vec![
+        ("CONDA_PREFIX", "conda é"),
+        ("VIRTUAL_ENV", "venv"),
+        ("CUDA_HOME", "toolkit/"),
+        ("CUDA_PATH", "gone"),
+    ];
+    assert_eq!(
+        machine.search(&NVRTC_13),
+        [
+            "loaded libnvrtc.so.13",
+            "gone: no such folder",
+            "toolkit/lib64/libnvrtc.so.13",
+            "venv/lib/python3.12/site-packages/nvidia/cu13/lib/libnvrtc.so.13",
+            "conda é: not there",
+            "system libnvrtc.so.13",
+        ]
+    );
+    assert_eq!(
+        machine.search(&NVRTC_12)[2..5],
+        [
+            "toolkit: not there",
+            "venv/lib/python3.12/site-packages/nvidia/cuda_nvrtc/lib/libnvrtc.so.12",
+            "conda é/lib/libnvrtc.so.12"
+        ]
+    );
+    assert_eq!(
+        machine.search(&Spec::DRIVER),
+        ["loaded libcuda.so.1", "system libcuda.so.1", "system libcuda.so"]
+    );
+}
+
+#[test]
+fn windows_knows_both_majors_toolkits_and_wheels() {
+    let toolkits = "Programs/NVIDIA GPU Computing Toolkit/CUDA";
+    let installed = [
+        "v13.9/bin/x64/nvrtc64_130_0.dll",
+        "v13.10/bin/x64/nvrtc64_130_0.dll",
+        "v12.4/bin/nvrtc64_120_0.dll",
+    ];
+    let [older, newer, twelve] = installed.map(|file| format!("{toolkits}/{file}"));
+    let wheel_13 = "venv/Lib/site-packages/nvidia/cu13/bin/x86_64/nvrtc64_130_0.dll";
+    let wheel_12 = "venv/Lib/site-packages/nvidia/cuda_nvrtc/bin/nvrtc64_120_0.dll";
+    let (conda, on_path) = ("conda/Library/bin/nvrtc64_120_0.dll", "tools/nvrtc64_130_0.dll");
+    let mut machine = Machine::with(
+        Platform::Windows,
+        &[&older, &newer, &twelve, wheel_13, wheel_12, conda, on_path],
+    );
+    machine.variables = vec![
+        ("ProgramFiles", "Programs"),
+        ("VIRTUAL_ENV", "venv"),
+        ("CONDA_PREFIX", "conda"),
+        ("PATH", "tools"),
+    ];
+    assert_eq!(
+        machine.search(&NVRTC_13),
+        [
+            "loaded nvrtc64_130_0.dll",
+            wheel_13,
+            "conda: not there",
+            "system nvrtc64_130_0.dll",
+            on_path,
+            &newer,
+            &older
+        ]
+    );
+    assert_eq!(
+        machine.search(&NVRTC_12),
+        ["loaded nvrtc64_120_0.dll", wheel_12, conda, "system nvrtc64_120_0.dll", &twelve]
+    );
+    assert_eq!(machine.search(&Spec::DRIVER), ["loaded nvcuda.dll", "system nvcuda.dll"]);
+    let builtins = NVRTC_13.companion("", "nvrtc-builtins64_{version}.dll");
+    assert_eq!(
+        builtins.companion_name(Platform::Windows, Version::new(13, 5)).unwrap(),
+        "nvrtc-builtins64_135.dll"
+    );
+}
+
+#[test]
+fn an_explicit_choice_has_no_fallback() {
+    let mut machine = Machine::with(
+        Platform::Unix,
+        &["twelve/libnvrtc.so.12", "compat/libcuda.so.1", "docs/a.txt"],
+    );
+    machine.explicit = vec!["twelve"];
+    assert_eq!(machine.search(&NVRTC_12), ["twelve/libnvrtc.so.12"]);
+    assert_eq!(machine.search(&NVRTC_13), ["twelve: not there"]);
+    assert_eq!(machine.search(&Spec::DRIVER)[..2], ["twelve: not there", "loaded libcuda.so.1"]);
+    machine.explicit = vec!["twelve", "compat"];
+    assert_eq!(machine.search(&Spec::DRIVER), ["twelve: not there", "compat/libcuda.so.1"]);
+    machine.explicit = vec!["compat", "typo", "docs"];
+    assert_eq!(machine.search(&Spec::DRIVER), ["typo: no such folder", "docs: holds no libraries"]);
+}
+
+#[test]
+fn a_relative_variable_does_not_lead_to_the_working_directory() {
+    let mut machine = Machine::with(Platform::Unix, &[]);
+    machine.variables = vec![("CUDA_HOME", ".")];
+    assert_eq!(machine.search(&NVRTC_13)[1], ".: is not an absolute path");
+}
+
+#[test]
+fn a_second_compiler_comes_only_from_the_installation_of_the_first() {
+    const LINKER: Spec = Spec::toolkit("nvJitLink", 12).files(&["libnvJitLink.so.12"], &[]);
+    let (nvrtc, linker) = (
+        "site/nvidia/cuda_nvrtc/lib/libnvrtc.so.12",
+        "site/nvidia/nvjitlink/lib/libnvJitLink.so.12",
+    );
+    let mut machine = Machine::with(
+        Platform::Unix,
+        &[nvrtc, linker, "toolkit/lib64/libnvJitLink.so.12", "alone/libnvrtc.so.12"],
+    );
+    machine.variables = vec![("CUDA_HOME", "toolkit")];
+    machine.compilers = Some(folders::installation_of(&machine.root.path().join(nvrtc)));
+    assert_eq!(machine.search(&LINKER), [linker]);
+    machine.compilers =
+        Some(folders::installation_of(&machine.root.path().join("alone/libnvrtc.so.12")));
+    assert_eq!(machine.search(&LINKER), ["alone: not there"]);
+}
