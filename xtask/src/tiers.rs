@@ -4,6 +4,7 @@
 //! `cargo test` reports it as ignored, and this command runs it where it can.
 
 use std::ffi::OsString;
+use std::process::Command;
 
 use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
@@ -40,6 +41,8 @@ enum Tier {
     RealDrivers,
     /// A GPU
     Gpu,
+    /// A GPU and PyTorch
+    Pytorch,
 }
 
 type Variables = Vec<(&'static str, OsString)>;
@@ -53,6 +56,7 @@ impl Tier {
             Self::RealLibraries => "real_libraries::",
             Self::RealDrivers => "real_drivers::",
             Self::Gpu => "on_gpu",
+            Self::Pytorch => "with_pytorch",
         }
     }
 
@@ -74,6 +78,11 @@ impl Tier {
                 let folders = machine::search_path(REAL_DRIVERS.map(machine::real_driver))?;
                 Ok(vec![("TEST_REAL_DRIVERS", folders)])
             }
+            Self::Pytorch => {
+                machine::find_gpu()?;
+                let found = process::output(Command::new("python3").args(["-c", "import torch"]));
+                found.map(|_| Vec::new()).or_else(|_| bail!("python3 cannot import torch"))
+            }
             Self::Gpu => machine::find_gpu().and_then(|()| compilers()),
         }
     }
@@ -84,7 +93,8 @@ pub fn feature_choices(majors: &[u64]) -> Vec<(String, u64)> {
     let alone: Vec<_> =
         majors.iter().rev().map(|major| (format!("cuda-{major}"), *major)).collect();
     let all: Vec<_> = alone.iter().map(|(feature, _)| &**feature).collect();
-    let all = alone.first().filter(|_| alone.len() > 1).map(|oldest| (all.join(","), oldest.1));
+    // The optional features ride along with one choice, so that the others test their absence.
+    let all = alone.first().map(|oldest| (all.join(",") + ",half", oldest.1));
     all.into_iter().chain(alone).collect()
 }
 

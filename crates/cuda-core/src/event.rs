@@ -1,5 +1,6 @@
 //! Events.
 
+use std::any::Any;
 use std::time::Duration;
 
 use crate::backend::sys::{self, CUevent_flags};
@@ -24,6 +25,10 @@ impl Event {
         let event = RawEvent::create(stream.device(), CUevent_flags::CU_EVENT_DEFAULT.0)?;
         event.record(stream)?;
         Ok(Self(event))
+    }
+
+    pub(crate) fn assemble(raw: RawEvent) -> Self {
+        Self(raw)
     }
 
     pub(crate) fn raw(&self) -> &RawEvent {
@@ -62,19 +67,32 @@ impl Event {
     }
 }
 
-/// An owned event of the driver's, which can be recorded again and again.
+/// An event of the driver's, which can be recorded again and again.
 #[derive(Debug)]
 pub(crate) struct RawEvent {
     handle: Handle<sys::CUevent_st>,
     pub(crate) device: Device,
+    /// What destroys an adopted event, in our place.
+    owner: Option<Box<dyn Any + Send + Sync>>,
 }
 
 impl RawEvent {
     pub(crate) fn create(device: &Device, flags: u32) -> Result<Self> {
         let _current = device.enter()?;
         // SAFETY: the result is all that it writes.
-        let handle = Handle(unsafe { get!(cuEventCreate(flags)) }?);
-        Ok(Self { handle, device: device.clone() })
+        Ok(Self::adopt(device, unsafe { get!(cuEventCreate(flags)) }?, None))
+    }
+
+    pub(crate) fn adopt(
+        device: &Device,
+        handle: sys::CUevent,
+        owner: Option<Box<dyn Any + Send + Sync>>,
+    ) -> Self {
+        Self { handle: Handle(handle), device: device.clone(), owner }
+    }
+
+    pub(crate) fn handle(&self) -> sys::CUevent {
+        self.handle.0
     }
 
     pub(crate) fn record(&self, stream: &Stream) -> Result<()> {
@@ -105,6 +123,9 @@ impl RawEvent {
 
 impl Drop for RawEvent {
     fn drop(&mut self) {
+        if self.owner.is_some() {
+            return;
+        }
         // SAFETY: this is the only owner, and the driver keeps what pending waits need.
         let destroy = |_current| unsafe { call!(cuEventDestroy(self.handle.0)) };
         log_failure("destroy an event", self.device.enter().and_then(destroy));

@@ -28,6 +28,8 @@
 //!
 //! `cuda-12` and `cuda-13` choose the bindings, and both are on by default. The API is the same
 //! under every choice. With only `cuda-13`, a 12.x driver is refused.
+//!
+//! `half` makes the `half` crate's `f16` and `bf16` usable as elements and arguments.
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 #![deny(clippy::print_stdout, clippy::print_stderr)]
@@ -43,9 +45,11 @@ mod device;
 mod doctor;
 mod error;
 mod event;
+mod interop;
 mod launch;
 mod memory;
 mod ordering;
+mod settings;
 mod stream;
 mod sync;
 mod transfer;
@@ -64,10 +68,15 @@ pub use doctor::Diagnosis;
 pub use driver::{driver_version, set_search_path};
 pub use error::{Error, ErrorKind, Result};
 pub use event::Event;
+pub use interop::{BufferHandle, EventHandle, Tensor, TensorElement};
 pub use launch::{Arg, ArgList, Args, Dim3, Indirect, LaunchConfig};
-pub use memory::{Buffer, Location, View, ViewMut};
+pub use memory::{
+    Advice, Buffer, DeviceMemory, GrowableBuffer, GrowableMemory, HostAccessible, Location,
+    ManagedBuffer, ManagedMemory, PinnedBuffer, PinnedMemory, Pool, PoolOptions, PoolStatistics,
+    RegisteredMemory, ShareableMemory, View, ViewMut,
+};
 pub use stream::Stream;
-pub use transfer::{CopyOptions, Source, SourceOrder};
+pub use transfer::{CopyOptions, Region, Source, SourceOrder, set_copy_threads, set_staging_limit};
 
 /// Makes a property test quick, and the same on every run.
 #[cfg(test)]

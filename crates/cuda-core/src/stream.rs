@@ -1,14 +1,16 @@
 //! Streams. The work that they take is in `memory`, `transfer` and `launch`.
 
+use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use crate::backend::sys;
 use crate::device::Current;
 use crate::driver::{self, Handle};
 use crate::error::log_failure;
-use crate::{Device, Event, Result};
+use crate::memory::StreamCache;
+use crate::{Device, Error, ErrorKind, Event, Result};
 
 /// A queue of work on a device. Work on different streams may overlap.
 ///
@@ -31,8 +33,25 @@ struct Shared {
     raw: Handle<sys::CUstream_st>,
     id: StreamId,
     device: Device,
-    /// Before CUDA 13, a call on a stream is not known to work outside the stream's context.
-    needs_context: bool,
+    /// Before CUDA 13, a call on a stream is not known to work outside the stream's context. And an
+    /// adopted stream may be capturing.
+    needs_care: bool,
+    /// What destroys an adopted stream, in our place.
+    owner: Option<Box<dyn Any + Send + Sync>>,
+    cache: StreamCache,
+}
+
+#[derive(Debug)]
+pub(crate) struct WeakStream(Weak<Shared>);
+
+impl WeakStream {
+    pub(crate) fn upgrade(&self) -> Option<Stream> {
+        self.0.upgrade().map(Stream)
+    }
+
+    pub(crate) fn is_alive(&self) -> bool {
+        self.0.strong_count() > 0
+    }
 }
 
 /// Unlike a handle or an address, it is never used again. None is 0.
@@ -40,16 +59,26 @@ pub(crate) type StreamId = u64;
 
 impl Stream {
     pub(crate) fn create(device: &Device) -> Result<Self> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let _current = device.enter()?;
         // SAFETY: the result is all that it writes.
         let raw = unsafe { get!(cuStreamCreate(sys::CUstream_flags::CU_STREAM_NON_BLOCKING.0)) }?;
-        Ok(Self(Arc::new(Shared {
+        Ok(Self::assemble(device, raw, None))
+    }
+
+    pub(crate) fn assemble(
+        device: &Device,
+        raw: sys::CUstream,
+        owner: Option<Box<dyn Any + Send + Sync>>,
+    ) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self(Arc::new(Shared {
             raw: Handle(raw),
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             device: device.clone(),
-            needs_context: device.0.driver.major() < 13,
-        })))
+            needs_care: device.0.driver.major() < 13 || owner.is_some(),
+            owner,
+            cache: StreamCache::default(),
+        }))
     }
 
     /// The device that it runs on.
@@ -69,7 +98,7 @@ impl Stream {
     /// Whether all work queued so far is done.
     #[doc(alias = "cuStreamQuery")]
     pub fn is_complete(&self) -> Result<bool> {
-        let _current = self.device().enter()?;
+        let _current = (self.enter()?, self.device().enter()?);
         // SAFETY: the stream is alive.
         driver::is_ready(unsafe { call!(cuStreamQuery(self.raw())) })
     }
@@ -101,14 +130,52 @@ impl Stream {
     /// Prepares for launches, copies, fills, allocations, frees, records, waits and synchronizing.
     #[inline]
     pub(crate) fn enter(&self) -> Result<Current> {
-        if self.0.needs_context { self.device().enter() } else { Ok(Current::UNCHANGED) }
+        if self.0.needs_care { self.enter_with_care() } else { Ok(Current::UNCHANGED) }
+    }
+
+    fn enter_with_care(&self) -> Result<Current> {
+        let current = self.device().enter()?;
+        let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        if self.is_adopted() {
+            // SAFETY: the stream is alive, and the status is all that it writes.
+            unsafe { call!(cuStreamIsCapturing(self.raw(), &mut status)) }?;
+        }
+        if status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE {
+            // The graph would run the work at times when its buffers are not ordered, or gone.
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                "the adopted stream is being captured into a graph",
+            )
+            .advise("use it after its owner ends the capture"));
+        }
+        Ok(current)
+    }
+
+    #[inline]
+    pub(crate) fn is_adopted(&self) -> bool {
+        self.0.owner.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn cache(&self) -> &StreamCache {
+        &self.0.cache
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakStream {
+        WeakStream(Arc::downgrade(&self.0))
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        // SAFETY: this was the last owner, and the driver lets queued work finish.
-        let destroy = |_current| unsafe { call!(cuStreamDestroy(self.raw.0)) };
+        if self.owner.is_some() {
+            return;
+        }
+        let destroy = |_current| {
+            let emptied = self.cache.empty(&self.device, self.raw.0);
+            // SAFETY: this was the last owner, and the driver lets queued work finish.
+            emptied.and(unsafe { call!(cuStreamDestroy(self.raw.0)) })
+        };
         log_failure("destroy a stream", self.device.enter().and_then(destroy));
     }
 }

@@ -96,6 +96,9 @@ impl fmt::Display for Reason {
                 "this is the toolkit's stub, which is only for linking; \
                  take its folder off the library path",
             ),
+            Self::WrongVersion(found) if found.major() < 12 => {
+                write!(f, "is from CUDA {found}, which is too old; update it")
+            }
             Self::WrongVersion(found) => write!(f, "is from CUDA {found}"),
             Self::WorkingDirectory => f.write_str(
                 "is in the working directory, which is never searched; \

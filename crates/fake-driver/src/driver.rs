@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Barrier, LazyLock, Mutex};
 
-use crate::memory::{Memory, Touch};
+use crate::memory::{HOST, Memory, Touch};
 use crate::status::*;
 use crate::timeline::{Clock, Handle, Timeline, Work};
 
@@ -49,7 +49,9 @@ pub struct Launch {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Live {
+    /// Of device memory.
     pub allocations: usize,
+    pub host_bytes: usize,
     pub streams: usize,
     pub events: usize,
     pub modules: usize,
@@ -62,6 +64,7 @@ pub struct Object {
 
 pub enum Kind {
     Stream(Clock),
+    Pool(crate::api::Pool),
     Event(Clock),
     Module { text: String, launches: Clock },
     Kernel { module: Handle, name: String, parameters: Vec<(String, usize)> },
@@ -70,10 +73,11 @@ pub enum Kind {
 pub struct Driver {
     pub config: Config,
     pub is_started: bool,
+    pub is_capturing: bool,
     /// Device attributes that a test has set.
     pub attributes: BTreeMap<u32, i32>,
-    /// The attributes of each copy that had any, as words.
-    pub copy_attributes: Vec<[u32; 6]>,
+    /// The attributes of copies, and the advice for managed memory, as words.
+    pub hints: Vec<[u32; 6]>,
     pub objects: BTreeMap<Handle, Object>,
     next_handle: Handle,
     pub memory: Memory,
@@ -150,8 +154,9 @@ impl Driver {
         Self {
             config,
             is_started: false,
+            is_capturing: false,
             attributes: BTreeMap::new(),
-            copy_attributes: Vec::new(),
+            hints: Vec::new(),
             objects: BTreeMap::new(),
             next_handle: 0x1000,
             memory: Memory::default(),
@@ -243,6 +248,7 @@ impl Driver {
     pub fn wait(&mut self, until: &Clock) {
         self.timeline.advance(until, &mut self.memory);
         self.timeline.host.join(until);
+        crate::api::release_idle(self);
     }
 
     pub fn finish(&mut self) {
@@ -255,7 +261,13 @@ impl Driver {
         let count =
             |is: fn(&Kind) -> bool| self.objects.values().filter(|object| is(&object.kind)).count();
         Live {
-            allocations: self.memory.live().count(),
+            allocations: self.memory.live().filter(|block| block.device != HOST).count(),
+            host_bytes: self
+                .memory
+                .live()
+                .filter(|block| block.device == HOST)
+                .map(|block| block.len)
+                .sum(),
             streams: count(|kind| matches!(kind, Kind::Stream(_))),
             events: count(|kind| matches!(kind, Kind::Event(_))),
             modules: count(|kind| matches!(kind, Kind::Module { .. })),

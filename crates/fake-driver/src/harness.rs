@@ -91,14 +91,20 @@ impl Fake {
         calls
     }
 
+    /// Sets whether every stream is being captured.
+    pub fn set_capturing(&self, is_capturing: bool) {
+        driver::with(|driver| driver.is_capturing = is_capturing);
+    }
+
     /// Sets an attribute of every device.
     pub fn set_attribute(&self, id: u32, value: i32) {
         driver::with(|driver| driver.attributes.insert(id, value));
     }
 
-    /// Takes the `CUmemcpyAttributes` of the copies so far, as words.
-    pub fn take_copy_attributes(&self) -> Vec<[u32; 6]> {
-        driver::with(|driver| std::mem::take(&mut driver.copy_attributes))
+    /// Takes the hints so far: each `CUmemcpyAttributes`, and for managed memory the advice (0 for
+    /// a prefetch), the location and the bytes.
+    pub fn take_hints(&self) -> Vec<[u32; 6]> {
+        driver::with(|driver| std::mem::take(&mut driver.hints))
     }
 
     /// Makes the next call of a function fail with a status, and do nothing.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::timeline::{Clock, Moment};
+use crate::timeline::{Clock, Handle, Moment};
 
 /// What new memory holds, so that a test cannot pass on bytes that nothing wrote.
 const JUNK: u8 = 0xa5;
@@ -16,8 +16,13 @@ pub enum Touch {
     Write,
 }
 
+/// The "device" of memory that is the host's.
+pub const HOST: usize = usize::MAX;
+
 pub struct Block {
     pub device: usize,
+    /// The pool that it is from, or 0.
+    pub pool: Handle,
     pub len: usize,
     pub is_freed: bool,
     bytes: Vec<u8>,
@@ -27,23 +32,55 @@ pub struct Block {
 #[derive(Default)]
 pub struct Memory {
     pub blocks: BTreeMap<u64, Block>,
+    reserved: u64,
 }
 
 impl Memory {
     pub fn allocate(&mut self, device: usize, len: usize) -> u64 {
-        let end = self
-            .blocks
-            .last_key_value()
-            .map_or(FIRST_ADDRESS, |(start, block)| start + block.len as u64);
-        let address = (end + 1).next_multiple_of(512);
-        let block =
-            Block { device, len, is_freed: false, bytes: vec![JUNK; len], touches: Vec::new() };
-        self.blocks.insert(address, block);
+        if device == HOST {
+            let pages = vec![JUNK; len + 4096]
+                .leak()
+                .as_mut_ptr()
+                .expose_provenance()
+                .next_multiple_of(4096);
+            self.insert(pages as u64, device, len, Vec::new());
+            return pages as u64;
+        }
+        let address = self.reserve(len);
+        self.insert(address, device, len, vec![JUNK; len]);
         address
     }
 
+    pub fn reserve(&mut self, len: usize) -> u64 {
+        let address = FIRST_ADDRESS + self.reserved;
+        self.reserved += (len as u64 + 1).next_multiple_of(512);
+        address
+    }
+
+    /// Adds a block. One with no bytes of its own is at a host address.
+    pub fn insert(&mut self, address: u64, device: usize, len: usize, bytes: Vec<u8>) {
+        self.blocks.insert(
+            address,
+            Block { device, pool: 0, len, is_freed: false, bytes, touches: Vec::new() },
+        );
+    }
+
+    /// Lengthens the block at an address, which may not exist yet.
+    pub fn extend(&mut self, address: u64, device: usize, len: usize) {
+        if !self.blocks.contains_key(&address) {
+            self.insert(address, device, 0, Vec::new());
+        }
+        let block = self.blocks.get_mut(&address).unwrap();
+        block.len += len;
+        block.bytes.resize(block.len, JUNK);
+    }
+
+    /// What is allocated on a device, other than by pools.
     pub fn used(&self, device: usize) -> usize {
-        self.live().filter(|block| block.device == device).map(|block| block.len).sum()
+        self.live()
+            .filter(|block| block.device == device && block.pool == 0)
+            .map(|block| block.len)
+            .sum()
     }
 
     pub fn live(&self) -> impl Iterator<Item = &Block> {

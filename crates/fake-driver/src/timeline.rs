@@ -22,7 +22,7 @@ impl Clock {
     }
 
     pub fn has_seen(&self, (stream, number): Moment) -> bool {
-        self.0.get(&stream).is_some_and(|count| *count >= number)
+        self.0.get(&stream).copied().unwrap_or(0) >= number
     }
 
     pub fn tick(&mut self, stream: Handle) -> Moment {

@@ -34,7 +34,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
             &staging.path().join("core").join(&features),
         )?;
     }
-    let peers = ["--package", "peer-bench", "--bench", "*"];
+    let peers = ["--package", "peer-bench", "--bench", "*", "--test", "interop", "--examples"];
     build(workspace, &peers, &staging.path().join("peers"))?;
 
     let out = options.out.clone().unwrap_or_else(|| workspace.target_dir().join("gpu-bundle"));
@@ -56,14 +56,19 @@ fn build(workspace: &Workspace, selection: &[&str], folder: &Path) -> Result<()>
     command.args(["build", "--profile", "bundle", "--message-format", "json-render-diagnostics"]);
     for line in process::output(command.args(selection).stderr(Stdio::inherit()))?.lines() {
         let message: Value = serde_json::from_str(line)?;
-        let Some(program) = message["executable"].as_str() else { continue };
+        let is_example = message["target"]["kind"][0] == "example";
+        let library = message["filenames"][0].as_str().filter(|_| is_example);
+        let Some(program) = message["executable"].as_str().or(library) else { continue };
         let (kind, name) = (&message["target"]["kind"][0], &message["target"]["name"]);
         let (kind, name) = kind.as_str().zip(name.as_str()).context("cargo named no target")?;
         let kind = match (message["profile"]["test"] == true, kind) {
+            // As in cargo's own folder, where a test looks for a library that is an example.
+            (_, "example") => "examples",
             (true, "bench") | (false, _) => kind,
             (true, _) if GPU_TESTS.contains(&name) => "test",
             (true, _) => continue,
         };
+        let name = Path::new(program).file_name().filter(|_| is_example).unwrap_or(name.as_ref());
         fs::create_dir_all(folder.join(kind))?;
         fs::copy(program, folder.join(kind).join(name))?;
     }

@@ -50,4 +50,18 @@ abilities! {
     LocalityDomains = [Cuda13, Attribute(attribute::LOCALITY_DOMAIN_COUNT.row)];
     /// Pools of device memory; else each allocation and free goes to the driver and may block.
     DevicePools = [Attribute(attribute::MEMORY_POOLS_SUPPORTED.row)];
+    /// Pools of pinned memory.
+    PinnedPools = [Attribute(attribute::HOST_NUMA_MEMORY_POOLS_SUPPORTED.row)];
+    /// Pools of managed memory.
+    ManagedPools = [Attribute(attribute::HOST_MEMORY_POOLS_SUPPORTED.row), Attribute(attribute::CONCURRENT_MANAGED_ACCESS.row)];
+    /// Managed memory that the host may use while kernels run, which Windows and Jetson lack.
+    ManagedMemory = [Attribute(attribute::CONCURRENT_MANAGED_ACCESS.row)];
+    /// Discarding managed memory; else it is only prefetched.
+    Discarding = [Function(function_of_13!(cuMemDiscardAndPrefetchBatchAsync))];
+    /// Pinning memory that the program already has.
+    HostRegistration = [Attribute(attribute::HOST_REGISTER_SUPPORTED.row)];
+    /// Buffers that grow in place.
+    GrowableBuffers = [Attribute(attribute::VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED.row)];
+    /// Sharing buffers and events with other processes.
+    ProcessSharing = [Attribute(attribute::IPC_EVENT_SUPPORTED.row)];
 }

@@ -4,8 +4,8 @@
 
 #![allow(unused_variables, reason = "each build uses a part")]
 
-use super::newest::{CUmemLocation, CUmemcpyAttributes};
-use crate::{Result, Stream};
+use super::newest::{self, CUmem_advise, CUmemLocation, CUmemcpyAttributes};
+use crate::{Device, Result, Stream};
 
 /// Sets the arm that 13.4 added.
 pub(crate) fn localize(location: &mut CUmemLocation, device: u8, domain: u8) {
@@ -16,6 +16,73 @@ pub(crate) fn localize(location: &mut CUmemLocation, device: u8, domain: u8) {
         let arm = location.localized_mut();
         (arm.deviceId, arm.localityDomainId) = (device, domain);
     }
+}
+
+/// Before 12.2, a location was a device's ordinal, with one value for the host.
+#[cfg(feature = "cuda-12")]
+fn early_location(device: &Device, location: CUmemLocation) -> Result<Option<i32>> {
+    let is_device = location.type_ == newest::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
+    let early = if is_device { location.id } else { newest::CU_DEVICE_CPU };
+    Ok((!device.has(crate::Ability::NumaLocations)?).then_some(early))
+}
+
+/// # Safety
+///
+/// The range must be managed memory.
+pub(crate) unsafe fn prefetch(
+    stream: &Stream,
+    address: u64,
+    bytes: usize,
+    location: CUmemLocation,
+) -> Result<()> {
+    // SAFETY: the caller vouches for the range.
+    unsafe {
+        #[cfg(feature = "cuda-12")]
+        if let Some(location) = early_location(stream.device(), location)? {
+            return call!(in cuda_sys_12::driver, cuMemPrefetchAsync(address, bytes, location, stream.raw()));
+        }
+        call!(in newest, cuMemPrefetchAsync_v2(address, bytes, location, 0, stream.raw().cast()))
+    }
+}
+
+/// # Safety
+///
+/// The range must be managed memory.
+pub(crate) unsafe fn advise(
+    device: &Device,
+    address: u64,
+    bytes: usize,
+    advice: CUmem_advise,
+    location: CUmemLocation,
+) -> Result<()> {
+    // SAFETY: the caller vouches for the range.
+    unsafe {
+        #[cfg(feature = "cuda-12")]
+        if let Some(location) = early_location(device, location)? {
+            let advice = cuda_sys_12::driver::CUmem_advise(advice.0);
+            return call!(in cuda_sys_12::driver, cuMemAdvise(address, bytes, advice, location));
+        }
+        call!(in newest, cuMemAdvise_v2(address, bytes, advice, location))
+    }
+}
+
+/// # Safety
+///
+/// The range must be managed memory that this stream may write.
+pub(crate) unsafe fn discard(
+    stream: &Stream,
+    address: u64,
+    bytes: usize,
+    location: CUmemLocation,
+) -> Result<()> {
+    #[cfg(feature = "cuda-13")]
+    // SAFETY: each array has one element, and the caller vouches for the range.
+    unsafe {
+        call!(in newest, cuMemDiscardAndPrefetchBatchAsync(
+            &mut { address }, &mut { bytes }, 1, &mut { location }, &mut 0, 1, 0, stream.raw().cast(),
+        ))
+    }?;
+    Ok(())
 }
 
 /// Copies, as the parallel arrays that the driver takes.

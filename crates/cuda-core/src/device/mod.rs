@@ -14,7 +14,7 @@ use crate::backend::sys::{self, CUdevice_attribute as Attribute};
 use crate::driver::{self, Handle};
 use crate::ordering::EventPool;
 use crate::sync::lock;
-use crate::{Arch, Error, Result, Stream, Version};
+use crate::{Arch, Error, Pool, Result, Stream, Version};
 
 /// A GPU.
 ///
@@ -39,6 +39,7 @@ pub(crate) struct Shared {
     pub(crate) abilities: Answers,
     context: OnceLock<Handle<sys::CUctx_st>>,
     pub(crate) events: EventPool,
+    pub(crate) pool: OnceLock<Pool>,
 }
 
 static OPENED: Mutex<Vec<&'static Shared>> = Mutex::new(Vec::new());
@@ -71,6 +72,7 @@ impl Device {
             abilities: Answers::default(),
             context: OnceLock::new(),
             events: EventPool::default(),
+            pool: OnceLock::new(),
         }));
         opened.push(shared);
         Ok(Self(shared))

@@ -82,10 +82,10 @@ impl<'a, T: NoUninit> sealed::Arg<'a> for T {
 }
 
 macro_rules! memory {
-    ($($argument:ty => $view:ident),*) => {$(
-        impl<'a, T: Pod> Arg<'a> for $argument {}
+    ($($argument:ty $(where $memory:ident)? => $view:ident),*) => {$(
+        impl<'a, T: Pod $(, $memory)?> Arg<'a> for $argument {}
 
-        impl<'a, T: Pod> sealed::Arg<'a> for $argument {
+        impl<'a, T: Pod $(, $memory)?> sealed::Arg<'a> for $argument {
             type Value = u64;
 
             #[inline(always)]
@@ -95,9 +95,9 @@ macro_rules! memory {
             }
         }
 
-        impl<'a, T: Pod> Arg<'a> for Indirect<$argument> {}
+        impl<'a, T: Pod $(, $memory)?> Arg<'a> for Indirect<$argument> {}
 
-        impl<'a, T: Pod> sealed::Arg<'a> for Indirect<$argument> {
+        impl<'a, T: Pod $(, $memory)?> sealed::Arg<'a> for Indirect<$argument> {
             type Value = ();
             const IS_PARAMETER: bool = false;
 
@@ -110,11 +110,11 @@ macro_rules! memory {
 }
 
 memory! {
-    &'a Buffer<T> => View,
+    &'a Buffer<T, M> where M => View,
     View<'a, T> => View,
     &'a View<'_, T> => View,
     &'a ViewMut<'_, T> => View,
-    &'a mut Buffer<T> => ViewMut,
+    &'a mut Buffer<T, M> where M => ViewMut,
     ViewMut<'a, T> => ViewMut,
     &'a mut ViewMut<'_, T> => ViewMut
 }

@@ -111,3 +111,11 @@ fn mismatch(kernel: &Kernel, parameters: &[usize], arguments: &[usize]) -> Error
         ),
     }
 }
+
+/// What a list of arguments does with buffers, for work that is not a launch.
+pub(crate) fn with_uses<'a, R>(
+    args: impl Args<'a>,
+    work: impl FnOnce(&[crate::ordering::Use<'_>]) -> R,
+) -> R {
+    args.lower(|args| work(args.uses))
+}

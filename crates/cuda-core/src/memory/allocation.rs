@@ -1,73 +1,169 @@
 //! The untyped owner of a buffer's memory.
 
-use crate::error::{Status, log_failure};
+use std::any::Any;
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+
+use super::growable::Mappings;
+use super::pinned::Registration;
+use super::pool::{self, RawPool, SizeClass};
+use crate::error::log_failure;
 use crate::ordering::{self, Access, Tracker};
-use crate::{Ability, Device, Error, Result, Stream};
+use crate::{Ability, Device, Result, Stream};
 
 #[derive(Debug)]
 pub(crate) struct Allocation {
     pub(crate) tracker: Tracker,
-    /// 0 if it has no bytes.
+    /// As a kernel sees it. It is 0 if there are no bytes.
     pub(crate) address: u64,
+    pub(crate) backing: Backing,
+}
+
+/// Where memory came from, and so how it goes back.
+#[derive(Debug)]
+pub(crate) enum Backing {
+    Nothing,
+    /// From the device's own pool, and small enough for its stream's cache.
+    Small(SizeClass),
+    Pool(Arc<RawPool>, usize),
+    /// From `cuMemAlloc`.
+    Plain,
+    Managed,
+    Pinned,
+    Registered(Box<Registration>),
+    Growable(Box<Mappings>),
+    /// Another process's.
+    Imported,
+    /// Device memory that lives as long as this value does.
+    Foreign(#[allow(dead_code, reason = "it is there to be dropped")] Box<dyn Any + Send + Sync>),
 }
 
 impl Allocation {
-    pub(crate) fn new(stream: &Stream, bytes: usize) -> Result<Self> {
-        let address = if bytes == 0 { 0 } else { allocate(stream, bytes)? };
-        Ok(Self { tracker: Tracker::new(stream), address })
+    /// Device memory, by the quickest way that the device has.
+    #[inline]
+    pub(crate) fn on_device(stream: &Stream, bytes: usize) -> Result<Self> {
+        let (address, backing) = match bytes {
+            0 => (0, Backing::Nothing),
+            _ if stream.device().has(Ability::DevicePools)? => pool::allocate(stream, bytes)?,
+            _ => (allocate_plain(stream.device(), bytes)?, Backing::Plain),
+        };
+        Ok(Self::new(stream, address, backing))
+    }
+
+    #[inline]
+    pub(crate) fn new(home: &Stream, address: u64, backing: Backing) -> Self {
+        Self { tracker: Tracker::new(home), address, backing }
+    }
+
+    /// One that the host will wait for. It is shared from the start, so that the host waits for
+    /// the work on it, and not for all of home's.
+    pub(crate) fn for_host(home: &Stream, address: u64, backing: Backing) -> Self {
+        Self { tracker: Tracker::shared(home), address, backing }
     }
 
     pub(crate) fn device(&self) -> &Device {
         self.tracker.home().device()
     }
 
-    /// Whether a device's kernels and fills can use it.
-    pub(crate) fn check_reach(&self, device: &Device) -> Result<()> {
-        if self.device() == device {
-            return Ok(());
+    pub(crate) fn is_device_memory(&self) -> bool {
+        match &self.backing {
+            Backing::Managed | Backing::Pinned | Backing::Registered(_) => false,
+            Backing::Pool(pool, _) => pool.is_device_memory(),
+            _ => true,
         }
-        Err(ordering::out_of_reach(self.device().ordinal(), device.ordinal()))
     }
 
-    fn free(&self) -> Result<()> {
-        let home = self.tracker.home();
-        let _current = home.enter()?;
-        self.tracker.hold_back(home, Access::Write)?;
-        if home.device().supports(Ability::DevicePools).is_ok() {
-            // SAFETY: this is the only owner, and every use comes earlier in home's order.
-            return unsafe { call!(cuMemFreeAsync(self.address, home.raw())) };
+    /// Where the host finds it, if it is host accessible.
+    pub(crate) fn host_pointer(&self) -> *mut c_void {
+        match &self.backing {
+            Backing::Registered(registration) => registration.pointer(),
+            _ => ptr::with_exposed_provenance_mut(self.address as usize),
         }
-        home.synchronize()?;
-        let _current = home.device().enter()?;
-        // SAFETY: this is the only owner, and every use has finished.
-        unsafe { call!(cuMemFree(self.address)) }
+    }
+
+    /// Whether a device's kernels and fills can use it.
+    pub(crate) fn check_reach(&self, device: &Device) -> Result<()> {
+        let is_in_reach = self.device() == device
+            || match &self.backing {
+                Backing::Nothing | Backing::Managed | Backing::Pinned => true,
+                Backing::Registered(registration) => {
+                    registration.pointer().addr() as u64 == self.address
+                }
+                Backing::Small(_) => self.device().pool()?.raw().is_open_to(device),
+                Backing::Pool(pool, _) => pool.is_open_to(device),
+                _ => false,
+            };
+        if is_in_reach {
+            Ok(())
+        } else {
+            Err(ordering::out_of_reach(self.device().ordinal(), device.ordinal()))
+        }
+    }
+
+    #[inline]
+    fn free(&mut self) -> Result<()> {
+        let home = self.tracker.home();
+        match &self.backing {
+            Backing::Nothing => Ok(()),
+            Backing::Small(class) => {
+                self.tracker.hold_back(home, Access::Write)?;
+                pool::free_small(home, self.address, *class)
+            }
+            Backing::Pool(pool, bytes) => {
+                self.tracker.hold_back(home, Access::Write)?;
+                pool.free(home, self.address, *bytes)
+            }
+            _ => self.free_when_idle(),
+        }
+    }
+
+    /// For memory that cannot be freed in stream order.
+    fn free_when_idle(&mut self) -> Result<()> {
+        self.tracker.wait(Access::Write)?;
+        let _current = self.device().enter()?;
+        // SAFETY: this is the only owner, every use has finished, and each call suits its backing.
+        unsafe {
+            match &mut self.backing {
+                Backing::Plain | Backing::Managed => call!(cuMemFree(self.address)),
+                Backing::Pinned => call!(cuMemFreeHost(self.host_pointer())),
+                Backing::Imported => call!(cuIpcCloseMemHandle(self.address)),
+                Backing::Registered(registration) => registration.unregister(),
+                Backing::Growable(mappings) => mappings.release(self.address),
+                Backing::Nothing | Backing::Small(_) | Backing::Pool(..) | Backing::Foreign(_) => {
+                    Ok(())
+                }
+            }
+        }
+    }
+
+    /// Frees it now, and gives out what backed it.
+    pub(super) fn into_backing(mut self) -> Result<Backing> {
+        let freed = self.free();
+        let backing =
+            std::mem::ManuallyDrop::new(std::mem::replace(&mut self.backing, Backing::Nothing));
+        freed.map(|()| std::mem::ManuallyDrop::into_inner(backing))
+    }
+
+    /// Device memory from no pool.
+    pub(crate) fn plain(stream: &Stream, bytes: usize) -> Result<Self> {
+        Ok(Self::new(stream, allocate_plain(stream.device(), bytes)?, Backing::Plain))
     }
 }
 
-fn allocate(stream: &Stream, bytes: usize) -> Result<u64> {
-    let device = stream.device();
-    let address = if device.supports(Ability::DevicePools).is_ok() {
-        let _current = stream.enter()?;
-        // SAFETY: the stream is alive, and the result is all that it writes.
-        unsafe { get!(cuMemAllocAsync(bytes, stream.raw())) }
-    } else {
-        let _current = device.enter()?;
-        // SAFETY: the result is all that it writes.
-        unsafe { get!(cuMemAlloc(bytes)) }
-    };
-    address.map_err(|error: Error| match error.is(Status::CUDA_ERROR_OUT_OF_MEMORY) {
-        true => {
-            error.advise(format!("{bytes} bytes do not fit; drop other buffers, or ask for less"))
-        }
-        false => error,
-    })
+fn allocate_plain(device: &Device, bytes: usize) -> Result<u64> {
+    let _current = device.enter()?;
+    // SAFETY: the result is all that it writes.
+    pool::with_room(device, bytes, || unsafe { get!(cuMemAlloc(bytes)) })
 }
 
 impl Drop for Allocation {
+    #[inline]
     fn drop(&mut self) {
-        if self.address != 0 {
-            // On failure the memory leaks, since it may still be in use.
-            log_failure("free a buffer", self.free());
+        if let Err(error) = self.free() {
+            // It may still be in use, so it leaks, along with whatever owns it.
+            std::mem::forget(std::mem::replace(&mut self.backing, Backing::Nothing));
+            log_failure("free a buffer", Err(error));
         }
     }
 }

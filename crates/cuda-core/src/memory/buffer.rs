@@ -1,15 +1,16 @@
 //! Owned, typed memory.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::{Allocation, Span, View, ViewMut};
+use super::{Allocation, Backing, DeviceMemory, Span, View, ViewMut};
 use crate::{Device, Result, Stream};
 
-/// Elements in a device's memory: the device's `Box<[T]>`.
+/// Elements that a device can use: the device's `Box<[T]>`. `M` is the kind of memory.
 ///
 /// It may be used on any stream and thread, and dropped at any time: its memory is freed once the
 /// work that uses it is done. It is cheapest on the stream that made it, where ordering is free.
@@ -21,17 +22,18 @@ use crate::{Device, Result, Stream};
 /// assert_eq!(stream.download(&numbers)?, [0, 9, 9, 0]);
 /// # Ok::<(), cuda_core::Error>(())
 /// ```
-pub struct Buffer<T> {
-    span: Span<T>,
-    allocation: Arc<Allocation>,
+pub struct Buffer<T, M = DeviceMemory> {
+    pub(crate) span: Span<T>,
+    pub(crate) allocation: Arc<Allocation>,
+    _memory: PhantomData<fn() -> M>,
 }
 
 impl Stream {
     /// A buffer of `len` elements with arbitrary values, such as an earlier buffer left.
     #[doc(alias = "cuMemAllocAsync", alias = "cuMemAlloc")]
+    #[inline]
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        let allocation = Allocation::new(self, Span::<T>::size_of(len)?)?;
-        Ok(Buffer { span: Span::new(allocation.address, len), allocation: Arc::new(allocation) })
+        Buffer::over(Allocation::on_device(self, Span::<T>::size_of(len)?)?, len)
     }
 
     /// A buffer of `len` elements whose bytes are all zero.
@@ -42,7 +44,28 @@ impl Stream {
     }
 }
 
-impl<T: Pod> Buffer<T> {
+impl<T: Pod, M> Buffer<T, M> {
+    /// The first `len` elements of an allocation, if it is aligned for them.
+    #[inline]
+    pub(crate) fn over(allocation: Allocation, len: usize) -> Result<Self> {
+        Span::<T>::check_alignment(allocation.address)?;
+        Ok(Self::assemble(allocation, len))
+    }
+
+    #[inline]
+    pub(super) fn assemble(allocation: Allocation, len: usize) -> Self {
+        Self {
+            span: Span::new(allocation.address, len),
+            allocation: Arc::new(allocation),
+            _memory: PhantomData,
+        }
+    }
+
+    /// One with no bytes.
+    pub(super) fn empty(home: &Stream, len: usize) -> Self {
+        Self::assemble(Allocation::new(home, 0, Backing::Nothing), len)
+    }
+
     /// The number of elements.
     #[inline]
     pub fn len(&self) -> usize {
@@ -89,21 +112,21 @@ impl<T: Pod> Buffer<T> {
     }
 }
 
-impl<'a, T> From<&'a Buffer<T>> for View<'a, T> {
+impl<'a, T, M> From<&'a Buffer<T, M>> for View<'a, T> {
     #[inline(always)]
-    fn from(buffer: &'a Buffer<T>) -> Self {
+    fn from(buffer: &'a Buffer<T, M>) -> Self {
         Self { span: buffer.span, allocation: &buffer.allocation }
     }
 }
 
-impl<'a, T> From<&'a mut Buffer<T>> for ViewMut<'a, T> {
+impl<'a, T, M> From<&'a mut Buffer<T, M>> for ViewMut<'a, T> {
     #[inline(always)]
-    fn from(buffer: &'a mut Buffer<T>) -> Self {
+    fn from(buffer: &'a mut Buffer<T, M>) -> Self {
         Self { span: buffer.span, allocation: &buffer.allocation }
     }
 }
 
-impl<T> fmt::Debug for Buffer<T> {
+impl<T, M> fmt::Debug for Buffer<T, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.span.describe(f, "Buffer", &self.allocation)
     }

@@ -1,8 +1,10 @@
 //! Places that memory can be in.
 
 use crate::backend::calls;
-use crate::backend::newest::{CUmemLocation, CUmemLocationType as Kind};
-use crate::{Ability, Device, Error, Result, device_attribute};
+use crate::backend::newest::{
+    CUmemAccess_flags, CUmemAccessDesc, CUmemLocation, CUmemLocationType as Kind,
+};
+use crate::{Ability, Device, Error, ErrorKind, Result, device_attribute};
 
 /// A place that memory can be in, or be used from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -53,6 +55,30 @@ impl Location {
             }
         }
         Ok(raw)
+    }
+
+    /// As [`to_raw`](Self::to_raw), but one that this driver or build does not know is no error.
+    pub(crate) fn to_hint(&self, user: &Device) -> Result<Option<CUmemLocation>> {
+        match self.to_raw(user) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => Ok(None),
+            raw => raw.map(Some),
+        }
+    }
+
+    /// The descriptor that gives it full access.
+    pub(crate) fn read_write(&self, user: &Device) -> Result<CUmemAccessDesc> {
+        let mut access = CUmemAccessDesc::default();
+        (access.location, access.flags) =
+            (self.to_raw(user)?, CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+        Ok(access)
+    }
+
+    /// The device or the host that it is a part of.
+    pub(crate) fn whole(self) -> Self {
+        match self {
+            Self::Device(device) | Self::LocalityDomain(device, _) => Self::Device(device),
+            Self::Host | Self::HostNuma(_) | Self::CurrentHostNuma => Self::Host,
+        }
     }
 }
 

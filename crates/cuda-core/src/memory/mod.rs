@@ -2,12 +2,26 @@
 
 mod allocation;
 mod buffer;
+mod growable;
+mod kind;
 mod location;
+mod managed;
+mod pinned;
+mod pool;
 mod span;
 mod view;
 
-pub(crate) use allocation::Allocation;
+pub(crate) use allocation::{Allocation, Backing};
 pub use buffer::Buffer;
+pub use growable::GrowableBuffer;
+pub use kind::{
+    DeviceMemory, GrowableMemory, HostAccessible, ManagedMemory, PinnedMemory, RegisteredMemory,
+    ShareableMemory,
+};
 pub use location::Location;
+pub use managed::{Advice, ManagedBuffer};
+pub use pinned::PinnedBuffer;
+pub use pool::{Pool, PoolOptions, PoolStatistics};
+pub(crate) use pool::{StreamCache, with_room};
 pub(crate) use span::Span;
 pub use view::{View, ViewMut};

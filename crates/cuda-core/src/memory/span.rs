@@ -74,17 +74,23 @@ impl<T> Span<T> {
         Ok((self.slice(..middle)?, self.slice(middle..)?))
     }
 
+    #[inline]
+    pub(crate) fn check_alignment(address: u64) -> Result<()> {
+        let (align, name) = (align_of::<T>(), type_name::<T>());
+        match address.is_multiple_of(align as u64) {
+            true => Ok(()),
+            false => Err(Error::invalid(format!(
+                "the memory does not start on the {align}-byte boundary that {name} needs"
+            ))),
+        }
+    }
+
     pub(crate) fn cast<U>(self) -> Result<Span<U>> {
         let (bytes, name) = (self.bytes(), type_name::<U>());
         if bytes.checked_rem(size_of::<U>()) != Some(0) {
             return Err(Error::invalid(format!("{bytes} bytes are not a whole number of {name}")));
         }
-        if !self.address.is_multiple_of(align_of::<U>() as u64) {
-            let align = align_of::<U>();
-            return Err(Error::invalid(format!(
-                "the view does not start on the {align}-byte boundary that {name} needs"
-            )));
-        }
+        Span::<U>::check_alignment(self.address)?;
         Ok(Span::new(self.address, bytes / size_of::<U>()))
     }
 

@@ -11,11 +11,10 @@ mod tracker;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
-pub(crate) use mark::EventPool;
+pub(crate) use mark::{EventPool, Mark};
 pub(crate) use tracker::Tracker;
 
 use self::history::Ticket;
-use self::mark::Mark;
 use crate::memory::Allocation;
 use crate::{Error, Result, Stream};
 

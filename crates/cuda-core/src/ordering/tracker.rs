@@ -29,6 +29,30 @@ impl Tracker {
         }
     }
 
+    /// For memory that no work has touched, not even an allocation in stream order.
+    pub(crate) fn shared(home: &Stream) -> Self {
+        Self { only_stream: AtomicU64::new(SHARED), ..Self::new(home) }
+    }
+
+    /// Promotes it at the present end of home.
+    pub(crate) fn share_now(&self) -> Result<()> {
+        self.promote().for_each_conflict(None, Access::Write, |_| Ok(()))
+    }
+
+    /// Makes the host wait for the earlier operations that conflict with this access.
+    pub(crate) fn wait(&self, access: Access) -> Result<()> {
+        if self.is_only_on(&self.home) {
+            return self.home.synchronize();
+        }
+        let mut marks = Vec::new();
+        self.promote().for_each_conflict(None, access, |mark| {
+            marks.push(mark.clone());
+            Ok(())
+        })?;
+        marks.iter().try_for_each(|mark| mark.event().synchronize())
+    }
+
+    #[inline]
     pub(crate) fn home(&self) -> &Stream {
         &self.home
     }
@@ -52,6 +76,7 @@ impl Tracker {
     }
 
     /// Makes a stream wait for the earlier operations that conflict with this access.
+    #[inline]
     pub(crate) fn hold_back(&self, stream: &Stream, access: Access) -> Result<()> {
         if self.is_only_on(stream) {
             return Ok(());

@@ -6,7 +6,7 @@ use super::check_lengths;
 use crate::{Result, Stream, View, ViewMut};
 
 impl Stream {
-    /// Queues a copy between buffers of the same length.
+    /// Queues a copy between buffers of the same length, in any kinds of memory.
     ///
     /// One of them may be on another device than this stream.
     #[doc(alias = "cuMemcpyDtoDAsync", alias = "cuMemcpyPeerAsync")]
@@ -31,8 +31,13 @@ impl Stream {
         let (from, to, bytes) = (source.address(), destination.address(), source.len());
         let uses = [source.used(), destination.used()];
         let devices = uses.map(|used| used.allocation.device());
-        if devices[0] == devices[1] || !devices.contains(&self.device()) {
+        if !uses.iter().all(|used| used.allocation.is_device_memory()) {
             // SAFETY: both ranges are `bytes` long, and the borrows keep them from overlapping.
+            return self
+                .ordered(&uses, || unsafe { call!(cuMemcpyAsync(to, from, bytes, self.raw())) });
+        }
+        if devices[0] == devices[1] || !devices.contains(&self.device()) {
+            // SAFETY: as above.
             return self.ordered(&uses, || unsafe {
                 call!(cuMemcpyDtoDAsync(to, from, bytes, self.raw()))
             });

@@ -35,7 +35,7 @@ impl Stream {
             while done < bytes {
                 let more = done.min(bytes - done);
                 // SAFETY: both ranges are in the destination, and the second starts after the first.
-                unsafe { call!(cuMemcpyDtoDAsync(start + done as u64, start, more, self.raw())) }?;
+                unsafe { call!(cuMemcpyAsync(start + done as u64, start, more, self.raw())) }?;
                 done += more;
             }
             Ok(())

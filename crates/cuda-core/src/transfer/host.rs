@@ -4,8 +4,10 @@ use std::mem::MaybeUninit;
 
 use bytemuck::Pod;
 
-use super::check_lengths;
+use super::{check_lengths, staging};
 use crate::backend::sys::CUstreamCaptureMode;
+use crate::memory::Allocation;
+use crate::pointer_attribute::MEMORY_TYPE;
 use crate::{Buffer, Error, ErrorKind, Result, Stream, View, ViewMut};
 
 impl Stream {
@@ -18,6 +20,8 @@ impl Stream {
     }
 
     /// Copies a slice into a buffer of the same length.
+    ///
+    /// It returns once the slice has been read, which may be before the device has all of it.
     pub fn upload_into<'d, T: Pod>(
         &self,
         source: &[T],
@@ -43,6 +47,7 @@ impl Stream {
         })?;
         // SAFETY: the vector has room for that many bytes.
         let room = unsafe { std::slice::from_raw_parts_mut(elements.as_mut_ptr().cast(), bytes) };
+        ask_for_huge_pages(room);
         self.download_bytes(source.cast()?, room)?;
         // SAFETY: every byte was written, and any bytes are a `T`.
         unsafe { elements.set_len(len) };
@@ -65,10 +70,14 @@ impl Stream {
     }
 
     pub(super) fn upload_bytes(&self, source: &[u8], destination: ViewMut<'_, u8>) -> Result<()> {
-        let (to, from) = (destination.address(), source.as_ptr().cast());
+        let (to, from) = (destination.address(), source.as_ptr().expose_provenance() as u64);
+        let stages = self.gains_by_staging(from, source.len(), destination.allocation)?;
         self.ordered(&[destination.used()], || {
+            if stages && staging::upload(self, source, to)?.is_some() {
+                return Ok(());
+            }
             // SAFETY: the lengths are equal, and the slice stays borrowed until the copy is over.
-            self.finish(unsafe { call!(cuMemcpyHtoDAsync(to, from, source.len(), self.raw())) })
+            self.finish(unsafe { call!(cuMemcpyAsync(to, from, source.len(), self.raw())) })
         })
     }
 
@@ -80,11 +89,28 @@ impl Stream {
         if source.is_empty() {
             return Ok(());
         }
-        let (to, from) = (destination.as_mut_ptr().cast(), source.address());
+        let from = source.address();
+        let stages = self.gains_by_staging(
+            destination.as_ptr().addr() as u64,
+            source.len(),
+            source.allocation,
+        )?;
         self.ordered(&[source.used()], || {
+            if stages && staging::download(self, from, destination)?.is_some() {
+                return Ok(());
+            }
+            let to = destination.as_mut_ptr().expose_provenance() as u64;
             // SAFETY: the lengths are equal, and the slice stays borrowed until the copy is over.
-            self.finish(unsafe { call!(cuMemcpyDtoHAsync(to, from, source.len(), self.raw())) })
+            self.finish(unsafe { call!(cuMemcpyAsync(to, from, source.len(), self.raw())) })
         })
+    }
+
+    /// A slice that is pinned already is quicker without it. For a small one, asking costs more.
+    fn gains_by_staging(&self, slice: u64, bytes: usize, buffer: &Allocation) -> Result<bool> {
+        const WORTH_ASKING: usize = 64 << 10;
+        Ok(buffer.is_device_memory()
+            && (bytes <= WORTH_ASKING
+                || self.device().pointer_attribute(MEMORY_TYPE, slice)?.is_none()))
     }
 
     /// Waits until a copy that was just queued can no longer touch host memory.
@@ -106,3 +132,19 @@ impl Stream {
         queued.and(finished)
     }
 }
+
+/// Faulting in new memory 4 KiB at a time would take several times as long as the copy.
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages(memory: &mut [MaybeUninit<u8>]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let head = memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+    let inside = memory.get_mut(head..).unwrap_or_default();
+    let len = inside.len() / HUGE_PAGE * HUGE_PAGE;
+    if len > 0 {
+        // SAFETY: the range is ours, and the advice changes none of its bytes. A refusal is fine.
+        unsafe { libc::madvise(inside.as_mut_ptr().cast(), len, libc::MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ask_for_huge_pages(_: &mut [MaybeUninit<u8>]) {}

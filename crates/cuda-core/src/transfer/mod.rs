@@ -5,8 +5,12 @@ mod copy;
 mod fill;
 mod host;
 mod options;
+mod region;
+mod staging;
 
 pub use options::{CopyOptions, Source, SourceOrder};
+pub use region::Region;
+pub use staging::{set_copy_threads, set_staging_limit};
 
 use crate::{Error, Result};
 

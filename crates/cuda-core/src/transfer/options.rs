@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 
 use crate::backend::newest::{CUmemcpyAttributes, CUmemcpyFlags, CUmemcpySrcAccessOrder as Order};
-use crate::{Buffer, Device, ErrorKind, Location, Result, View};
+use crate::{Buffer, Device, Location, Result, View};
 
 /// When a copy may read its source.
 ///
@@ -63,12 +63,11 @@ impl CopyOptions {
 
     /// The attributes for a source that is a buffer, and for one that is a slice.
     pub(super) fn to_raw(&self, device: &Device) -> Result<[CUmemcpyAttributes; 2]> {
-        let hint = |location: &Option<Location>| match location
-            .as_ref()
-            .map(|location| location.to_raw(device))
-        {
-            Some(Err(error)) if error.kind() != ErrorKind::Unsupported => Err(error),
-            raw => Ok(raw.and_then(Result::ok).unwrap_or_default()),
+        let hint = |location: &Option<Location>| {
+            location
+                .as_ref()
+                .map_or(Ok(None), |location| location.to_hint(device))
+                .map(Option::unwrap_or_default)
         };
         let mut buffer = CUmemcpyAttributes::default();
         (buffer.srcLocHint, buffer.dstLocHint) =
@@ -123,8 +122,8 @@ impl<'a, T> From<View<'a, T>> for Source<'a, T> {
     }
 }
 
-impl<'a, T> From<&'a Buffer<T>> for Source<'a, T> {
-    fn from(buffer: &'a Buffer<T>) -> Self {
+impl<'a, T, M> From<&'a Buffer<T, M>> for Source<'a, T> {
+    fn from(buffer: &'a Buffer<T, M>) -> Self {
         Self::View(buffer.into())
     }
 }

@@ -57,7 +57,7 @@ fn views_narrow_split_and_cast(Rig { a, .. }: &Rig) {
     assert_eq!(refusal(numbers.view().cast::<u64>()), "12 bytes are not a whole number of u64");
     assert_eq!(
         refusal(numbers.slice(1..3).unwrap().cast::<u32>()),
-        "the view does not start on the 4-byte boundary that u32 needs"
+        "the memory does not start on the 4-byte boundary that u32 needs"
     );
 }
 
@@ -124,7 +124,9 @@ fn running_out_of_memory_is_an_error_that_can_be_matched_and_survived(Rig { a, .
     let error = error_of(a.alloc::<u8>(1 << 42), ErrorKind::OutOfMemory);
     assert_eq!(error.status(), Some(2));
     assert!(
-        error.to_string().contains("CUDA_ERROR_OUT_OF_MEMORY (2): 4398046511104 bytes"),
+        error
+            .to_string()
+            .contains("CUDA_ERROR_OUT_OF_MEMORY (2): 4398046511104 bytes were asked for, and "),
         "{error}"
     );
     assert_eq!(a.download(&a.zeros::<u8>(2).unwrap()).unwrap(), [0, 0]);

@@ -102,7 +102,7 @@ fn a_location_sets_only_its_own_arm_and_an_unknown_one_is_dropped() {
                 let options =
                     CopyOptions::new().source_order(SourceOrder::Any).destination_hint(location);
                 a.copy_with(&[1], &mut x, &options.overlap_with_compute(true)).unwrap();
-                assert_eq!(fake.take_copy_attributes(), [[3, 0, 0, kind, id, 1]]);
+                assert_eq!(fake.take_hints(), [[3, 0, 0, kind, id, 1]]);
             }
             let wrong = a.copy_with(
                 &[1],

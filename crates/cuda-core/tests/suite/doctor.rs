@@ -75,8 +75,7 @@ fn a_driver_that_differs_from_the_kernel_module_is_named_by_its_path() {
 fn an_old_driver_is_reported_with_its_version() {
     run(Config::cuda(11, 8), |_| {
         let problem = problem();
-        assert!(problem.contains("is from CUDA 11.8\n"), "{problem}");
-        assert!(problem.contains("Install an NVIDIA driver for CUDA 12 or later"), "{problem}");
+        assert!(problem.contains("is from CUDA 11.8, which is too old; update it\n"), "{problem}");
     });
 }
 

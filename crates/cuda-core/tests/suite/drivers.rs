@@ -28,7 +28,10 @@ fn a_12_driver_works_or_names_the_feature_to_add() {
 fn a_driver_before_12_is_turned_down_with_its_version() {
     run(Config::cuda(11, 8), |_| {
         let error = error_of(Device::new(0), ErrorKind::Unavailable).to_string();
-        assert!(error.contains("(CUDA_LOADER_PATH): is from CUDA 11.8\n"), "{error}");
+        assert!(
+            error.contains("(CUDA_LOADER_PATH): is from CUDA 11.8, which is too old"),
+            "{error}"
+        );
     });
 }
 

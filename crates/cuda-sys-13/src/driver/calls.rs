@@ -2060,7 +2060,7 @@ pub unsafe fn cuGreenCtxGetDevResource(hCtx: CUgreenCtx, resource: *mut CUdevRes
     call!(cuGreenCtxGetDevResource, fn(CUgreenCtx, *mut CUdevResource, CUdevResourceType) -> CUresult, hCtx, resource, type_)
 }
 
-/// Needs a driver for CUDA 12.9.
+/// Needs a driver for CUDA 13.0.
 ///
 /// # Safety
 ///

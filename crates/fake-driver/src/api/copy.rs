@@ -1,7 +1,7 @@
 //! Copies and fills. Host memory is always treated as pinned: a copy uses it as late as it may.
 
-use crate::driver::{Driver, context_of};
-use crate::memory::Touch;
+use crate::driver::{Driver, Kind, context_of};
+use crate::memory::{HOST, Touch};
 use crate::status::*;
 use crate::timeline::Handle;
 
@@ -19,9 +19,17 @@ fn copy(driver: &mut Driver, to: u64, from: u64, bytes: usize, stream: Handle) -
 
 /// Without peer access, only a peer copy reaches another device's memory.
 fn require_device(driver: &mut Driver, address: u64, context: Handle) -> Outcome {
-    match driver.memory.block(address, 0).map(|(_, block)| block.device) {
-        Some(device) if context_of(device) == context => Ok(()),
-        _ => Err(driver.misuse(INVALID_VALUE, "got memory of another device")),
+    let found = driver.memory.block(address, 1).map(|(_, block)| (block.device, block.pool));
+    let is_in_reach = found.is_some_and(|(device, pool)| {
+        match driver.objects.get(&pool).map(|object| &object.kind) {
+            Some(Kind::Pool(pool)) => pool.is_open_to(context - context_of(0)),
+            _ => device == HOST || context_of(device) == context,
+        }
+    });
+    if is_in_reach {
+        Ok(())
+    } else {
+        Err(driver.misuse(INVALID_VALUE, "got memory of another device"))
     }
 }
 
@@ -60,7 +68,7 @@ fn copy_with(
 ) -> Outcome {
     const DURING_CALL: u32 = 2;
     driver.in_context(stream)?;
-    driver.copy_attributes.push(attributes);
+    driver.hints.push(attributes);
     match (attributes[0], driver.memory.block(from, bytes).is_some()) {
         (0, _) | (2.., true) => Err(driver.misuse(INVALID_VALUE, "may read a buffer out of order")),
         (DURING_CALL, false) => {
@@ -104,7 +112,29 @@ fn batch(
     }
 }
 
+/// Either side may be a slice, or memory that the stream's device can reach.
+fn copy_any(driver: &mut Driver, to: u64, from: u64, bytes: usize, stream: Handle) -> Outcome {
+    for address in [to, from] {
+        if driver.memory.block(address, 1).is_some() {
+            require_local(driver, address, stream)?;
+        }
+    }
+    copy(driver, to, from, bytes, stream)
+}
+
 functions! {
+    fn cuMemcpyAsync(driver, to: u64, from: u64, bytes: usize, stream: Handle) since 4000 {
+        copy_any(driver, to, from, bytes, stream)
+    }
+
+    // Each side is 11 words: an origin, a level, a type, a host and a device address, an array, a
+    // reserved word, the pitch and the height. The width, the height and the depth follow.
+    fn cuMemcpy3DAsync(driver, words: &[u64; 25], stream: Handle) since 3020 {
+        let row = |side: &[u64], y, z| side[if side[4] == 1 { 5 } else { 6 }] + (z * side[10] + y) * side[9];
+        let mut rows = (0..words[24]).flat_map(|z| (0..words[23]).map(move |y| (y, z)));
+        rows.try_for_each(|(y, z)| copy_any(driver, row(&words[11..], y, z), row(words, y, z), words[22] as usize, stream))
+    }
+
     fn cuMemcpyWithAttributesAsync(
         driver, to: u64, from: u64, bytes: usize, attributes: &Attributes, stream: Handle
     ) since 13020 {

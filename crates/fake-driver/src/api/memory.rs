@@ -5,14 +5,8 @@ use crate::memory::Touch;
 use crate::status::*;
 use crate::timeline::Handle;
 
-fn allocate(driver: &mut Driver, device: usize, bytes: usize) -> Outcome<u64> {
-    if bytes == 0 {
-        return Err(driver.misuse(INVALID_VALUE, "of no bytes"));
-    }
-    if bytes > driver.config.memory - driver.memory.used(device) {
-        return Err(OUT_OF_MEMORY);
-    }
-    Ok(driver.memory.allocate(device, bytes))
+pub fn free_bytes(driver: &Driver, device: usize) -> usize {
+    driver.config.memory - driver.memory.used(device) - super::pool::reserved_on(driver, device)
 }
 
 fn block_len(driver: &mut Driver, address: u64) -> Outcome<usize> {
@@ -25,10 +19,24 @@ fn mark_freed(driver: &mut Driver, address: u64) -> Outcome {
     Ok(())
 }
 
+fn require_idle(driver: &mut Driver, address: u64, bytes: usize) -> Outcome {
+    let host = driver.timeline.host.clone();
+    let touched = driver.memory.touch((address, bytes, Touch::Write), ((0, 0), &host), "a free");
+    touched.map_err(|what| driver.misuse(INVALID_VALUE, &what))
+}
+
+/// The header does not promise that such a free waits, so it must come after every use.
+pub fn free_now(driver: &mut Driver, address: u64) -> Outcome {
+    driver.current_device()?;
+    let len = block_len(driver, address)?;
+    require_idle(driver, address, len)?;
+    mark_freed(driver, address)
+}
+
 functions! {
     fn cuMemGetInfo(driver, free: &mut usize, total: &mut usize) since 3020 {
         let device = driver.current_device()?;
-        (*free, *total) = (driver.config.memory - driver.memory.used(device), driver.config.memory);
+        (*free, *total) = (free_bytes(driver, device), driver.config.memory);
         Ok(())
     }
 
@@ -36,7 +44,7 @@ functions! {
     fn cuPointerGetAttributes(driver, _count: u32, id: &u32, value: &*mut u8, address: u64) since 7000 {
         let found = driver.memory.block(address, 1).map(|(start, block)| (start, block.len, block.device));
         let bytes = match id {
-            2 => found.map_or(0_u32, |_| 2).to_ne_bytes().to_vec(),
+            2 => found.map_or(0_u32, |found| if found.2 == crate::memory::HOST { 1 } else { 2 }).to_ne_bytes().to_vec(),
             8 => vec![0],
             9 => found.map_or(-2, |found| found.2 as i32).to_ne_bytes().to_vec(),
             11 => found.map_or(0, |found| found.0).to_ne_bytes().to_vec(),
@@ -50,31 +58,62 @@ functions! {
 
     fn cuMemAlloc(driver, address: &mut u64, bytes: usize) since 3020 {
         let device = driver.current_device()?;
-        *address = allocate(driver, device, bytes)?;
+        if bytes == 0 {
+            return Err(driver.misuse(INVALID_VALUE, "of no bytes"));
+        }
+        *address = (bytes <= free_bytes(driver, device)).then(|| driver.memory.allocate(device, bytes)).ok_or(OUT_OF_MEMORY)?;
         Ok(())
     }
 
-    // The header does not promise that this waits, so it must come after every use.
     fn cuMemFree(driver, address: u64) since 3020 {
-        driver.current_device()?;
-        let (whole, host) = ((address, block_len(driver, address)?, Touch::Write), driver.timeline.host.clone());
-        let touched = driver.memory.touch(whole, ((0, 0), &host), "cuMemFree");
-        touched.map_err(|what| driver.misuse(INVALID_VALUE, &what))?;
-        mark_freed(driver, address)
-    }
-
-    fn cuMemAllocAsync(driver, address: &mut u64, bytes: usize, stream: Handle) since 11020 {
-        if !driver.config.pools {
-            return Err(NOT_SUPPORTED);
-        }
-        let device = driver.stream_device(stream)?;
-        *address = allocate(driver, device, bytes)?;
-        driver.enqueue(stream, &[(*address, bytes, Touch::Write)], Box::new(|_| ())).map(drop)
+        free_now(driver, address)
     }
 
     fn cuMemFreeAsync(driver, address: u64, stream: Handle) since 11020 {
         let whole = (address, block_len(driver, address)?, Touch::Write);
         driver.enqueue(stream, &[whole], Box::new(|_| ()))?;
         mark_freed(driver, address)
+    }
+
+    fn cuMemGetAllocationGranularity(_, bytes: &mut usize, _properties: usize, _option: u32) since 10020 {
+        *bytes = 4096;
+        Ok(())
+    }
+
+    fn cuMemAddressReserve(driver, address: &mut u64, bytes: usize, _align: usize, _at: u64, _flags: u64) since 10020 {
+        let device = driver.current_device()?;
+        *address = driver.memory.reserve(bytes);
+        driver.memory.extend(*address, device, 0);
+        Ok(())
+    }
+
+    fn cuMemCreate(driver, handle: &mut u64, bytes: usize, _properties: usize, _flags: u64) since 10020 {
+        let device = driver.current_device()?;
+        *handle = (bytes <= free_bytes(driver, device)).then_some(1).ok_or(OUT_OF_MEMORY)?;
+        Ok(())
+    }
+
+    fn cuMemMap(driver, _address: u64, bytes: usize, _offset: usize, _handle: u64, _flags: u64) since 10020 {
+        if bytes.is_multiple_of(4096) { Ok(()) } else { Err(driver.misuse(INVALID_VALUE, "of part of a page")) }
+    }
+
+    fn cuMemRelease(_, _handle: u64) since 10020 {
+        Ok(())
+    }
+
+    // A mapping becomes usable here, and must continue the ones before it.
+    fn cuMemSetAccess(driver, address: u64, bytes: usize, access: &[u32; 3], _count: usize) since 10020 {
+        let found = driver.memory.block(address, 0).map(|(start, block)| (start, start + block.len as u64, block.device));
+        let (start, _, device) = found.filter(|found| found.1 == address && *access == [1, found.2 as u32, 3]).ok_or(INVALID_VALUE)?;
+        driver.memory.extend(start, device, bytes);
+        Ok(())
+    }
+
+    fn cuMemUnmap(driver, address: u64, bytes: usize) since 10020 {
+        require_idle(driver, address, bytes)
+    }
+
+    fn cuMemAddressFree(driver, address: u64, _bytes: usize) since 10020 {
+        free_now(driver, address)
     }
 }

@@ -14,9 +14,13 @@ macro_rules! functions {
 
 mod copy;
 mod device;
+mod host;
 mod memory;
 mod module;
+mod pool;
 mod stream;
+
+pub use pool::{Pool, release_idle};
 
 use std::ffi::{CStr, c_char};
 
@@ -46,7 +50,15 @@ pub unsafe extern "C" fn look_up(
                 .push(format!("{name} was asked for at {version}, which this driver refuses"));
             return INVALID_VALUE;
         }
-        let tables = [copy::TABLE, device::TABLE, memory::TABLE, module::TABLE, stream::TABLE];
+        let tables = [
+            copy::TABLE,
+            device::TABLE,
+            host::TABLE,
+            memory::TABLE,
+            pool::TABLE,
+            module::TABLE,
+            stream::TABLE,
+        ];
         let signatures =
             tables.into_iter().flatten().filter(|entry| entry.0 == name && entry.1 <= version);
         *address = signatures.max_by_key(|entry| entry.1).map_or(std::ptr::null(), |entry| entry.2);

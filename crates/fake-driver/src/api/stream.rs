@@ -38,6 +38,16 @@ functions! {
         synchronize(driver, stream)
     }
 
+    fn cuStreamGetCtx(driver, stream: Handle, context: &mut Handle) since 9020 {
+        *context = crate::driver::context_of(driver.object(stream)?.device);
+        Ok(())
+    }
+
+    fn cuStreamIsCapturing(driver, _stream: Handle, status: &mut u32) since 10000 {
+        *status = driver.is_capturing.into();
+        Ok(())
+    }
+
     fn cuStreamQuery(driver, stream: Handle) since 2000 {
         query(driver, stream)
     }

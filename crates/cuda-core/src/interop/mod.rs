@@ -1,0 +1,8 @@
+//! Living with other libraries and other processes.
+
+mod dlpack;
+mod ipc;
+mod raw;
+
+pub use dlpack::{Tensor, TensorElement};
+pub use ipc::{BufferHandle, EventHandle};

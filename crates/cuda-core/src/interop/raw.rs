@@ -1,0 +1,180 @@
+//! Adopting and lending the driver's own handles.
+//!
+//! A handle is a `*mut c_void`, which casts to any crate's type for it. This crate never destroys
+//! one that it adopted. It holds an `owner` in its place, and drops that once it is done.
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::panic::{self, AssertUnwindSafe};
+
+use bytemuck::Pod;
+
+use crate::backend::sys::{self, CUevent_flags};
+use crate::event::RawEvent;
+use crate::memory::{Allocation, Backing, Span};
+use crate::{Args, Buffer, Device, Error, ErrorKind, Event, Result, Stream};
+
+impl Device {
+    /// Its primary `CUcontext`, which lives until the process ends.
+    pub fn raw_context(&self) -> Result<*mut c_void> {
+        Ok(self.context()?.cast())
+    }
+
+    /// The device whose primary context this is. Other contexts are `Unsupported`.
+    ///
+    /// # Safety
+    ///
+    /// It must be a live `CUcontext`.
+    pub unsafe fn from_raw_context(context: *mut c_void) -> Result<Self> {
+        crate::driver::init()?;
+        // SAFETY: the caller vouches for the context, and it is popped again.
+        let ordinal: i32 = unsafe {
+            call!(cuCtxPushCurrent(context.cast()))?;
+            let ordinal = get!(cuCtxGetDevice());
+            get!(cuCtxPopCurrent()).and_then(|_: sys::CUcontext| ordinal)
+        }?;
+        let device = Self::new(ordinal.unsigned_abs() as usize)?;
+        if device.raw_context()? != context {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                "the context is not its device's primary one",
+            )
+            .advise("have the other code use cuDevicePrimaryCtxRetain, as the CUDA runtime does"));
+        }
+        Ok(device)
+    }
+}
+
+impl Stream {
+    /// Its `CUstream`, which is valid while this stream or a clone lives.
+    ///
+    /// Other code may queue work on it, but must not destroy or capture it.
+    pub fn as_raw(&self) -> *mut c_void {
+        self.raw().cast()
+    }
+
+    /// Adopts a stream that was created in a primary context.
+    ///
+    /// While its owner captures it into a graph, it refuses work. The default streams cannot be
+    /// adopted: order with those by [`wait_for_raw`](Self::wait_for_raw) and
+    /// [`hold_back_raw`](Self::hold_back_raw).
+    ///
+    /// # Safety
+    ///
+    /// It must be a `CUstream` that lives until `owner` is dropped, and no capture of it may begin
+    /// during a call that uses it or its buffers.
+    pub unsafe fn from_raw(stream: *mut c_void, owner: impl Any + Send + Sync) -> Result<Self> {
+        if stream.addr() <= sys::CU_STREAM_PER_THREAD.addr() {
+            return Err(Error::invalid(
+                "a default stream cannot be adopted, since it differs by thread and context",
+            )
+            .advise("order a stream of your own with it, by wait_for_raw and hold_back_raw"));
+        }
+        crate::driver::init()?;
+        let mut context = std::ptr::null_mut();
+        // SAFETY: the caller vouches for the stream, and so for its context.
+        let device = unsafe {
+            call!(cuStreamGetCtx(stream.cast(), &mut context))
+                .and_then(|()| Device::from_raw_context(context.cast()))
+        }?;
+        Ok(Self::assemble(&device, stream.cast(), Some(Box::new(owner))))
+    }
+
+    /// Lets other code queue work on this stream that uses some buffers, in their order.
+    ///
+    /// `buffers` are given as to a launch. `work` gets the `CUstream`, and runs with the device's
+    /// context current. What it queues there comes after earlier uses of the buffers on any stream,
+    /// and before later ones.
+    ///
+    /// ```no_run
+    /// # fn scale(_: *mut std::ffi::c_void, _: u64, _: u64) {}
+    /// # let stream = cuda_core::Device::new(0)?.stream()?;
+    /// let (x, mut y) = (stream.zeros::<f32>(8)?, stream.zeros::<f32>(8)?);
+    /// let (from, to) = (x.address(), y.address());
+    /// stream.lend((&x, &mut y), |raw_stream| scale(raw_stream, from, to))?;
+    /// # Ok::<(), cuda_core::Error>(())
+    /// ```
+    pub fn lend<'a, R>(
+        &self,
+        buffers: impl Args<'a>,
+        work: impl FnOnce(*mut c_void) -> R,
+    ) -> Result<R> {
+        let _current = self.device().enter()?;
+        let mut outcome = Err(Error::invalid("the work did not run"));
+        let ordered = crate::launch::with_uses(buffers, |uses| {
+            self.ordered(uses, || {
+                // What was queued before a panic must be noted all the same.
+                outcome = Ok(panic::catch_unwind(AssertUnwindSafe(|| work(self.as_raw()))));
+                Ok(())
+            })
+        });
+        let result =
+            outcome.map(|caught| caught.unwrap_or_else(|payload| panic::resume_unwind(payload)));
+        ordered.and(result)
+    }
+
+    /// Makes this stream wait for the work that is in another library's stream now.
+    ///
+    /// # Safety
+    ///
+    /// `other` must be a default stream, or a live one of this device that is not capturing.
+    pub unsafe fn wait_for_raw(&self, other: *mut c_void) -> Result<()> {
+        let _current = self.device().enter()?;
+        let event = RawEvent::create(self.device(), CUevent_flags::CU_EVENT_DISABLE_TIMING.0)?;
+        // SAFETY: the caller vouches for the stream.
+        unsafe { call!(cuEventRecord(event.handle(), other.cast())) }?;
+        event.hold_back(self)
+    }
+
+    /// Makes another library's stream wait for the work that is in this stream now.
+    ///
+    /// # Safety
+    ///
+    /// As for [`wait_for_raw`](Self::wait_for_raw).
+    pub unsafe fn hold_back_raw(&self, other: *mut c_void) -> Result<()> {
+        let _current = self.device().enter()?;
+        let mark = crate::ordering::Mark::record(self)?;
+        // SAFETY: the caller vouches for the stream.
+        unsafe { call!(cuStreamWaitEvent(other.cast(), mark.event().handle(), 0)) }
+    }
+}
+
+impl Event {
+    /// Its `CUevent`, which is valid while this lives. Other code may wait for it.
+    pub fn as_raw(&self) -> *mut c_void {
+        self.raw().handle().cast()
+    }
+
+    /// Adopts an event.
+    ///
+    /// # Safety
+    ///
+    /// It must be a `CUevent` of this device's primary context that lives until `owner` is dropped.
+    pub unsafe fn from_raw(
+        device: &Device,
+        event: *mut c_void,
+        owner: impl Any + Send + Sync,
+    ) -> Self {
+        Self::assemble(RawEvent::adopt(device, event.cast(), Some(Box::new(owner))))
+    }
+}
+
+impl<T: Pod> Buffer<T> {
+    /// Adopts `len` elements of a device's memory, with `stream` as their home.
+    ///
+    /// Dropping the buffer waits for its uses, and then drops `owner`.
+    ///
+    /// # Safety
+    ///
+    /// The memory must be the stream's device's, and live until `owner` is dropped. Other code's
+    /// uses of it must be in the stream already, or go through [`Stream::lend`].
+    pub unsafe fn from_raw(
+        stream: &Stream,
+        address: u64,
+        len: usize,
+        owner: impl Any + Send + Sync,
+    ) -> Result<Self> {
+        Span::<T>::size_of(len)?;
+        Self::over(Allocation::new(stream, address, Backing::Foreign(Box::new(owner))), len)
+    }
+}

@@ -1,0 +1,90 @@
+//! Each device's own pool, which plain allocations come from.
+
+use std::sync::Arc;
+
+use super::{Pool, PoolOptions, RawPool, SizeClass};
+use crate::error::Status;
+use crate::memory::Backing;
+use crate::settings::Setting;
+use crate::sync::lock;
+use crate::{Device, Result, Stream};
+
+static THRESHOLD: Setting = Setting::new("CUDA_CORE_POOL_THRESHOLD");
+
+impl Device {
+    /// The pool that [`Stream::alloc`] uses.
+    ///
+    /// It is this crate's own, so its settings touch no other library. Its threshold starts as
+    /// `CUDA_CORE_POOL_THRESHOLD`, in bytes, if that is set.
+    #[inline]
+    pub fn pool(&self) -> Result<&'static Pool> {
+        self.0.pool.get().map_or_else(|| self.create_pool(), Ok)
+    }
+
+    #[cold]
+    fn create_pool(&self) -> Result<&'static Pool> {
+        let pool =
+            Pool::device(self, &PoolOptions { threshold: THRESHOLD.get()?, ..PoolOptions::new() })?;
+        Ok(self.0.pool.get_or_init(|| pool))
+    }
+}
+
+#[inline]
+pub(in crate::memory) fn allocate(stream: &Stream, bytes: usize) -> Result<(u64, Backing)> {
+    let pool = stream.device().pool()?.raw();
+    // An adopted stream may be capturing, which only a driver call can tell.
+    let Some(class) = SizeClass::of(bytes).filter(|_| pool.threshold() > 0 && !stream.is_adopted())
+    else {
+        return Ok((pool.allocate(stream, bytes)?, Backing::Pool(Arc::clone(pool), bytes)));
+    };
+    let address =
+        stream.cache().take(class).map_or_else(|| allocate_for_cache(pool, stream, class), Ok)?;
+    Ok((address, Backing::Small(class)))
+}
+
+fn allocate_for_cache(pool: &RawPool, stream: &Stream, class: SizeClass) -> Result<u64> {
+    if stream.cache().start() {
+        let mut caches = lock(&pool.caches);
+        if caches.len() == caches.capacity() {
+            caches.retain(|stream| stream.is_alive());
+        }
+        caches.push(stream.downgrade());
+    }
+    pool.allocate(stream, class.bytes())
+}
+
+/// Frees a block that nothing uses after this point in the stream that allocated it.
+#[inline]
+pub(in crate::memory) fn free_small(home: &Stream, address: u64, class: SizeClass) -> Result<()> {
+    let pool = home.device().pool()?.raw();
+    if home.cache().keep(class, address, pool) {
+        Ok(())
+    } else {
+        pool.free(home, address, class.bytes())
+    }
+}
+
+/// Runs an allocation, and if memory has run out, again after the pools gave back what they keep.
+pub(crate) fn with_room<T>(
+    device: &Device,
+    bytes: usize,
+    mut allocate: impl FnMut() -> Result<T>,
+) -> Result<T> {
+    let is_full = |outcome: &Result<T>| {
+        outcome.as_ref().is_err_and(|error| error.is(Status::CUDA_ERROR_OUT_OF_MEMORY))
+    };
+    let mut outcome = allocate();
+    if is_full(&outcome) {
+        RawPool::all_of(device).iter().try_for_each(|pool| pool.trim())?;
+        outcome = allocate();
+    }
+    if !is_full(&outcome) {
+        return outcome;
+    }
+    let (free, ordinal) = (device.free_memory()?, device.ordinal());
+    outcome.map_err(|error| {
+        error.advise(format!(
+            "{bytes} bytes were asked for, and {free} are free on device {ordinal}; drop other buffers, or ask for less"
+        ))
+    })
+}

@@ -1,0 +1,233 @@
+//! A pool of the driver's, and the account of what is in use.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+
+use super::PoolStatistics;
+use crate::backend::newest::{
+    self, CUmemAllocationType, CUmemPool_attribute as Attribute, CUmemPoolProps,
+};
+use crate::driver::Handle;
+use crate::error::log_failure;
+use crate::stream::WeakStream;
+use crate::sync::lock;
+use crate::{Device, Error, ErrorKind, Location, Result, Stream};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Contents {
+    Device,
+    Pinned,
+    Managed,
+}
+
+#[derive(Debug)]
+pub(crate) struct RawPool {
+    handle: Handle<newest::CUmemPoolHandle_st>,
+    pub(super) device: Device,
+    contents: Contents,
+    /// Kept here, because not every driver or kind of pool takes one.
+    limit: Option<usize>,
+    threshold: AtomicUsize,
+    account: Mutex<Account>,
+    peers: Mutex<Vec<Device>>,
+    /// The streams that may be keeping its small blocks.
+    pub(super) caches: Mutex<Vec<WeakStream>>,
+}
+
+#[derive(Debug, Default)]
+struct Account {
+    /// Allocated from the driver's pool, and not freed to it.
+    taken: usize,
+    /// The driver's own threshold.
+    told: usize,
+}
+
+/// Every pool, so that an allocation that fails can have them all give back what they keep.
+static POOLS: Mutex<Vec<Weak<RawPool>>> = Mutex::new(Vec::new());
+
+impl RawPool {
+    pub(super) fn create(
+        device: &Device,
+        contents: Contents,
+        location: Option<Location>,
+        limit: Option<usize>,
+    ) -> Result<Arc<Self>> {
+        let mut properties = CUmemPoolProps::default();
+        properties.allocType = match contents {
+            // CUDA 12's bindings have no name for it, though a build with them can use a 13 driver.
+            Contents::Managed => CUmemAllocationType(2),
+            _ => CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
+        };
+        properties.location =
+            location.map(|location| location.to_raw(device)).transpose()?.unwrap_or_default();
+        let _current = device.enter()?;
+        let mut handle = std::ptr::null_mut();
+        // SAFETY: the result is all that it writes.
+        unsafe { call!(in newest, cuMemPoolCreate(&mut handle, &properties)) }?;
+        let pool = Arc::new(Self {
+            handle: Handle(handle),
+            device: device.clone(),
+            contents,
+            limit,
+            threshold: AtomicUsize::new(0),
+            account: Mutex::default(),
+            peers: Mutex::default(),
+            caches: Mutex::default(),
+        });
+        let mut pools = lock(&POOLS);
+        pools.retain(|pool| pool.strong_count() > 0);
+        pools.push(Arc::downgrade(&pool));
+        Ok(pool)
+    }
+
+    pub(super) fn all_of(device: &Device) -> Vec<Arc<Self>> {
+        let all: Vec<_> = lock(&POOLS).iter().filter_map(Weak::upgrade).collect();
+        all.into_iter().filter(|pool| pool.device == *device).collect()
+    }
+
+    pub(crate) fn is_device_memory(&self) -> bool {
+        self.contents == Contents::Device
+    }
+
+    pub(super) fn allocate(&self, stream: &Stream, bytes: usize) -> Result<u64> {
+        let _current = stream.enter()?;
+        self.take(bytes)?;
+        let mut address = 0;
+        // SAFETY: the pool and the stream are alive, and the result is all that it writes.
+        let allocate = || unsafe {
+            call!(in newest, cuMemAllocFromPoolAsync(&mut address, bytes, self.handle.0, stream.raw().cast()))
+        };
+        let allocated = super::with_room(&self.device, bytes, allocate);
+        self.settle(if allocated.is_ok() { 0 } else { bytes });
+        allocated.map(|()| address)
+    }
+
+    /// Frees a block of this pool that nothing uses after this point in the stream.
+    pub(crate) fn free(&self, stream: &Stream, address: u64, bytes: usize) -> Result<()> {
+        let _current = stream.enter()?;
+        self.free_on(stream.raw(), address, bytes)
+    }
+
+    /// As [`free`](Self::free), with the stream's context seen to.
+    pub(super) fn free_on(
+        &self,
+        stream: crate::backend::sys::CUstream,
+        address: u64,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: callers own the block, and have put every use before this in the stream.
+        unsafe { call!(cuMemFreeAsync(address, stream)) }?;
+        self.settle(bytes);
+        Ok(())
+    }
+
+    fn take(&self, bytes: usize) -> Result<()> {
+        let mut account = lock(&self.account);
+        let (limit, taken) = (self.limit.unwrap_or(usize::MAX), account.taken);
+        if bytes > limit - taken {
+            let message = format!(
+                "{bytes} bytes were asked for, and {} of the pool's limit of {limit} are free",
+                limit - taken
+            );
+            return Err(Error::new(ErrorKind::OutOfMemory, message)
+                .advise("drop some of its buffers, or raise the limit"));
+        }
+        account.taken += bytes;
+        Ok(())
+    }
+
+    fn settle(&self, returned: usize) {
+        let mut account = lock(&self.account);
+        account.taken -= returned;
+        log_failure("move a pool's threshold", self.tell_driver(&mut account));
+    }
+
+    /// The driver's threshold counts used memory too, so a program that holds much would keep
+    /// nothing idle. It is moved along with what is used, in steps, so that few calls are needed.
+    fn tell_driver(&self, account: &mut Account) -> Result<()> {
+        let idle = self.threshold();
+        let used = account.taken.checked_div(idle / 4).map_or(0, |steps| steps * (idle / 4));
+        let mut wanted = used.saturating_add(idle);
+        if wanted != account.told {
+            let attribute = Attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+            // SAFETY: the pool is alive, and this attribute has 64 bits.
+            unsafe {
+                call!(in newest, cuMemPoolSetAttribute(self.handle.0, attribute, (&raw mut wanted).cast()))
+            }?;
+            account.told = wanted;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn threshold(&self) -> usize {
+        self.threshold.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn set_threshold(&self, bytes: usize) -> Result<()> {
+        let mut account = lock(&self.account);
+        self.threshold.store(bytes, Ordering::Relaxed);
+        self.tell_driver(&mut account)
+    }
+
+    fn caching_streams(&self) -> Vec<Stream> {
+        lock(&self.caches).iter().filter_map(WeakStream::upgrade).collect()
+    }
+
+    pub(super) fn empty_caches(&self) -> Result<()> {
+        self.caching_streams().iter().try_for_each(|stream| {
+            let _current = stream.enter()?;
+            stream.cache().empty(stream.device(), stream.raw())
+        })
+    }
+
+    pub(super) fn trim(&self) -> Result<()> {
+        self.empty_caches()?;
+        // The driver gives back only what the host has seen to be freed.
+        self.device.synchronize()?;
+        // SAFETY: the pool is alive.
+        unsafe { call!(in newest, cuMemPoolTrimTo(self.handle.0, 0)) }
+    }
+
+    pub(super) fn statistics(&self) -> Result<PoolStatistics> {
+        let get = |attribute| {
+            let mut bytes = 0_usize;
+            // SAFETY: the pool is alive, and these attributes have 64 bits.
+            unsafe { call!(in newest, cuMemPoolGetAttribute(self.handle.0, attribute, (&raw mut bytes).cast())) }.map(|()| bytes)
+        };
+        let cached: usize =
+            self.caching_streams().iter().map(|stream| stream.cache().bytes()).sum();
+        let taken = lock(&self.account).taken;
+        Ok(PoolStatistics {
+            used: taken.saturating_sub(cached),
+            reserved: get(Attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?,
+            peak_reserved: get(Attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH)?,
+            threshold: self.threshold(),
+        })
+    }
+
+    pub(super) fn open_to(&self, peer: &Device) -> Result<()> {
+        if !self.is_open_to(peer) {
+            let access = Location::from(peer).read_write(peer)?;
+            // SAFETY: the pool is alive, and there is one descriptor.
+            unsafe { call!(in newest, cuMemPoolSetAccess(self.handle.0, &access, 1)) }?;
+            lock(&self.peers).push(peer.clone());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_open_to(&self, device: &Device) -> bool {
+        match self.contents {
+            Contents::Managed => true,
+            Contents::Device if self.device == *device => true,
+            _ => lock(&self.peers).contains(device),
+        }
+    }
+}
+
+impl Drop for RawPool {
+    fn drop(&mut self) {
+        // SAFETY: this was the last owner, and the driver lets queued frees finish.
+        log_failure("destroy a pool", unsafe { call!(in newest, cuMemPoolDestroy(self.handle.0)) });
+    }
+}

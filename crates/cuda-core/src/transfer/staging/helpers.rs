@@ -1,0 +1,127 @@
+//! Threads that help with large copies. They start on first need, and sleep between copies.
+
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::Result;
+use crate::settings::Setting;
+use crate::sync::lock;
+
+/// This many fill a PCIe 5 link; more only compete for the driver.
+const MOST_THREADS: usize = 12;
+
+static THREADS: Setting = Setting::new("CUDA_CORE_COPY_THREADS");
+
+/// Sets the most threads that one upload or download uses, counting its caller. 1 is no helpers.
+///
+/// It starts as `CUDA_CORE_COPY_THREADS`, or else 12. The CPUs that the process may use bound it.
+pub fn set_copy_threads(threads: usize) {
+    THREADS.set(threads);
+}
+
+pub(super) fn copy_threads() -> Result<usize> {
+    // Affinity and quotas can change, but asking reads files, so the answer serves for a second.
+    static CPUS: Mutex<Option<(Instant, usize)>> = Mutex::new(None);
+    let mut cpus = lock(&CPUS);
+    cpus.take_if(|(asked, _)| asked.elapsed() > Duration::from_secs(1));
+    let (_, cpus) = cpus.get_or_insert_with(|| {
+        (Instant::now(), thread::available_parallelism().map_or(1, usize::from))
+    });
+    Ok(THREADS.get()?.unwrap_or(MOST_THREADS).clamp(1, *cpus))
+}
+
+type Task = &'static (dyn Fn() + Sync);
+
+struct Job {
+    id: u64,
+    task: Task,
+    vacancies: usize,
+    running: usize,
+}
+
+struct Board {
+    jobs: Vec<Job>,
+    next_id: u64,
+    helpers: usize,
+}
+
+static BOARD: Mutex<Board> = Mutex::new(Board { jobs: Vec::new(), next_id: 0, helpers: 0 });
+static POSTED: Condvar = Condvar::new();
+static LEFT: Condvar = Condvar::new();
+
+/// Runs `own` here, while up to `count` helpers run `task`. Those that are busy are not waited for.
+pub(super) fn alongside(count: usize, task: &(dyn Fn() + Sync), own: impl FnOnce()) {
+    // SAFETY: dropping the posting waits until no helper has the task, and it is dropped here.
+    let _posting = (count > 0).then(|| {
+        Posting::new(count, unsafe { std::mem::transmute::<&(dyn Fn() + Sync), Task>(task) })
+    });
+    own();
+}
+
+struct Posting(u64);
+
+impl Posting {
+    fn new(count: usize, task: Task) -> Self {
+        let mut board = lock(&BOARD);
+        while board.helpers < count
+            && thread::Builder::new().name("cuda-core-copy".into()).spawn(serve).is_ok()
+        {
+            board.helpers += 1;
+        }
+        board.next_id += 1;
+        let id = board.next_id;
+        board.jobs.push(Job { id, task, vacancies: count, running: 0 });
+        drop(board);
+        // Each helper wakes others in turn, so that the caller can start on its own share.
+        POSTED.notify_one();
+        Self(id)
+    }
+}
+
+impl Drop for Posting {
+    fn drop(&mut self) {
+        let is_running = |board: &mut Board| {
+            board.jobs.iter_mut().filter(|job| job.id == self.0).any(|job| {
+                job.vacancies = 0;
+                job.running > 0
+            })
+        };
+        let mut board =
+            LEFT.wait_while(lock(&BOARD), is_running).unwrap_or_else(PoisonError::into_inner);
+        board.jobs.retain(|job| job.id != self.0);
+    }
+}
+
+fn serve() {
+    let mut board = lock(&BOARD);
+    loop {
+        let Some(job) = board.jobs.iter_mut().find(|job| job.vacancies > 0) else {
+            board = POSTED.wait(board).unwrap_or_else(PoisonError::into_inner);
+            continue;
+        };
+        (job.vacancies, job.running) = (job.vacancies - 1, job.running + 1);
+        let (id, task, vacancies) = (job.id, job.task, job.vacancies);
+        drop(board);
+        (0..vacancies.min(3)).for_each(|_| POSTED.notify_one());
+        {
+            // A piece that was claimed and not copied would pass for done. Only a user's logger
+            // can panic here.
+            let _abort = AbortOnPanic;
+            task();
+        }
+        board = lock(&BOARD);
+        board.jobs.iter_mut().filter(|job| job.id == id).for_each(|job| job.running -= 1);
+        LEFT.notify_all();
+    }
+}
+
+struct AbortOnPanic;
+
+impl Drop for AbortOnPanic {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            std::process::abort();
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Copies between ordinary host memory and the device, in pieces through pinned memory.
+//!
+//! The driver does the same on one thread, at a sixth of the bus's speed. Here several threads each
+//! keep two pieces going. The device only ever touches the pinned slots, so whatever fails, the
+//! caller's slice is free on return.
+
+mod helpers;
+mod slots;
+
+use std::mem::MaybeUninit;
+use std::sync::Mutex;
+
+pub use helpers::set_copy_threads;
+pub use slots::set_staging_limit;
+
+use self::slots::Slot;
+use crate::sync::lock;
+use crate::{Result, Stream};
+
+/// Less than this for a thread does not pay for waking it.
+const LEAST_PER_THREAD: usize = 512 << 10;
+/// A smaller piece costs more in driver calls than it gains in overlap.
+const LEAST_PIECE: usize = 256 << 10;
+
+/// How a copy is divided.
+struct Plan {
+    threads: usize,
+    piece: usize,
+}
+
+impl Plan {
+    fn new(bytes: usize) -> Result<Self> {
+        let wanted = bytes / LEAST_PER_THREAD;
+        let threads = if wanted < 4 { 1 } else { wanted.min(helpers::copy_threads()?) };
+        let piece = (bytes / (threads * 4)).next_power_of_two().clamp(LEAST_PIECE, slots::large());
+        Ok(Self { threads, piece: piece.min(bytes) })
+    }
+
+    /// Runs `lane` on each thread that gets a slot, until all pieces are claimed.
+    ///
+    /// It is `None` if even this thread gets none, and then nothing was copied.
+    fn run<P: Send>(
+        &self,
+        stream: &Stream,
+        pieces: impl Iterator<Item = P> + Send,
+        lane: impl Fn(&mut [Slot], &mut dyn Iterator<Item = P>) -> Result<()> + Sync,
+    ) -> Result<Option<()>> {
+        let Some(own) = Slot::take(stream, self.piece)? else { return Ok(None) };
+        let is_one_piece = pieces.size_hint().1 == Some(1);
+        // An error replaces the pieces, which stops the other threads.
+        let shared = Mutex::new(Ok(pieces));
+        let work = |first: Slot| {
+            let claim = &mut std::iter::from_fn(|| lock(&shared).as_mut().ok()?.next());
+            if is_one_piece {
+                return lane(&mut [first], claim);
+            }
+            let _current = stream.device().enter()?;
+            match Slot::take(stream, self.piece)? {
+                Some(second) => lane(&mut [first, second], claim),
+                None => lane(&mut [first], claim),
+            }
+        };
+        let report = |outcome: Result<()>| {
+            if let Err(error) = outcome {
+                *lock(&shared) = Err(error);
+            }
+        };
+        let help =
+            || report(Slot::take(stream, self.piece).and_then(|slot| slot.map_or(Ok(()), work)));
+        helpers::alongside(self.threads - 1, &help, || report(work(own)));
+        lock(&shared).as_ref().map(|_| Some(())).map_err(Clone::clone)
+    }
+}
+
+/// Queues a copy of `source` to device memory that this stream may write, unless there is no slot.
+pub(super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Option<()>> {
+    let plan = Plan::new(source.len())?;
+    let pieces = source.chunks(plan.piece).enumerate();
+    plan.run(stream, pieces, |slots, pieces| {
+        for (turn, (index, piece)) in pieces.enumerate() {
+            let slot = &mut slots[turn % slots.len()];
+            slot.idle(piece.len())?.copy_from_slice(piece);
+            let to = address + (index * plan.piece) as u64;
+            // SAFETY: the slot holds the piece, and the piece's place is in the destination.
+            slot.queue(stream, |from| unsafe {
+                call!(cuMemcpyHtoDAsync(to, from, piece.len(), stream.raw()))
+            })?;
+        }
+        Ok(())
+    })
+}
+
+/// Copies device memory that this stream may read to `destination`, unless there is no slot.
+pub(super) fn download(
+    stream: &Stream,
+    address: u64,
+    destination: &mut [MaybeUninit<u8>],
+) -> Result<Option<()>> {
+    let plan = Plan::new(destination.len())?;
+    // Pieces that start on a boundary of their size share no huge page, so that threads do not
+    // wait for each other to fault one in.
+    let head =
+        if plan.threads > 1 { destination.as_ptr().addr().wrapping_neg() % plan.piece } else { 0 };
+    let (start, (head, rest)) = (destination.as_ptr().addr(), destination.split_at_mut(head));
+    let pieces = head.chunks_mut(plan.piece).chain(rest.chunks_mut(plan.piece));
+    plan.run(stream, pieces, |slots, pieces| {
+        let mut in_flight: [Option<&mut [MaybeUninit<u8>]>; 2] = [None, None];
+        for turn in (0..slots.len()).cycle() {
+            let slot = &mut slots[turn];
+            if let Some(piece) = in_flight[turn].take() {
+                let arrived = slot.idle(piece.len())?;
+                // SAFETY: both are that long, and a slot is no part of the destination.
+                unsafe {
+                    piece
+                        .as_mut_ptr()
+                        .cast::<u8>()
+                        .copy_from_nonoverlapping(arrived.as_ptr(), piece.len())
+                };
+            }
+            if let Some(piece) = pieces.next() {
+                let (from, len) = (address + (piece.as_ptr().addr() - start) as u64, piece.len());
+                // SAFETY: the slot has room for the piece, whose place is in the source.
+                slot.queue(stream, |to| unsafe {
+                    call!(cuMemcpyDtoHAsync(to, from, len, stream.raw()))
+                })?;
+                in_flight[turn] = Some(piece);
+            } else if in_flight.iter().all(Option::is_none) {
+                break;
+            }
+        }
+        Ok(())
+    })
+}

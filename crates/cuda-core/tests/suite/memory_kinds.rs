@@ -1,0 +1,183 @@
+//! Pinned, registered, managed and growable buffers, and copies of regions.
+
+use cuda_core::{Advice, Buffer, ErrorKind, HostAccessible, Location, Region};
+
+use crate::support::*;
+
+fn host_and_device_take_turns<M: HostAccessible>(rig: &Rig, host: &mut Buffer<u32, M>) {
+    let (last, mut on_device) = (host.len() - 1, rig.a.alloc(host.len()).unwrap());
+    host.as_mut_slice().unwrap().fill(1);
+    rig.stall(&rig.b);
+    rig.b.copy(&*host, &mut on_device).unwrap();
+    host.as_mut_slice().unwrap()[last] = 2;
+    assert_eq!(rig.a.download(on_device.slice(last..).unwrap()).unwrap(), [1]);
+
+    rig.stall(&rig.c);
+    rig.c.fill(&mut on_device, 3).unwrap();
+    rig.a.copy(&on_device, &mut *host).unwrap();
+    assert_eq!(host.as_slice().unwrap()[last], 3);
+
+    // A copy within host memory, and one to a slice, also keep their turn.
+    let (front, back) = host.view_mut().split_at(last).unwrap();
+    let mut first = front.slice(..1).unwrap();
+    rig.stall(&rig.b);
+    rig.b.fill(&mut first, 4).unwrap();
+    rig.c.copy(&first, back).unwrap();
+    assert_eq!(rig.a.download(host.slice(last..).unwrap()).unwrap(), [4]);
+
+    let (front, back) = host.view_mut().split_at(1).unwrap();
+    // SAFETY: it reads one element of each input and writes one.
+    unsafe { rig.b.launch(&rig.add, one_thread(), (&back, &on_device, front, 10)) }.unwrap();
+    assert_eq!(host.as_slice().unwrap()[0], if fake_driver::is_installed() { 4 } else { 16 });
+    rig.stall(&rig.b);
+    rig.b.fill(host.slice_mut(1..).unwrap(), 5).unwrap();
+}
+
+on_fake_and_gpu!(the_host_waits_its_turn_at_pinned_and_managed_memory);
+fn the_host_waits_its_turn_at_pinned_and_managed_memory(rig: &Rig) {
+    host_and_device_take_turns(rig, &mut rig.a.alloc_pinned(1 << 16).unwrap());
+    host_and_device_take_turns(rig, &mut rig.a.alloc_managed(1 << 16).unwrap());
+    assert_eq!(rig.a.alloc_pinned::<u64>(0).unwrap().as_slice().unwrap(), [0_u64; 0]);
+}
+
+on_fake_and_gpu!(registered_memory_comes_back_with_what_the_device_wrote);
+fn registered_memory_comes_back_with_what_the_device_wrote(rig: &Rig) {
+    // Large enough that the allocator gives it pages of its own.
+    let vector = vec![0_u32; 9 << 20];
+    let (address, mut registered) = (vector.as_ptr(), rig.a.register(vector).unwrap());
+    host_and_device_take_turns(rig, &mut registered);
+    let vector = registered.unregister().unwrap();
+    assert_eq!((vector.as_ptr(), vector[1], vector[vector.len() - 1]), (address, 5, 5));
+    assert_eq!(rig.a.register(Vec::<u8>::new()).unwrap().unregister().unwrap(), [0_u8; 0]);
+}
+
+#[test]
+fn a_failed_registration_loses_nothing() {
+    run_each(drivers(), |fake| {
+        let rig = Rig::new();
+        fake.fail_next("cuMemHostGetDevicePointer", 999);
+        let (error, vector) = rig.a.register(vec![1, 2]).unwrap_err();
+        assert_eq!((error.status(), vector, fake.live().host_bytes), (Some(999), vec![1, 2], 0));
+    });
+}
+
+#[test]
+fn the_host_waits_for_a_pinned_buffers_work_and_not_for_its_whole_stream() {
+    run_each(drivers(), |fake| {
+        let rig = Rig::new();
+        let mut x = rig.a.alloc_pinned::<u8>(1).unwrap();
+        rig.a.fill(&mut x, 1).unwrap();
+        rig.stall(&rig.a);
+        assert_eq!((x.as_slice().unwrap(), fake.pending()), (&[1][..], 1));
+    });
+}
+
+fn give_hints(Rig { a, b, device, .. }: &Rig) {
+    let mut x = a.alloc_managed::<u32>(4096).unwrap();
+    x.as_mut_slice().unwrap().fill(1);
+    x.advise(..1024, Advice::ReadMostly(true)).unwrap();
+    x.advise(.., Advice::PreferredLocation(Some(device.into()))).unwrap();
+    x.advise(.., Advice::AccessedBy(Location::CurrentHostNuma, true)).unwrap();
+    a.prefetch(&x, .., device).unwrap();
+    b.discard(&mut x, 2048.., Location::Host).unwrap();
+    a.prefetch(&x, 0..0, device).unwrap();
+    a.prefetch(&x, .., Location::HostNuma(0)).unwrap();
+    b.fill(x.slice_mut(2048..).unwrap(), 2).unwrap();
+    assert_eq!(x.as_slice().unwrap(), [[1; 2048], [2; 2048]].concat());
+}
+
+#[test]
+fn hints_reach_every_driver_in_its_own_form_or_are_dropped() {
+    run_each(every_driver(), |fake| {
+        give_hints(&Rig::new());
+        let mut expected = vec![
+            [1, 2, 0, 4096],
+            [3, 1, 0, 16384],
+            [5, 2, 0, 16384],
+            [0, 1, 0, 16384],
+            [0, 2, 0, 8192],
+        ];
+        expected.extend((fake.config().version >= (12, 2)).then_some([0, 3, 0, 16384]));
+        assert_eq!(fake.take_hints().iter().map(|hint| &hint[..4]).collect::<Vec<_>>(), expected);
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn hints_keep_the_values_that_matter_on_gpu() {
+    give_hints(&Rig::new());
+}
+
+#[test]
+fn managed_memory_that_the_host_could_crash_on_is_refused() {
+    run_each(drivers(), |fake| {
+        fake.set_attribute(89, 0);
+        assert_eq!(
+            error_of(Rig::new().a.alloc_managed::<u8>(1), ErrorKind::Unsupported).to_string(),
+            "Ability::ManagedMemory is missing: this device or platform cannot do it"
+        );
+    });
+}
+
+on_fake_and_gpu!(a_buffer_grows_in_place_under_work_in_flight);
+fn a_buffer_grows_in_place_under_work_in_flight(rig: &Rig) {
+    let mut x = rig.a.alloc_growable::<u32>(1 << 36).unwrap();
+    let (address, mut expected) = (x.address(), Vec::new());
+    for (value, len) in [(1, 3), (2, 4), (3, 600_000), (4, 2_000_000)] {
+        x.grow(len).unwrap();
+        rig.stall(&rig.b);
+        rig.b.fill(x.slice_mut(expected.len()..).unwrap(), value).unwrap();
+        expected.resize(len, value);
+    }
+    x.grow(5).unwrap();
+    assert!(refusal(x.grow(usize::MAX)).starts_with(
+        "cannot grow to 18446744073709551615 elements a buffer made for at most 68719476736"
+    ));
+    assert!(x.address() == address && rig.c.download(&x).unwrap() == expected);
+    rig.stall(&rig.b);
+    rig.b.fill(&mut x, 0).unwrap();
+}
+
+on_fake_and_gpu!(a_region_moves_between_pitches_and_leaves_the_gaps);
+fn a_region_moves_between_pitches_and_leaves_the_gaps(Rig { a, b, .. }: &Rig) {
+    let cube: Vec<u16> = (0..27).collect();
+    let (mut corner, mut spread) = (a.zeros::<u16>(8).unwrap(), a.zeros::<u16>(18).unwrap());
+    let region = Region::new(2, 2, 2);
+    a.copy_region(&cube[13..], &mut corner, &region.source_pitch(3, 3)).unwrap();
+    b.copy_region(&corner, &mut spread, &region.destination_pitch(4, 2)).unwrap();
+    assert_eq!(
+        a.download(&spread).unwrap(),
+        [13, 14, 0, 0, 16, 17, 0, 0, 22, 23, 0, 0, 25, 26, 0, 0, 0, 0]
+    );
+    let mut column = [0; 4];
+    b.download_region(
+        spread.slice(1..).unwrap(),
+        &mut column,
+        &Region::new(1, 4, 1).source_pitch(4, 4),
+    )
+    .unwrap();
+    assert_eq!(column, [14, 17, 23, 26]);
+
+    let mut refused = |region: Region| refusal(a.copy_region(&cube[14..], &mut corner, &region));
+    assert_eq!(
+        refused(region.source_pitch(3, 3)),
+        "the region does not fit in the source's 13 elements"
+    );
+    assert_eq!(
+        refused(region.destination_pitch(usize::MAX, 2)),
+        "the region does not fit in the destination's 8 elements"
+    );
+    assert_eq!(
+        refused(region.source_pitch(1, 2)),
+        "the region is 2 by 2, but the source's planes are 1 by 2"
+    );
+}
+
+#[cfg(feature = "half")]
+on_fake_and_gpu!(half_precision_numbers_are_elements);
+#[cfg(feature = "half")]
+fn half_precision_numbers_are_elements(Rig { a, .. }: &Rig) {
+    let mut x = a.upload(&[half::f16::ONE; 2]).unwrap();
+    a.fill(x.slice_mut(1..).unwrap().cast().unwrap(), half::bf16::ONE).unwrap();
+    assert_eq!(a.download(x.view().cast::<u16>().unwrap()).unwrap(), [0x3c00, 0x3f80]);
+}

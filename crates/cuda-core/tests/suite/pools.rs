@@ -1,0 +1,158 @@
+//! Pools, and the memory that is kept for reuse.
+
+use cuda_core::{Ability, ErrorKind, Pool, PoolOptions};
+
+use crate::support::*;
+
+const MIB: usize = 1 << 20;
+
+#[test]
+fn a_small_buffer_is_made_again_with_no_driver_call_on_its_own_stream_only() {
+    run_each(drivers(), |fake| {
+        let Rig { a, b, .. } = &Rig::new();
+        let address = a.alloc::<u8>(4000).unwrap().address();
+        assert_eq!(
+            fake.calls_of(|| assert_eq!(a.alloc::<u32>(1024).unwrap().address(), address)),
+            [""; 0]
+        );
+        assert_ne!(b.alloc::<u8>(4096).unwrap().address(), address);
+    });
+}
+
+#[test]
+fn what_is_kept_is_bounded_visible_and_can_be_trimmed() {
+    run_each(drivers(), |fake| {
+        let Rig { a, device, .. } = &Rig::new();
+        let pool = device.pool().unwrap();
+        let sizes = || {
+            a.synchronize().unwrap();
+            let statistics = pool.statistics().unwrap();
+            (statistics.used / MIB, statistics.reserved / MIB)
+        };
+        assert_eq!(pool.statistics().unwrap().threshold, 128 * MIB);
+        pool.set_threshold(20 * MIB).unwrap();
+        drop([(); 50].map(|()| a.alloc::<u8>(MIB).unwrap()));
+        assert_eq!((sizes(), fake.live().allocations), ((0, 35), 16));
+        pool.trim().unwrap();
+        assert_eq!((sizes(), fake.live().allocations), ((0, 0), 0));
+
+        // However much is in use, some is still kept.
+        let held = a.alloc::<u8>(60 * MIB).unwrap();
+        drop(a.alloc::<u8>(30 * MIB).unwrap());
+        assert_eq!(sizes(), (60, 80));
+        drop(held);
+        assert_eq!((sizes(), pool.statistics().unwrap().peak_reserved / MIB), ((0, 20), 90));
+    });
+}
+
+#[test]
+fn the_variable_turns_keeping_off_and_a_wrong_value_is_named() {
+    run(Config::cuda(13, 0), |fake| {
+        // SAFETY: this process runs nothing but this test.
+        unsafe {
+            std::env::set_var("CUDA_CORE_POOL_THRESHOLD", " 0\r\n");
+            std::env::set_var("CUDA_CORE_STAGING_LIMIT", "64M");
+        }
+        let Rig { a, device, .. } = &Rig::new();
+        let odd = a.alloc::<u8>(1001).unwrap();
+        assert_eq!(device.pool().unwrap().statistics().unwrap().used, 1001);
+        assert_eq!(fake.calls_of(|| drop(odd)), ["cuMemFreeAsync"]);
+        assert_eq!(
+            refusal(a.upload(&[1])),
+            "CUDA_CORE_STAGING_LIMIT is \"64M\": set it to a whole number, with no unit, or unset it"
+        );
+    });
+}
+
+#[test]
+fn kept_memory_is_given_back_before_memory_is_said_to_be_out() {
+    run_each(drivers().into_iter().map(|config| Config { memory: 64 * MIB, ..config }), |_| {
+        let Rig { a, b, device, .. } = &Rig::new();
+        let other = Pool::device(device, &PoolOptions::new().threshold(usize::MAX)).unwrap();
+        drop((other.alloc::<u8>(a, 40 * MIB).unwrap(), b.alloc::<u8>(MIB).unwrap()));
+        let most = a.alloc::<u8>(64 * MIB - 100).unwrap();
+        assert_eq!(
+            error_of(a.alloc::<u8>(2 * MIB), ErrorKind::OutOfMemory).to_string(),
+            "cuMemAllocFromPoolAsync failed with CUDA_ERROR_OUT_OF_MEMORY (2): 2097152 bytes were asked for, \
+             and 100 are free on device 0; drop other buffers, or ask for less"
+        );
+        drop(most);
+        a.alloc_growable::<u8>(64 * MIB).unwrap().grow(64 * MIB).unwrap();
+    });
+}
+
+on_fake_and_gpu!(a_limit_bounds_the_live_buffers_of_a_pool_that_they_keep_alive);
+fn a_limit_bounds_the_live_buffers_of_a_pool_that_they_keep_alive(Rig { a, b, device, .. }: &Rig) {
+    let pool = Pool::device(device, &PoolOptions::new().limit(1000)).unwrap();
+    let first = pool.alloc::<u8>(a, 600).unwrap();
+    assert_eq!(
+        error_of(pool.alloc::<u8>(a, 401), ErrorKind::OutOfMemory).to_string(),
+        "401 bytes were asked for, and 400 of the pool's limit of 1000 are free: drop some of its buffers, or raise the limit"
+    );
+    drop(first);
+    let mut second = pool.alloc::<u32>(a, 250).unwrap();
+    assert_eq!(pool.statistics().unwrap().used, 1000);
+    drop(pool);
+    b.fill(&mut second, 7).unwrap();
+    assert_eq!(a.download(&second).unwrap(), [7; 250]);
+}
+
+on_fake_and_gpu!(a_pool_keeps_up_to_its_threshold_until_it_is_trimmed);
+fn a_pool_keeps_up_to_its_threshold_until_it_is_trimmed(Rig { a, device, .. }: &Rig) {
+    for (threshold, kept) in [(64 * MIB, 32 * MIB), (0, 0)] {
+        let pool = Pool::device(device, &PoolOptions::new().threshold(threshold)).unwrap();
+        drop(pool.alloc::<u8>(a, 32 * MIB).unwrap());
+        a.synchronize().unwrap();
+        assert_eq!(pool.statistics().unwrap().reserved, kept);
+        pool.trim().unwrap();
+        assert_eq!(pool.statistics().unwrap().reserved, 0);
+    }
+}
+
+on_fake_and_gpu!(pinned_and_managed_pools_work_where_the_driver_has_them);
+fn pinned_and_managed_pools_work_where_the_driver_has_them(rig: &Rig) {
+    fn check<M: cuda_core::HostAccessible>(
+        rig: &Rig,
+        ability: Ability,
+        pool: cuda_core::Result<Pool<M>>,
+    ) {
+        if rig.device.supports(ability).is_err() {
+            return assert_eq!(pool.err().map(|error| error.kind()), Some(ErrorKind::Unsupported));
+        }
+        let pool = pool.unwrap();
+        for value in [1, 2] {
+            let mut x = pool.alloc::<u32>(&rig.a, 4).unwrap();
+            x.as_mut_slice().unwrap().fill(value);
+            rig.stall(&rig.b);
+            rig.b.fill(x.slice_mut(1..).unwrap(), 9).unwrap();
+            assert_eq!(x.as_slice().unwrap(), [value, 9, 9, 9]);
+        }
+    }
+    let on_node = PoolOptions::new().location(cuda_core::Location::HostNuma(0));
+    check(rig, Ability::PinnedPools, Pool::pinned(&rig.device, &PoolOptions::new()));
+    check(rig, Ability::PinnedPools, Pool::pinned(&rig.device, &on_node));
+    check(rig, Ability::ManagedPools, Pool::managed(&rig.device, &PoolOptions::new()));
+    assert_eq!(
+        rig.device.supports(Ability::ManagedPools).is_ok(),
+        cuda_core::driver_version().unwrap().major() >= 13
+    );
+}
+
+#[test]
+fn peer_access_lets_another_devices_kernels_in() {
+    run_each(with_devices(3), |fake| {
+        let [zero, one, two] = [0, 1, 2].map(Rig::on);
+        let (x, mut sum) = (zero.a.zeros::<u32>(1).unwrap(), one.a.zeros::<u32>(1).unwrap());
+        // SAFETY: it reads one element of each input and writes one.
+        let mut launch = || unsafe { one.a.launch(&one.add, one_thread(), (&x, &x, &mut sum, 1)) };
+        assert!(refusal(launch()).starts_with("the buffer is on device 0"));
+        let pool = zero.device.pool().unwrap();
+        pool.enable_peer_access(&one.device).unwrap();
+        launch().unwrap();
+        assert_eq!(fake.launches().len(), 1);
+        assert_eq!(
+            error_of(pool.enable_peer_access(&two.device), ErrorKind::Unsupported).to_string(),
+            "Device(2) cannot reach the memory of Device(0): `copy` the buffers over"
+        );
+    });
+}

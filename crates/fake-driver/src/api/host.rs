@@ -1,0 +1,95 @@
+//! Pinned, registered and managed memory, which here is all the host's.
+
+use super::memory::free_now;
+use crate::driver::Driver;
+use crate::memory::{HOST, Touch};
+use crate::status::*;
+use crate::timeline::Handle;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Location(u32, i32);
+
+fn allocate(driver: &mut Driver, address: &mut u64, bytes: usize) -> Outcome {
+    driver.current_device()?;
+    *address = (bytes <= driver.config.memory)
+        .then(|| driver.memory.allocate(HOST, bytes))
+        .ok_or(OUT_OF_MEMORY)?;
+    Ok(())
+}
+
+fn hint(driver: &mut Driver, what: u32, location: Location, bytes: usize) -> Outcome {
+    driver.current_device()?;
+    driver.hints.push([what, location.0, location.1 as u32, bytes as u32, 0, 0]);
+    Ok(())
+}
+
+fn prefetch(
+    driver: &mut Driver,
+    range: (u64, usize, Touch),
+    location: Location,
+    stream: Handle,
+) -> Outcome {
+    driver.enqueue(stream, &[range], Box::new(|_| ()))?;
+    hint(driver, 0, location, range.1)
+}
+
+fn early(device: i32) -> Location {
+    if device == -1 { Location(2, 0) } else { Location(1, device) }
+}
+
+functions! {
+    fn cuMemHostAlloc(driver, address: &mut u64, bytes: usize, _flags: u32) since 2020 {
+        allocate(driver, address, bytes)
+    }
+
+    fn cuMemAllocManaged(driver, address: &mut u64, bytes: usize, _flags: u32) since 6000 {
+        allocate(driver, address, bytes)
+    }
+
+    fn cuMemFreeHost(driver, address: u64) since 2000 {
+        free_now(driver, address)
+    }
+
+    fn cuMemHostRegister(driver, address: u64, bytes: usize, _flags: u32) since 6050 {
+        driver.current_device()?;
+        driver.memory.insert(address, HOST, bytes, Vec::new());
+        Ok(())
+    }
+
+    fn cuMemHostGetDevicePointer(_, result: &mut u64, address: u64, _flags: u32) since 3020 {
+        *result = address;
+        Ok(())
+    }
+
+    fn cuMemHostUnregister(driver, address: u64) since 4000 {
+        free_now(driver, address)?;
+        driver.memory.blocks.remove(&address);
+        Ok(())
+    }
+
+    fn cuMemAdvise(driver, _address: u64, bytes: usize, advice: u32, device: i32) since 8000 {
+        hint(driver, advice, early(device), bytes)
+    }
+
+    fn cuMemAdvise(driver, _address: u64, bytes: usize, advice: u32, location: Location) since 12020 {
+        hint(driver, advice, location, bytes)
+    }
+
+    fn cuMemPrefetchAsync(driver, address: u64, bytes: usize, device: i32, stream: Handle) since 8000 {
+        prefetch(driver, (address, bytes, Touch::Read), early(device), stream)
+    }
+
+    fn cuMemPrefetchAsync(
+        driver, address: u64, bytes: usize, location: Location, _flags: u32, stream: Handle
+    ) since 12020 {
+        prefetch(driver, (address, bytes, Touch::Read), location, stream)
+    }
+
+    fn cuMemDiscardAndPrefetchBatchAsync(
+        driver, address: &u64, bytes: &usize, _count: usize, location: &Location, _starts: usize,
+        _locations: usize, _flags: u64, stream: Handle
+    ) since 13000 {
+        prefetch(driver, (*address, *bytes, Touch::Write), *location, stream)
+    }
+}
