@@ -45,13 +45,14 @@ pub fn is_installed(binary: &Binary, major: u64) -> Result<bool> {
 pub fn compilers(workspace: &Workspace, major: u64) -> Result<PathBuf> {
     let lock = Lock::read(workspace, major)?;
     let binaries = libraries::binaries().filter(|binary| binary.compiler);
-    // The runtime's wheel has the headers that kernels include.
-    let extras: Vec<_> = binaries.map(|binary| binary.component).chain(["cudart"]).collect();
+    // These have the headers that kernels include.
+    let headers = ["cudart", "cccl"];
+    let extras: Vec<_> = binaries.map(|binary| binary.component).chain(headers).collect();
     let mut name = format!("compilers-{}", lock.toolkit);
     let mut wheels = Vec::new();
     for extra in extras {
         let component = lock.component(extra)?;
-        let platform = if extra == "cudart" { Platform::HEADERS } else { Platform::host()? };
+        let platform = if headers.contains(&extra) { Platform::HEADERS } else { Platform::host()? };
         wheels.push(toolkit::fetch(component, platform)?);
         name += &format!("-{:.8}", component.sha256[platform.name()]);
     }

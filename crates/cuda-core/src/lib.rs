@@ -61,7 +61,7 @@ pub use attribute::{
     pointer as pointer_attribute,
 };
 pub use backend::exports::*;
-pub use code::{Arch, Image, ImageKind, Kernel, Module, Program};
+pub use code::{Arch, Cache, Image, ImageKind, Kernel, KernelAttributes, Linker, Module, Program};
 pub use cuda_loader::Version;
 pub use device::{Device, Limits, Uuid};
 pub use doctor::Diagnosis;
@@ -70,6 +70,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use event::Event;
 pub use interop::{BufferHandle, EventHandle, Tensor, TensorElement};
 pub use launch::{Arg, ArgList, Args, Dim3, Indirect, LaunchConfig};
+pub use launch::{CppType, Fits, Parameter, Signature, Untyped};
 pub use memory::{
     Advice, Buffer, DeviceMemory, GrowableBuffer, GrowableMemory, HostAccessible, Location,
     ManagedBuffer, ManagedMemory, PinnedBuffer, PinnedMemory, Pool, PoolOptions, PoolStatistics,

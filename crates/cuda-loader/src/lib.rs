@@ -22,6 +22,7 @@ compile_error!("CUDA 12 and 13 support 64-bit targets only");
 mod error;
 mod folders;
 mod function;
+mod identity;
 mod library;
 mod open;
 mod os;
@@ -34,6 +35,7 @@ mod version;
 
 pub use error::{Attempt, Error, Reason};
 pub use function::Function;
+pub use identity::Identity;
 pub use library::{DRIVER, Library, Loaded};
 pub use search_path::set_search_path;
 #[doc(hidden)]

@@ -5,8 +5,9 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use crate::folders::{self, Platform};
 use crate::function::GetProcAddress;
+use crate::identity::{self, Forecast, Identity};
 use crate::os::Handle;
-use crate::search::{self, Environment};
+use crate::search::{self, Candidate, Environment};
 use crate::search_path::SearchPath;
 use crate::{Attempt, Error, Spec, Version, open};
 
@@ -20,18 +21,39 @@ static COMPILERS: Mutex<BTreeMap<u32, PathBuf>> = Mutex::new(BTreeMap::new());
 pub struct Library {
     pub(crate) spec: Spec,
     outcome: OnceLock<Result<Loaded, Vec<Attempt>>>,
+    /// Taken as it is opened, since the file may be replaced while the old one stays in use.
+    identity: OnceLock<Option<Identity>>,
 }
 
 impl Library {
     #[doc(hidden)]
     pub const fn new(spec: Spec) -> Self {
-        Self { spec, outcome: OnceLock::new() }
+        Self { spec, outcome: OnceLock::new(), identity: OnceLock::new() }
     }
 
     /// Finds and opens the library. Only the first call searches; the rest repeat its outcome.
     pub fn load(&'static self) -> Result<&'static Loaded, Error> {
         let outcome = self.outcome.get_or_init(|| self.search());
         outcome.as_ref().map_err(|attempts| Error::NotFound { library: self, attempts })
+    }
+
+    /// Which file [`load`](Self::load) has opened or would open, or `None` if there is none.
+    ///
+    /// It opens the library only if the system's loader has a choice that cannot be foreseen. A
+    /// file that `load` would turn down on opening it is still named until `load` is called.
+    pub fn identity(&'static self) -> Option<Identity> {
+        if self.outcome.get().is_none() {
+            let compilers = COMPILERS.lock().unwrap_or_else(PoisonError::into_inner);
+            let major = self.spec.major.filter(|_| self.spec.compiler);
+            let root = major.and_then(|major| compilers.get(&major));
+            match identity::forecast(&self.candidates(root.map(PathBuf::as_path))) {
+                Forecast::File(file) => return Identity::of(&self.spec, &file),
+                Forecast::Absent => return None,
+                Forecast::Unknown => {}
+            }
+        }
+        self.load().ok()?;
+        self.identity.get()?.clone()
     }
 
     fn search(&self) -> Result<Loaded, Vec<Attempt>> {
@@ -45,17 +67,24 @@ impl Library {
         Ok(loaded)
     }
 
-    fn first_usable(&self, compilers: Option<&Path>) -> Result<Loaded, Vec<Attempt>> {
+    fn candidates(&self, compilers: Option<&Path>) -> Vec<Candidate> {
         let environment = Environment {
             platform: Platform::HOST,
             explicit: SearchPath::current(),
             variable: &|name| std::env::var_os(name),
             compilers,
         };
+        search::candidates(&self.spec, &environment)
+    }
+
+    fn first_usable(&self, compilers: Option<&Path>) -> Result<Loaded, Vec<Attempt>> {
         let mut attempts = Vec::new();
-        for candidate in search::candidates(&self.spec, &environment) {
+        for candidate in self.candidates(compilers) {
             match open::open(&self.spec, &candidate) {
-                Ok(loaded) => return Ok(loaded),
+                Ok(loaded) => {
+                    self.identity.get_or_init(|| Identity::of(&self.spec, &loaded.path));
+                    return Ok(loaded);
+                }
                 Err(attempt) => attempts.push(attempt),
             }
         }

@@ -89,6 +89,12 @@ impl Spec {
         }
     }
 
+    /// What the companion's name starts with, whatever the version.
+    pub(crate) fn companion_prefix(&self, platform: Platform) -> Option<&'static str> {
+        let (unix, windows) = self.companion?;
+        (if platform == Platform::Unix { unix } else { windows }).split("{version}").next()
+    }
+
     pub(crate) fn companion_name(&self, platform: Platform, version: Version) -> Option<String> {
         let (unix, windows) = self.companion?;
         let (pattern, separator) = match platform {

@@ -35,12 +35,14 @@ impl Config {
 }
 
 /// A launch, as the driver got it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Launch {
     /// The kernel's name.
     pub kernel: String,
     /// The grid, the block and the bytes of shared memory.
     pub shape: ([u32; 3], [u32; 3], u32),
+    /// The id of each launch attribute, and the first words of its value.
+    pub options: Vec<(u32, [i32; 3])>,
     /// The bytes of each argument.
     pub arguments: Vec<Vec<u8>>,
 }
@@ -67,7 +69,7 @@ pub enum Kind {
     Pool(crate::api::Pool),
     Event(Clock),
     Module { text: String, launches: Clock },
-    Kernel { module: Handle, name: String, parameters: Vec<(String, usize)> },
+    Kernel { module: Handle, name: String, parameters: Vec<(String, usize)>, shared: u32 },
 }
 
 pub struct Driver {

@@ -78,7 +78,8 @@ pub const LIBRARIES: &[Library] = &[
     Library {
         module: "nvrtc",
         title: "NVRTC",
-        header_components: &[],
+        // libcu++, which kernels include.
+        header_components: &["cccl"],
         headers: &["nvrtc.h"],
         defines: &[],
         status: "nvrtcResult",

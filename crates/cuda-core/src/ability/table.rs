@@ -2,8 +2,8 @@
 
 use super::Need::{self, Attribute, Cuda13, Function, Library};
 use super::has_nvrtc;
-use crate::backend::function_of_13;
 use crate::backend::sys::functions;
+use crate::backend::{NvJitLink, function_of_13};
 use crate::device_attribute as attribute;
 
 macro_rules! abilities {
@@ -38,6 +38,12 @@ macro_rules! abilities {
 abilities! {
     /// Compiling CUDA C++.
     Compiling = [Library("NVRTC", has_nvrtc)];
+    /// Linking with no GPU, with options or with link-time optimization; else the driver links.
+    LinkTimeOptimization = [Library("nvJitLink", NvJitLink::is_installed)];
+    /// Launching blocks in clusters.
+    Clusters = [Attribute(attribute::CLUSTER_LAUNCH.row)];
+    /// Launching a grid whose blocks synchronize with each other.
+    CooperativeLaunch = [Attribute(attribute::COOPERATIVE_LAUNCH.row)];
     /// Checking the number and sizes of a launch's arguments; else they go unchecked.
     ArgumentChecks = [Function(Some(&functions::cuFuncGetParamInfo))];
     /// The driver's own call for one copy with options; else it is emulated.

@@ -1,8 +1,11 @@
 //! All that differs between CUDA's majors. Nothing else has a `cfg` on them.
 
 pub(crate) mod calls;
+#[macro_use]
 mod nvrtc;
+mod nvjitlink;
 
+pub(crate) use nvjitlink::{NVJITLINKS, NvJitLink};
 pub(crate) use nvrtc::{NVRTCS, Nvrtc, Output};
 
 #[cfg(not(any(feature = "cuda-12", feature = "cuda-13")))]

@@ -17,12 +17,15 @@ pub(crate) struct Nvrtc {
     pub(crate) create: unsafe fn(*mut Program, Text, Text, c_int, *const Text, *const Text) -> u32,
     pub(crate) destroy: unsafe fn(*mut Program) -> u32,
     pub(crate) compile: unsafe fn(Program, c_int, *const Text) -> u32,
+    pub(crate) add_name: unsafe fn(Program, Text) -> u32,
+    pub(crate) lowered_name: unsafe fn(Program, Text, *mut Text) -> u32,
     pub(crate) log: Output,
+    pub(crate) lto_ir: Output,
     pub(crate) ptx: Output,
     pub(crate) cubin: Output,
 }
 
-/// Something that a program gives out: first its size, then its bytes.
+/// Something that a program or a link gives out: first its size, then its bytes.
 pub(crate) struct Output {
     pub(crate) name: &'static str,
     pub(crate) size: unsafe fn(Program, *mut usize) -> u32,
@@ -59,6 +62,9 @@ macro_rules! nvrtc {
             create: adapt!(api::nvrtcCreateProgram: program, source, name, count, headers, names),
             destroy: adapt!(api::nvrtcDestroyProgram: program),
             compile: adapt!(api::nvrtcCompileProgram: program, count, options),
+            add_name: adapt!(api::nvrtcAddNameExpression: program, expression),
+            lowered_name: adapt!(api::nvrtcGetLoweredName: program, expression, name),
+            lto_ir: output!(api, nvrtcGetLTOIRSize, nvrtcGetLTOIR),
             log: output!(api, nvrtcGetProgramLogSize, nvrtcGetProgramLog),
             ptx: output!(api, nvrtcGetPTXSize, nvrtcGetPTX),
             cubin: output!(api, nvrtcGetCUBINSize, nvrtcGetCUBIN),

@@ -3,6 +3,8 @@
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr;
 
+use cuda_loader::Loaded;
+
 use crate::backend::{NVRTCS, Nvrtc, Output};
 use crate::error::log_failure;
 use crate::{Arch, Error, ErrorKind, Result, driver};
@@ -15,31 +17,25 @@ const NVRTC_ERROR_BUILTIN_OPERATION_FAILURE: u32 = 7;
 impl Nvrtc {
     /// The ones whose output the driver can load, newest first. With no driver, all of them.
     pub(crate) fn usable() -> impl Iterator<Item = &'static Self> {
-        let driver = driver::driver_version().map_or(u32::MAX, |version| version.major());
-        // A build for newer drivers only can still compile for other machines.
-        let limit = driver.max(crate::backend::OLDEST_MAJOR);
+        let limit = super::newest_major();
         NVRTCS.iter().filter(move |nvrtc| nvrtc.major <= limit)
     }
 
-    /// The newest usable one that is installed and knows this architecture.
-    pub(super) fn for_arch(arch: Arch) -> Result<&'static Self> {
-        let (mut kind, mut reasons) = (ErrorKind::Unavailable, Vec::new());
-        for nvrtc in Self::usable() {
-            match nvrtc.library.load() {
-                Err(missing) => reasons.push(missing.to_string()),
-                Ok(loaded) => {
-                    let archs = nvrtc.supported_archs()?;
-                    if archs.contains(&arch.plain()) {
-                        return Ok(nvrtc);
-                    }
-                    kind = ErrorKind::Unsupported;
-                    reasons.push(format!(
-                        "NVRTC {loaded} cannot compile for {arch}, only for {archs:?}."
-                    ));
-                }
-            }
+    /// Opens it, if it is installed and knows this architecture.
+    pub(super) fn open_for(&self, arch: Arch) -> Result<&'static Loaded> {
+        let loaded = self.library.load()?;
+        if self.supported_archs()?.contains(&arch.plain()) {
+            return Ok(loaded);
         }
-        Err(Error::new(kind, reasons.join("\n")))
+        Err(self.refuse(arch))
+    }
+
+    pub(super) fn refuse(&self, arch: Arch) -> Error {
+        let describe = || -> Result<_> {
+            let (loaded, archs) = (self.library.load()?, self.supported_archs()?);
+            Ok(format!("NVRTC {loaded} cannot compile for {arch}, only for {archs:?}."))
+        };
+        describe().map_or_else(|error| error, |text| Error::new(ErrorKind::Unsupported, text))
     }
 
     fn supported_archs(&self) -> Result<Vec<Arch>> {
@@ -76,14 +72,40 @@ pub(super) struct Compilation {
 }
 
 impl Compilation {
-    pub(super) fn new(nvrtc: &'static Nvrtc, source: &CStr, name: &CStr) -> Result<Self> {
-        let mut raw = ptr::null_mut();
-        // SAFETY: both texts are C strings, which it copies, and there are no headers.
+    /// Each header is a name and a text.
+    pub(super) fn new(
+        nvrtc: &'static Nvrtc,
+        source: &CStr,
+        name: &CStr,
+        headers: &[(CString, CString)],
+    ) -> Result<Self> {
+        let (names, texts): (Vec<_>, Vec<_>) =
+            headers.iter().map(|(name, text)| (name.as_ptr(), text.as_ptr())).unzip();
+        let count = c_int::try_from(headers.len())
+            .map_err(|_| Error::invalid("there are too many headers"))?;
+        let (mut raw, source, name) = (ptr::null_mut(), source.as_ptr(), name.as_ptr());
+        // SAFETY: all are C strings, which it copies, and both lists have that many.
         let status = unsafe {
-            (nvrtc.create)(&mut raw, source.as_ptr(), name.as_ptr(), 0, ptr::null(), ptr::null())
+            (nvrtc.create)(&mut raw, source, name, count, texts.as_ptr(), names.as_ptr())
         };
         nvrtc.check("nvrtcCreateProgram", status)?;
         Ok(Self { nvrtc, raw })
+    }
+
+    /// Asks, before compiling, for the symbol that a C++ expression stands for.
+    pub(super) fn add_name(&mut self, expression: &CStr) -> Result<()> {
+        // SAFETY: the program is alive, and the expression is a C string.
+        let status = unsafe { (self.nvrtc.add_name)(self.raw, expression.as_ptr()) };
+        self.nvrtc.check("nvrtcAddNameExpression", status)
+    }
+
+    pub(super) fn lowered_name(&self, expression: &CStr) -> Result<Vec<u8>> {
+        let mut name = c"".as_ptr();
+        // SAFETY: the program is alive, and the expression is a C string.
+        let status = unsafe { (self.nvrtc.lowered_name)(self.raw, expression.as_ptr(), &mut name) };
+        self.nvrtc.check("nvrtcGetLoweredName", status)?;
+        // SAFETY: it is a C string that lives as long as the program.
+        Ok(unsafe { CStr::from_ptr(name) }.to_bytes().to_vec())
     }
 
     /// Compiles, and returns the warnings.

@@ -1,11 +1,12 @@
 //! What a cubin's ELF headers say about it.
 
 use elf::ElfBytes;
+use elf::abi::STT_FUNC;
 use elf::endian::LittleEndian;
 
 use crate::{Arch, Error, Result, Version};
 
-const EM_CUDA: u16 = 190;
+pub(super) const EM_CUDA: u16 = 190;
 
 /// Its architecture, and the oldest driver that can load it.
 ///
@@ -38,6 +39,17 @@ pub(super) fn parameter_count(bytes: &[u8], kernel: &str) -> Option<usize> {
     let info = section(&ElfBytes::minimal_parse(bytes).ok()?, &format!(".nv.info.{kernel}"))?;
     let count = |kinds: [u8; 2]| attributes(info).filter(|(kind, _)| kinds.contains(kind)).count();
     Some(count(ONE_PARAMETER)).filter(|found| *found > 0 || count(ALL_PARAMETERS) == 0)
+}
+
+/// The symbols of its kernels.
+pub(super) fn kernels(bytes: &[u8]) -> Option<Vec<&str>> {
+    const IS_ENTRY: u8 = 0x10;
+    let (symbols, names) =
+        ElfBytes::<LittleEndian>::minimal_parse(bytes).ok()?.symbol_table().ok()??;
+    let kernels = symbols.iter().filter(|symbol| {
+        symbol.st_symtype() == STT_FUNC && symbol.st_other & IS_ENTRY != 0 && !symbol.is_undefined()
+    });
+    kernels.map(|symbol| names.get(symbol.st_name as usize).ok()).collect()
 }
 
 fn is_specific(compatibility: &[u8]) -> bool {

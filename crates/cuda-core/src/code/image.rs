@@ -3,10 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::names::Names;
 use super::{c_string, cubin, ptx, without_bom};
 use crate::{Arch, Device, Module, Result, Version};
 
-/// PTX or a cubin, from [`Program`](crate::Program) or from a file. Clones share the bytes.
+/// Code from a [`Program`](crate::Program), a [`Linker`](crate::Linker) or a file. Clones share
+/// the bytes.
 ///
 /// ```
 /// use cuda_core::{Arch, Image, Version};
@@ -26,6 +28,7 @@ pub struct Image {
     min_driver: Version,
     ptx_version: Option<Version>,
     pub(super) log: Arc<str>,
+    pub(super) names: Arc<Names>,
 }
 
 /// The form of an [`Image`].
@@ -36,6 +39,8 @@ pub enum ImageKind {
     Ptx,
     /// Machine code for one architecture.
     Cubin,
+    /// Input for link-time optimization, which a [`Linker`](crate::Linker) makes into a cubin.
+    LtoIr,
 }
 
 impl Image {
@@ -60,7 +65,7 @@ impl Image {
         Ok(Self::new(bytes, ImageKind::Cubin, arch, min_driver))
     }
 
-    fn new(bytes: &[u8], kind: ImageKind, arch: Arch, min_driver: Version) -> Self {
+    pub(super) fn new(bytes: &[u8], kind: ImageKind, arch: Arch, min_driver: Version) -> Self {
         let mut words = vec![0_u64; bytes.len() / size_of::<u64>() + 1];
         bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
         Self {
@@ -71,6 +76,7 @@ impl Image {
             min_driver,
             ptx_version: None,
             log: Arc::default(),
+            names: Arc::default(),
         }
     }
 
@@ -95,7 +101,7 @@ impl Image {
         self.ptx_version
     }
 
-    /// The CUDA release whose driver is the first to load it.
+    /// The CUDA release whose driver is the first to load it, or for LTO-IR the one that wrote it.
     pub fn min_driver(&self) -> Version {
         self.min_driver
     }
@@ -114,6 +120,15 @@ impl Image {
         match self.kind {
             ImageKind::Ptx => ptx::parameter_count(str::from_utf8(self.bytes()).ok()?, kernel),
             ImageKind::Cubin => cubin::parameter_count(self.bytes(), kernel),
+            ImageKind::LtoIr => None,
+        }
+    }
+
+    pub(super) fn kernel_symbols(&self) -> Vec<&str> {
+        match self.kind {
+            ImageKind::Ptx => str::from_utf8(self.bytes()).map(ptx::kernels).unwrap_or_default(),
+            ImageKind::Cubin => cubin::kernels(self.bytes()).unwrap_or_default(),
+            ImageKind::LtoIr => Vec::new(),
         }
     }
 
@@ -127,6 +142,9 @@ impl fmt::Display for Image {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.ptx_version {
             Some(version) => write!(f, "PTX {version} for {}", self.arch),
+            None if self.kind == ImageKind::LtoIr => {
+                write!(f, "CUDA {} LTO-IR for {}", self.min_driver, self.arch)
+            }
             None => write!(f, "a CUDA {} cubin for {}", self.min_driver.major(), self.arch),
         }
     }

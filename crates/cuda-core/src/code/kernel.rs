@@ -1,17 +1,20 @@
 //! Kernels.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::c_string;
 use crate::backend::sys;
 use crate::driver::Handle;
 use crate::error::Status;
-use crate::{Device, Module, Result};
+use crate::{Device, Module, Result, Signature, Untyped, launch};
 
 /// A function that [`Stream::launch`](crate::Stream::launch) can run. It keeps its module loaded.
-#[derive(Clone)]
-pub struct Kernel(Arc<Found>);
+///
+/// `S` is its [`Signature`], once [`typed`](Self::typed) has checked one.
+#[repr(transparent)]
+pub struct Kernel<S = Untyped>(Arc<Found>, PhantomData<fn() -> S>);
 
 struct Found {
     raw: Handle<sys::CUfunc_st>,
@@ -20,29 +23,67 @@ struct Found {
     /// `None` if the driver cannot tell.
     parameter_sizes: Option<Box<[usize]>>,
     name: String,
+    symbol: String,
     module: Module,
 }
 
 impl Kernel {
     pub(super) fn find(module: &Module, name: &str) -> Result<Self> {
-        let symbol = c_string("the kernel's name", name)?;
+        let image = module.image();
+        let symbol = image.kernel_symbol(name)?;
+        let text = c_string("the kernel's name", &symbol)?;
         let _current = module.device().enter()?;
         // SAFETY: the module is loaded and the name is a C string.
-        let raw = unsafe { get!(cuModuleGetFunction(module.raw(), symbol.as_ptr())) }.map_err(
-            |error| match error.is(Status::CUDA_ERROR_NOT_FOUND) {
-                true => error.advise(format!(
-                    "there is no kernel `{name}`; check the spelling, and that it is `extern \"C\"`"
-                )),
-                false => error,
-            },
-        )?;
-        Ok(Self(Arc::new(Found {
+        let raw =
+            unsafe { get!(cuModuleGetFunction(module.raw(), text.as_ptr())) }.map_err(|error| {
+                match error.is(Status::CUDA_ERROR_NOT_FOUND) {
+                    true => error.advise(image.no_such_kernel(name)),
+                    false => error,
+                }
+            })?;
+        let found = Found {
             raw: Handle(raw),
             device: module.device().clone(),
-            parameter_sizes: parameter_sizes(raw, module.image().parameter_count(name))?,
+            parameter_sizes: parameter_sizes(raw, image.parameter_count(&symbol))?,
             name: name.to_owned(),
+            symbol,
             module: module.clone(),
-        })))
+        };
+        Ok(Self(Arc::new(found), PhantomData))
+    }
+
+    /// Checks a Rust [`Signature`] against the C++ one. After that, rustc checks each launch.
+    ///
+    /// ```no_run
+    /// # use cuda_core::{Kernel, LaunchConfig};
+    /// # fn f(stream: cuda_core::Stream, module: cuda_core::Module) -> cuda_core::Result<()> {
+    /// let saxpy: Kernel<fn(f32, *const f32, *mut f32, usize)> = module.kernel("saxpy")?.typed()?;
+    /// let (x, mut y) = (stream.zeros(8)?, stream.zeros(8)?);
+    /// // SAFETY: saxpy reads 8 elements of x and updates 8 of y.
+    /// unsafe { stream.launch(&saxpy, LaunchConfig::for_len(8), (2.0, &x, &mut y, 8)) }
+    /// # }
+    /// ```
+    ///
+    /// The C++ signature comes from the mangled name. An `extern "C"` kernel has none, so it must
+    /// come from a [`Program`](crate::Program), which is compiled once more to tell unless the
+    /// kernel was named in [`export`](crate::Program::export).
+    pub fn typed<S: Signature>(self) -> Result<Kernel<S>> {
+        let declaration = self.module().image().declaration(&self.0.symbol)?;
+        launch::check_signature::<S>(self.name(), &declaration, self.parameter_sizes())?;
+        Ok(Kernel(self.0, PhantomData))
+    }
+}
+
+impl<S> Kernel<S> {
+    /// The same kernel, for launches whose arguments are known only at run time.
+    pub fn untyped(self) -> Kernel {
+        Kernel(self.0, PhantomData)
+    }
+
+    #[inline(always)]
+    pub(crate) fn erased(&self) -> &Kernel {
+        // SAFETY: the type is transparent over the same `Arc` for every `S`.
+        unsafe { &*std::ptr::from_ref(self).cast() }
     }
 
     /// The name that it was asked for by.
@@ -91,7 +132,13 @@ fn parameter_sizes(kernel: sys::CUfunction, count: Option<usize>) -> Result<Opti
     Ok(Some(sizes.into()))
 }
 
-impl fmt::Debug for Kernel {
+impl<S> Clone for Kernel<S> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0), PhantomData)
+    }
+}
+
+impl<S> fmt::Debug for Kernel<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Kernel").field("name", &self.name()).field("device", self.device()).finish()
     }

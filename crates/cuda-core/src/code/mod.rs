@@ -1,20 +1,32 @@
 //! From source to kernels: a [`Program`] compiles to an [`Image`], which loads as a [`Module`].
 
 mod arch;
+mod attributes;
+mod build;
+mod cache;
 mod compiler;
 mod cubin;
 mod image;
+mod includes;
 mod kernel;
+mod link;
+mod mangled;
 mod module;
+mod names;
 mod program;
 mod ptx;
 mod select;
+mod toolkit;
 
 use std::ffi::CString;
 
 pub use arch::Arch;
+pub use attributes::KernelAttributes;
+pub use cache::Cache;
 pub use image::{Image, ImageKind};
 pub use kernel::Kernel;
+pub use link::Linker;
+pub(crate) use mangled::{Declaration, squeeze};
 pub use module::Module;
 pub use program::Program;
 
@@ -27,6 +39,13 @@ fn c_string(what: &str, text: &str) -> Result<CString> {
         Error::invalid(format!("{what} has a NUL byte on line {line}"))
             .advise("remove it; if the text was saved as UTF-16, save it as UTF-8")
     })
+}
+
+/// The newest major of compiler whose output the driver can load. With no driver, any will do.
+fn newest_major() -> u32 {
+    let driver = crate::driver_version().map_or(u32::MAX, |version| version.major());
+    // A build for newer drivers only can still compile for other machines.
+    driver.max(crate::backend::OLDEST_MAJOR)
 }
 
 /// Editors on Windows start a file with a byte-order mark, which NVIDIA's compilers refuse.

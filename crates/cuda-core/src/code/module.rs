@@ -25,6 +25,7 @@ struct Loaded {
 impl Module {
     pub(super) fn load(image: &Image, device: &Device) -> Result<Self> {
         const LOG_BYTES: usize = 16 << 10;
+        image.check_linked()?;
         let _current = device.enter()?;
         let mut log = vec![0_u8; LOG_BYTES];
         let mut options = [
@@ -50,7 +51,9 @@ impl Module {
                 return error;
             }
             match image.check_arch(device.arch()) {
-                Err(why) => error.with_kind(why.kind()).advise(why.to_string()),
+                Err(why) => error
+                    .with_kind(why.kind())
+                    .advise(format!("{why}. {}", super::select::what_runs_on(device.arch()))),
                 Ok(()) if image.min_driver() > device.0.driver => {
                     error.with_kind(crate::ErrorKind::Unsupported).advise(image.too_new(device))
                 }
@@ -64,10 +67,16 @@ impl Module {
         })))
     }
 
-    /// The kernel with this name, which for one that is not `extern "C"` is the mangled name.
+    /// The kernel with this name: as the source spells it, such as `saxpy` or `sums::reduce<float,
+    /// 256>`, or mangled.
     #[doc(alias = "cuModuleGetFunction")]
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         Kernel::find(self, name)
+    }
+
+    /// The names of its kernels; see [`Image::kernel_names`].
+    pub fn kernel_names(&self) -> Vec<String> {
+        self.image().kernel_names()
     }
 
     /// The device that it is on.

@@ -33,6 +33,33 @@ pub(super) fn parameter_count(text: &str, kernel: &str) -> Option<usize> {
     Some(list.filter(|word| word.starts_with(".param")).count())
 }
 
+/// The symbols of its kernels.
+pub(super) fn kernels(text: &str) -> Vec<&str> {
+    let (mut words, mut kernels, mut is_defined) = (Words(text), Vec::new(), true);
+    while let Some(word) = words.next() {
+        if word == ".entry" && is_defined {
+            kernels.extend(words.next());
+        }
+        is_defined = word != ".extern";
+    }
+    kernels
+}
+
+/// The same PTX, claiming no later a version than a CUDA release knows.
+///
+/// Compilers stamp their own version on all that they write. An assembler checks each instruction
+/// against the stamp, so PTX that really needs the later version is still refused.
+pub(super) fn restamp(text: &str, release: Version) -> Option<String> {
+    let known = match (release.major(), release.minor()) {
+        (12, minor @ 6..) => Version::new(8, minor - 1),
+        (major, minor) => Version::new(major.checked_sub(4)?, minor),
+    };
+    let mut words = Words(text);
+    let stamp = words.nth(1).filter(|_| header(text).is_ok_and(|(version, _)| version > known))?;
+    let start = text.len() - words.0.len() - stamp.len();
+    Some(format!("{}{known}{}", &text[..start], words.0))
+}
+
 /// The CUDA release that introduced a version of PTX.
 ///
 /// Since CUDA 11.0, PTX X.Y has come with CUDA (X+4).Y, except that 12.6 brought no new version.
@@ -111,6 +138,15 @@ mod tests {
                     .entry k(.param .u8 a, /* .param */ .param.u8 b) { .param .u8 c; }";
         let counts = ["k", "k2", "bare", "none"].map(|kernel| parameter_count(text, kernel));
         assert_eq!(counts, [Some(2), Some(0), Some(0), None]);
+    }
+
+    #[test]
+    fn only_a_later_stamp_is_replaced() {
+        let text = "// .version 9.5\n.version 9.5\n.target sm_80\n";
+        let stamped = |major, minor| restamp(text, Version::new(major, minor));
+        assert_eq!(stamped(12, 9).unwrap(), "// .version 9.5\n.version 8.8\n.target sm_80\n");
+        assert_eq!(stamped(13, 0).unwrap(), "// .version 9.5\n.version 9.0\n.target sm_80\n");
+        assert_eq!([stamped(13, 5), stamped(14, 0)], [None, None]);
     }
 
     #[test]

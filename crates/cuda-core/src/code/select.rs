@@ -7,6 +7,7 @@ use crate::{Arch, Device, Error, ErrorKind, Image, ImageKind, Result};
 impl Image {
     /// Whether this device and its driver can run it and, if not, why.
     pub fn check(&self, device: &Device) -> Result<()> {
+        self.check_linked()?;
         self.check_arch(device.arch())?;
         if self.min_driver() <= device.0.driver || self.driver_knows_better(device)? {
             return Ok(());
@@ -38,6 +39,14 @@ impl Image {
             }
         }
         Err(Error::new(ErrorKind::Unsupported, message))
+    }
+
+    pub(super) fn check_linked(&self) -> Result<()> {
+        if self.kind() != ImageKind::LtoIr {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Unsupported, format!("{self} cannot be loaded as it is"))
+            .advise("pass it to a `Linker`"))
     }
 
     pub(super) fn check_arch(&self, device: Arch) -> Result<()> {
@@ -73,11 +82,19 @@ impl Image {
     }
 }
 
+pub(super) fn what_runs_on(device: Arch) -> String {
+    let capability = device.compute_capability();
+    let mut cubins: Vec<_> =
+        (0..=capability.minor()).map(|minor| Arch::new(capability.major(), minor)).collect();
+    cubins.extend((capability.major() >= 9).then(|| device.specific()));
+    format!("This device runs cubins for {cubins:?}, and PTX for {device} or earlier.")
+}
+
 fn runs_on(kind: ImageKind, built_for: Arch, device: Arch) -> bool {
     let (built, device) = (built_for.compute_capability(), device.compute_capability());
     match (built_for.suffix, kind) {
         (Suffix::Specific, _) => built == device,
-        (Suffix::None, ImageKind::Ptx) => built <= device,
+        (Suffix::None, ImageKind::Ptx | ImageKind::LtoIr) => built <= device,
         _ => built <= device && built.major() == device.major(),
     }
 }

@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 
 use bytemuck::{NoUninit, Pod};
 
+use super::{CppType, Fits, Untyped};
 use crate::ordering::Use;
 use crate::{Buffer, View, ViewMut};
 
@@ -23,12 +24,13 @@ use crate::{Buffer, View, ViewMut};
 pub trait Arg<'a>: sealed::Arg<'a> {}
 
 /// All the arguments of a launch: a tuple of up to 24 [`Arg`]s, or a mutable reference to an
-/// [`ArgList`](crate::ArgList).
+/// [`ArgList`](crate::ArgList). For a kernel with a [`Signature`](crate::Signature) `S`, a tuple
+/// whose elements [fit](Fits) it.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a list of kernel arguments",
+    message = "`{Self}` is not a list of arguments for a `Kernel<{S}>`",
     note = "pass a tuple; one of a single argument needs a comma, as in `(&mut x,)`"
 )]
-pub trait Args<'a>: sealed::Args<'a> {}
+pub trait Args<'a, S = Untyped>: sealed::Args<'a> {}
 
 /// Names a buffer that the kernel reaches through an address inside another argument.
 ///
@@ -81,9 +83,25 @@ impl<'a, T: NoUninit> sealed::Arg<'a> for T {
     }
 }
 
+macro_rules! fits {
+    (View, $argument:ty $(, $memory:ident)?) => {
+        fits!(*const T, $argument $(, $memory)?);
+    };
+    (ViewMut, $argument:ty $(, $memory:ident)?) => {
+        fits!(*const T, $argument $(, $memory)?);
+        fits!(*mut T, $argument $(, $memory)?);
+    };
+    ($pointer:ty, $argument:ty $(, $memory:ident)?) => {
+        impl<'a, T: Pod + CppType $(, $memory)?> Fits<'a, $pointer> for $argument {}
+        impl<'a, T: Pod + CppType $(, $memory)?> Fits<'a, Indirect<$pointer>> for Indirect<$argument> {}
+    };
+}
+
 macro_rules! memory {
     ($($argument:ty $(where $memory:ident)? => $view:ident),*) => {$(
         impl<'a, T: Pod $(, $memory)?> Arg<'a> for $argument {}
+
+        fits!($view, $argument $(, $memory)?);
 
         impl<'a, T: Pod $(, $memory)?> sealed::Arg<'a> for $argument {
             type Value = u64;

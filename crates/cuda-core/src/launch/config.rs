@@ -16,6 +16,21 @@ impl Dim3 {
     pub(crate) fn is_empty(self) -> bool {
         self.x == 0 || self.y == 0 || self.z == 0
     }
+
+    pub(crate) fn volume(self) -> u128 {
+        self.axes().into_iter().map(u128::from).product()
+    }
+
+    pub(super) fn axes(self) -> [u32; 3] {
+        [self.x, self.y, self.z]
+    }
+}
+
+/// As in "8 x 4 x 1".
+impl std::fmt::Display for Dim3 {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} x {} x {}", self.x, self.y, self.z)
+    }
 }
 
 impl From<u32> for Dim3 {
@@ -39,26 +54,42 @@ impl From<(u32, u32, u32)> for Dim3 {
     }
 }
 
-/// How many threads run a kernel, and how they are grouped.
+/// How many threads run a kernel, how they are grouped, and options that combine freely.
 ///
 /// ```
 /// use cuda_core::LaunchConfig;
 ///
 /// let per_element = LaunchConfig::for_len(1_000_000);
 /// let tiled = LaunchConfig::new((64, 64), (16, 16)).shared_memory(4096);
+/// let in_32_clusters = LaunchConfig::new(128, 256).blocks_per_cluster(4).priority(-1);
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LaunchConfig {
     pub(super) grid: Dim3,
-    pub(super) block: Dim3,
-    pub(super) shared_bytes: u32,
+    pub(crate) block: Dim3,
+    pub(crate) shared_bytes: u32,
+    /// Whether any of the fields below is set, so that a plain launch has one thing to test.
+    pub(super) has_options: bool,
+    pub(super) cluster: Option<Dim3>,
+    pub(super) cooperative: bool,
+    pub(super) programmatic: bool,
+    pub(super) priority: Option<i32>,
 }
 
 impl LaunchConfig {
     /// A `grid` of blocks, each with `block` threads.
     #[inline]
     pub fn new(grid: impl Into<Dim3>, block: impl Into<Dim3>) -> Self {
-        Self { grid: grid.into(), block: block.into(), shared_bytes: 0 }
+        Self {
+            grid: grid.into(),
+            block: block.into(),
+            shared_bytes: 0,
+            has_options: false,
+            cluster: None,
+            cooperative: false,
+            programmatic: false,
+            priority: None,
+        }
     }
 
     /// At least `len` threads along x, in blocks of 256. The kernel must skip the extra ones.
@@ -72,10 +103,57 @@ impl LaunchConfig {
     }
 
     /// Gives each block this many bytes of dynamic shared memory.
+    ///
+    /// More than 48 KiB needs [`Kernel::allow_shared_memory`](crate::Kernel::allow_shared_memory).
     #[inline]
     #[must_use]
     pub fn shared_memory(mut self, bytes: u32) -> Self {
         self.shared_bytes = bytes;
         self
+    }
+
+    /// Groups the blocks into clusters, which share their shared memory. It needs `sm_90`.
+    ///
+    /// The grid still counts **blocks**, so each of its sizes must be a multiple of the cluster's.
+    #[inline]
+    #[must_use]
+    #[doc(alias = "CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION")]
+    pub fn blocks_per_cluster(self, cluster: impl Into<Dim3>) -> Self {
+        Self { has_options: true, cluster: Some(cluster.into()), ..self }
+    }
+
+    /// Runs all the blocks at once, so that they can synchronize with each other.
+    ///
+    /// They must fit: see [`Kernel::blocks_per_multiprocessor`](crate::Kernel::blocks_per_multiprocessor).
+    #[inline]
+    #[must_use]
+    #[doc(alias = "cuLaunchCooperativeKernel")]
+    pub fn cooperative(self) -> Self {
+        Self { has_options: true, cooperative: true, ..self }
+    }
+
+    /// Lets the kernel start before the previous kernel in the stream has finished.
+    ///
+    /// A device before `sm_90` cannot overlap them, and runs one after the other.
+    ///
+    /// # Safety
+    ///
+    /// Until it calls `cudaGridDependencySynchronize()`, a kernel launched this way is outside the
+    /// stream's order. No thread may, before that call, read what earlier work writes or write what
+    /// earlier work uses, which includes a new buffer's memory. At least one thread must make the
+    /// call, so that later work stays behind the previous kernel.
+    #[inline]
+    #[must_use]
+    #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION")]
+    pub unsafe fn programmatic_dependency(self) -> Self {
+        Self { has_options: true, programmatic: true, ..self }
+    }
+
+    /// Overrides the stream's priority for this launch. Lower numbers go first, and 0 is the default.
+    #[inline]
+    #[must_use]
+    #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PRIORITY")]
+    pub fn priority(self, priority: i32) -> Self {
+        Self { has_options: true, priority: Some(priority), ..self }
     }
 }

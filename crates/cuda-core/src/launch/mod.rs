@@ -2,13 +2,21 @@
 
 mod args;
 mod config;
+mod extended;
+mod host;
+mod limits;
 mod list;
+mod typed;
 
 use std::ptr;
 
 pub use args::{Arg, Args, Indirect};
 pub use config::{Dim3, LaunchConfig};
+pub(crate) use extended::with_raw_config;
+pub(crate) use limits::explain;
 pub use list::ArgList;
+pub(crate) use typed::check_signature;
+pub use typed::{CppType, Fits, Parameter, Signature, Untyped};
 
 use self::args::Lowered;
 use crate::{Error, Kernel, Result, Stream};
@@ -17,7 +25,8 @@ impl Stream {
     /// Queues a kernel. A grid with no blocks does nothing.
     ///
     /// The arguments are a tuple, or an [`ArgList`]. Drivers for CUDA 12.4 and later can tell a
-    /// kernel's parameters, and there the number and sizes of the arguments are checked.
+    /// kernel's parameters, and there the number and sizes of the arguments are checked. For a
+    /// [typed](Kernel::typed) kernel, rustc checks their types.
     ///
     /// # Safety
     ///
@@ -25,17 +34,18 @@ impl Stream {
     ///
     /// - take parameters of the arguments' types;
     /// - stay within the buffers and views that it is given, and write only to the mutable ones;
+    /// - be given, as [`Indirect`], each variable that it uses and that Rust holds a buffer for;
     /// - be free of undefined behaviour itself.
-    #[doc(alias = "cuLaunchKernel")]
+    #[doc(alias = "cuLaunchKernel", alias = "cuLaunchKernelEx")]
     #[inline]
-    pub unsafe fn launch<'a>(
+    pub unsafe fn launch<'a, S>(
         &self,
-        kernel: &Kernel,
+        kernel: &Kernel<S>,
         config: LaunchConfig,
-        args: impl Args<'a>,
+        args: impl Args<'a, S>,
     ) -> Result<()> {
         // SAFETY: the caller's contract is the same.
-        args.lower(|args| unsafe { self.launch_lowered(kernel, &config, args) })
+        args.lower(|args| unsafe { self.launch_lowered(kernel.erased(), &config, args) })
     }
 
     /// # Safety
@@ -56,7 +66,7 @@ impl Stream {
         {
             return Err(mismatch(kernel, sizes, args.sizes));
         }
-        let LaunchConfig { grid, block, shared_bytes } = *config;
+        let LaunchConfig { grid, block, shared_bytes, has_options, .. } = *config;
         if grid.is_empty() {
             return Ok(());
         }
@@ -64,6 +74,9 @@ impl Stream {
         // SAFETY: the driver copies each value before it returns, and writes to none. The caller
         // vouches for what the kernel does, and `ordered` for when.
         self.ordered(args.uses, || unsafe {
+            if has_options {
+                return extended::launch(self, kernel, *config, values);
+            }
             call!(cuLaunchKernel(
                 kernel.raw(),
                 grid.x,
@@ -77,6 +90,7 @@ impl Stream {
                 values,
                 ptr::null_mut(),
             ))
+            .map_err(|error| explain(error, kernel, *config))
         })
     }
 }

@@ -10,11 +10,10 @@ const SM_80: Arch = Arch::new(8, 0);
 on_fake_and_gpu!(a_missing_kernel_is_named);
 fn a_missing_kernel_is_named(rig: &Rig) {
     let error = refusal(rig.module.kernel("ad"));
-    assert!(
-        error.starts_with(
-            "cuModuleGetFunction failed with CUDA_ERROR_NOT_FOUND (500): there is no kernel `ad`"
-        ),
-        "{error}"
+    assert_eq!(
+        error,
+        "cuModuleGetFunction failed with CUDA_ERROR_NOT_FOUND (500): there is no kernel `ad`, only \
+         [\"add\", \"crash\", \"scatter\", \"spin\"]"
     );
 }
 
@@ -45,6 +44,22 @@ fn a_saved_cubin_runs_on_gpu() {
         .unwrap()
         .kernel("answer")
         .unwrap();
+    let mut out = a.zeros::<i32>(1).unwrap();
+    // SAFETY: it writes one element.
+    unsafe { a.launch(&answer, one_thread(), (&mut out,)) }.unwrap();
+    assert_eq!(a.download(&out).unwrap(), [42]);
+}
+
+/// The pinned NVRTC is newer than most drivers, and its PTX then shows that it is.
+#[test]
+#[ignore = "needs a GPU"]
+fn source_runs_even_if_nvrtc_is_newer_than_the_driver_on_gpu() {
+    let Rig { a, device, .. } = &Rig::new();
+    let ptx = Program::new(ANSWER).compile(ImageKind::Ptx, device.arch()).unwrap();
+    let driver = cuda_core::driver_version().unwrap();
+    println!("NVRTC {}, driver {driver}", ptx.min_driver());
+    assert_eq!(ptx.load(device).is_ok(), ptx.min_driver() <= driver);
+    let answer = Program::new(ANSWER).load(device).unwrap().kernel("answer").unwrap();
     let mut out = a.zeros::<i32>(1).unwrap();
     // SAFETY: it writes one element.
     unsafe { a.launch(&answer, one_thread(), (&mut out,)) }.unwrap();

@@ -25,8 +25,12 @@ fn a_tuple_and_a_list_give_the_driver_the_same_launch() {
         }
         let mut arguments = addresses.map(|address| address.to_ne_bytes().to_vec()).to_vec();
         arguments.push(vec![9, 0, 0, 0]);
-        let launch =
-            Launch { kernel: "add".to_owned(), shape: ([2, 3, 1], [4, 5, 6], 7), arguments };
+        let launch = Launch {
+            kernel: "add".to_owned(),
+            shape: ([2, 3, 1], [4, 5, 6], 7),
+            options: Vec::new(),
+            arguments,
+        };
         assert_eq!(fake.launches(), [launch.clone(), launch]);
     });
 }

@@ -7,6 +7,35 @@ use crate::memory::Touch;
 use crate::status::*;
 use crate::timeline::{Clock, Handle};
 
+const COOPERATIVE: u32 = 2;
+const CLUSTER: u32 = 4;
+const COOPERATIVE_LAUNCH_TOO_LARGE: u32 = 720;
+const INVALID_CLUSTER_SIZE: u32 = 912;
+const MAX_DYNAMIC_SHARED: u32 = 8;
+
+#[repr(C)]
+struct Config {
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared: u32,
+    stream: Handle,
+    /// Each is an id, padding, and 64 bytes of value.
+    options: *const [i32; 18],
+    count: u32,
+}
+
+/// How many blocks a multiprocessor runs at once.
+fn resident(threads: u32) -> u32 {
+    (2048 / threads.max(1)).min(32)
+}
+
+fn shared_limit(driver: &mut Driver, kernel: Handle) -> Outcome<&mut u32> {
+    match &mut driver.in_context(kernel)?.kind {
+        Kind::Kernel { shared, .. } => Ok(shared),
+        _ => Err(INVALID_HANDLE),
+    }
+}
+
 fn text(pointer: *const c_char) -> String {
     // SAFETY: callers pass C strings. A cubin has a NUL in its first bytes.
     unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
@@ -30,8 +59,9 @@ fn ptx_version(text: &str) -> Option<(u32, u32)> {
 fn parameters(ptx: &str, kernel: &str) -> Option<Vec<(String, usize)>> {
     let list = ptx.split_once(&format!(".entry {kernel}("))?.1.split_once(')')?.0;
     let parameter = |declaration: &str| {
-        let mut words = declaration.split_whitespace().rev();
-        let (name, bits) = (words.next()?, words.next()?[2..].parse::<usize>().ok()?);
+        let name = declaration.split_whitespace().last()?;
+        let bits =
+            declaration.split_whitespace().find_map(|word| word.get(2..)?.parse::<usize>().ok())?;
         let (name, count) =
             name.strip_suffix(']').and_then(|name| name.split_once('[')).unwrap_or((name, "1"));
         Some((name.to_owned(), bits / 8 * count.parse::<usize>().ok()?))
@@ -49,17 +79,33 @@ fn launch(
     if driver.object(kernel)?.device != driver.stream_device(stream)? {
         return Err(driver.misuse(INVALID_HANDLE, "got a kernel of another device"));
     }
-    let Kind::Kernel { module, name, parameters } = &driver.objects[&kernel].kind else {
+    let Kind::Kernel { module, name, parameters, shared } = &driver.objects[&kernel].kind else {
         return Err(INVALID_HANDLE);
     };
-    let (grid, block, _) = launch.shape;
+    let (grid, block, shared_bytes) = launch.shape;
     let threads: u64 = block.iter().map(|size| u64::from(*size)).product();
     if grid.contains(&0)
         || grid[0] > i32::MAX as u32
         || grid[1].max(grid[2]) > 65535
         || !(1..=1024).contains(&threads)
+        || block[2] > 64
+        || shared_bytes > *shared
     {
         return Err(INVALID_VALUE);
+    }
+    for (id, value) in &launch.options {
+        let cluster = value.map(i32::unsigned_abs);
+        let is_whole = || grid.iter().zip(cluster).all(|(grid, cluster)| grid % cluster == 0);
+        let blocks: u64 = grid.iter().map(|size| u64::from(*size)).product();
+        match *id {
+            CLUSTER if !is_whole() || cluster.iter().product::<u32>() > 8 => {
+                return Err(INVALID_CLUSTER_SIZE);
+            }
+            COOPERATIVE if blocks > 132 * u64::from(resident(threads as u32)) => {
+                return Err(COOPERATIVE_LAUNCH_TOO_LARGE);
+            }
+            _ => {}
+        }
     }
     let (module, mut launch, mut touches) =
         (*module, Launch { kernel: name.clone(), ..launch }, Vec::new());
@@ -111,7 +157,7 @@ functions! {
         let (name, object) = (text(name), driver.in_context(module)?);
         let Kind::Module { text, .. } = &object.kind else { return Err(INVALID_HANDLE) };
         let (device, parameters) = (object.device, parameters(text, &name).ok_or(NOT_FOUND)?);
-        *kernel = driver.create(device, Kind::Kernel { module, name, parameters });
+        *kernel = driver.create(device, Kind::Kernel { module, name, parameters, shared: 48 << 10 });
         Ok(())
     }
 
@@ -126,6 +172,46 @@ functions! {
         stream: Handle, values: *const *const u8, _extra: usize
     ) since 4000 {
         let shape = ([gx, gy, gz], [bx, by, bz], shared);
-        launch(driver, kernel, Launch { kernel: String::new(), shape, arguments: Vec::new() }, stream, values)
+        launch(driver, kernel, Launch { shape, ..Launch::default() }, stream, values)
+    }
+
+    fn cuLaunchKernelEx(driver, config: &Config, kernel: Handle, values: *const *const u8, _extra: usize) since 11060 {
+        // SAFETY: the caller passes that many.
+        let options = unsafe { std::slice::from_raw_parts(config.options, config.count as usize) };
+        let options = options.iter().map(|words| (words[0] as u32, [words[2], words[3], words[4]])).collect();
+        let shape = (config.grid, config.block, config.shared);
+        launch(driver, kernel, Launch { shape, options, ..Launch::default() }, config.stream, values)
+    }
+
+    fn cuLaunchHostFunc(driver, stream: Handle, function: extern "C" fn(usize), data: usize) since 10000 {
+        driver.enqueue(stream, &[], Box::new(move |_| function(data))).map(drop)
+    }
+
+    fn cuFuncGetAttribute(driver, value: &mut u32, attribute: u32, kernel: Handle) since 2020 {
+        let shared = *shared_limit(driver, kernel)?;
+        *value = match attribute {
+            0 => 1024,
+            MAX_DYNAMIC_SHARED => shared,
+            _ => 0,
+        };
+        Ok(())
+    }
+
+    fn cuFuncSetAttribute(driver, kernel: Handle, attribute: u32, value: u32) since 9000 {
+        if attribute != MAX_DYNAMIC_SHARED || value > 227 << 10 {
+            return Err(INVALID_VALUE);
+        }
+        *shared_limit(driver, kernel)? = value;
+        Ok(())
+    }
+
+    fn cuOccupancyMaxActiveBlocksPerMultiprocessor(driver, blocks: &mut u32, kernel: Handle, threads: u32, _shared: usize) since 6050 {
+        *blocks = resident(threads);
+        driver.in_context(kernel).map(drop)
+    }
+
+    fn cuOccupancyMaxPotentialClusterSize(driver, blocks: &mut u32, kernel: Handle, _config: &Config) since 11070 {
+        *blocks = 8;
+        driver.in_context(kernel).map(drop)
     }
 }

@@ -1,0 +1,200 @@
+//! Rust signatures for kernels, and checking one against the C++ declaration.
+
+use std::any::type_name;
+use std::ffi::c_long;
+
+use bytemuck::NoUninit;
+
+use self::sealed::Shape;
+use super::{Arg, Args, Indirect};
+use crate::code::{Declaration, squeeze};
+use crate::{Error, Result};
+
+/// Stands for the signature of a [`Kernel`](crate::Kernel) that takes any arguments.
+#[derive(Debug)]
+pub enum Untyped {}
+
+/// A Rust type that is the same as a C++ one.
+///
+/// ```
+/// #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+/// #[repr(C, align(8))]
+/// struct Point { x: f32, y: f32 }
+///
+/// impl cuda_core::CppType for Point {
+///     const NAME: &str = "float2";
+/// }
+/// ```
+pub trait CppType: NoUninit {
+    /// The C++ type's own name, not a `typedef`, with any namespace and template arguments.
+    const NAME: &str;
+}
+
+macro_rules! cpp_types {
+    ($($rust:ty => $name:literal),*) => {$(
+        impl CppType for $rust {
+            const NAME: &str = $name;
+        }
+    )*};
+}
+
+cpp_types! {
+    bool => "bool", f32 => "float", f64 => "double",
+    i8 => "signed char", i16 => "short", i32 => "int", i64 => "long long", isize => "long long",
+    u8 => "unsigned char", u16 => "unsigned short", u32 => "unsigned int",
+    u64 => "unsigned long long", usize => "unsigned long long",
+    i128 => "__int128", u128 => "unsigned __int128"
+}
+
+/// A kernel's parameters, written as `fn(f32, *const f32, *mut f32, usize)`, of up to 24
+/// [`Parameter`]s.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a kernel's signature",
+    note = "write it like `fn(f32, *const f32, *mut f32)`, and implement `CppType` for a struct"
+)]
+pub trait Signature: sealed::Signature {}
+
+/// One parameter of a [`Signature`], where `T` is a [`CppType`].
+///
+/// | Parameter | C++ | Argument |
+/// |---|---|---|
+/// | `T` | `T` | a `T` |
+/// | `*const T` | `const T*`, `const void*` | any borrow or view of a buffer of `T` |
+/// | `*mut T` | those, `T*`, `void*` | a mutable one |
+/// | `Indirect<*const T>`, `Indirect<*mut T>` | no parameter | the same, in an [`Indirect`] |
+pub trait Parameter: sealed::Parameter {}
+
+/// An argument that can be passed for the [`Parameter`] `P`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed for a kernel's parameter of type `{P}`",
+    note = "`*const T` takes a borrow of a buffer of `T`, and `*mut T` a mutable one"
+)]
+pub trait Fits<'a, P>: Arg<'a> {}
+
+impl<T: CppType> Fits<'_, T> for T {}
+
+mod sealed {
+    #[derive(Clone, Copy, Debug)]
+    pub enum Shape {
+        Value { name: &'static str, size: usize },
+        Pointer { element: &'static str, writes: bool },
+    }
+
+    pub trait Parameter {
+        const SHAPE: Option<Shape>;
+    }
+
+    pub trait Signature {
+        const SHAPES: &[Option<Shape>];
+    }
+}
+
+macro_rules! parameters {
+    ($($parameter:ty => $shape:expr),*) => {$(
+        impl<T: CppType> Parameter for $parameter {}
+
+        impl<T: CppType> sealed::Parameter for $parameter {
+            const SHAPE: Option<Shape> = $shape;
+        }
+    )*};
+}
+
+parameters! {
+    T => Some(Shape::Value { name: T::NAME, size: size_of::<T>() }),
+    *const T => Some(Shape::Pointer { element: T::NAME, writes: false }),
+    *mut T => Some(Shape::Pointer { element: T::NAME, writes: true }),
+    Indirect<*const T> => None,
+    Indirect<*mut T> => None
+}
+
+macro_rules! signatures {
+    (@one $($A:ident $P:ident)*) => {
+        impl<$($P: Parameter),*> Signature for fn($($P),*) {}
+
+        impl<$($P: Parameter),*> sealed::Signature for fn($($P),*) {
+            const SHAPES: &[Option<Shape>] = &[$($P::SHAPE),*];
+        }
+
+        impl<'a, $($P, $A: Fits<'a, $P>),*> Args<'a, fn($($P),*)> for ($($A,)*) {}
+    };
+    () => { signatures!(@one); };
+    ($A:ident $P:ident $($rest:ident)*) => {
+        signatures!(@one $A $P $($rest)*);
+        signatures!($($rest)*);
+    };
+}
+
+signatures!(
+    A1 P1 A2 P2 A3 P3 A4 P4 A5 P5 A6 P6 A7 P7 A8 P8 A9 P9 A10 P10 A11 P11 A12 P12 A13 P13 A14 P14
+    A15 P15 A16 P16 A17 P17 A18 P18 A19 P19 A20 P20 A21 P21 A22 P22 A23 P23 A24 P24
+);
+
+/// `sizes` are those of the kernel's parameters, where the driver can tell.
+pub(crate) fn check_signature<S: Signature>(
+    kernel: &str,
+    cpp: &Declaration,
+    sizes: Option<&[usize]>,
+) -> Result<()> {
+    let shapes: Vec<_> = S::SHAPES.iter().flatten().copied().collect();
+    difference(&shapes, &cpp.parameters, sizes.unwrap_or_default()).map_or(Ok(()), |why| {
+        Err(Error::invalid(format!(
+            "kernel `{kernel}` is `void({})` in C++, but `{}` in Rust",
+            cpp.parameters.join(", "),
+            type_name::<S>()
+        ))
+        .advise(why))
+    })
+}
+
+fn difference(shapes: &[Shape], parameters: &[String], sizes: &[usize]) -> Option<String> {
+    if shapes.len() != parameters.len() {
+        return Some(format!("it has {} parameters, not {}", parameters.len(), shapes.len()));
+    }
+    shapes.iter().zip(parameters).enumerate().find_map(|(index, (shape, cpp))| {
+        let (bare, _) = unqualified(cpp);
+        let why = match (*shape, bare.strip_suffix('*').map(unqualified)) {
+            (Shape::Value { name, size }, None) if is_same(name, bare) => {
+                let wanted = sizes.get(index).filter(|wanted| **wanted != size)?;
+                format!("is {wanted} bytes, not {size}")
+            }
+            (Shape::Value { name, .. }, _) => format!("is `{cpp}`, not `{name}`"),
+            (Shape::Pointer { .. }, None) => format!("is `{cpp}`, not a pointer"),
+            (Shape::Pointer { element, .. }, Some((to, _))) if !holds(element, to) => {
+                format!("points to `{to}`, not `{element}`")
+            }
+            (Shape::Pointer { writes: false, .. }, Some((_, false))) => {
+                "may be written through; make it `*mut` in Rust, or `const` in C++".to_owned()
+            }
+            (Shape::Pointer { .. }, Some(_)) => return None,
+        };
+        Some(format!("parameter {} {why}", index + 1))
+    })
+}
+
+/// A type without its outermost qualifiers, and whether `const` was one.
+fn unqualified(mut cpp: &str) -> (&str, bool) {
+    let mut is_const = false;
+    while let Some((rest, word @ ("const" | "volatile" | "restrict"))) = cpp.rsplit_once(' ') {
+        (cpp, is_const) = (rest, is_const || word == "const");
+    }
+    (cpp, is_const)
+}
+
+/// A buffer of pointers is one of addresses.
+fn holds(element: &str, pointee: &str) -> bool {
+    pointee == "void" || is_same(element, if pointee.ends_with('*') { u64::NAME } else { pointee })
+}
+
+fn is_same(rust: &str, cpp: &str) -> bool {
+    // Device code takes the size of `long` from the host.
+    let is_wide = size_of::<c_long>() == size_of::<i64>();
+    let alike: &[&str] = match cpp {
+        "char" => &[i8::NAME, u8::NAME],
+        "long" if is_wide => &[i64::NAME],
+        "long" => &[i32::NAME],
+        "unsigned long" if is_wide => &[u64::NAME],
+        "unsigned long" => &[u32::NAME],
+        _ => &[],
+    };
+    alike.contains(&rust) || squeeze(rust) == squeeze(cpp)
+}
