@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use cuda_loader::Identity;
 
-use super::cache::{Fields, options_are_pure};
+use super::cache::{Fields, Store, options_are_pure};
 use super::compiler::Compilation;
-use super::includes::{self, Headers};
+use super::headers::{Headers, Search};
 use super::names::{Export, Names, Origin};
 use super::{c_string, toolkit, without_bom};
 use crate::backend::Nvrtc;
@@ -84,7 +84,8 @@ impl<'a> Build<'a> {
         let (mut kind, mut reasons) = (ErrorKind::Unavailable, Vec::new());
         for nvrtc in compilers {
             let identity = nvrtc.library.identity();
-            let before = identity.as_ref().and_then(|identity| self.survey(identity.path()));
+            let before =
+                identity.as_ref().and_then(|identity| self.survey(identity.path(), store.as_ref()));
             let key = store.as_ref().and_then(|_| self.key(identity.as_ref()?, before.as_ref()?));
             if let Some(fields) =
                 store.as_ref().zip(key.as_ref()).and_then(|(store, key)| store.get(key))
@@ -106,7 +107,7 @@ impl<'a> Build<'a> {
             let held_still = |before: &Headers| {
                 nvrtc.library.identity().is_some_and(|now| {
                     identity.as_ref().is_some_and(|then| then.stamp() == now.stamp())
-                }) && self.survey(loaded.path()).as_ref() == Some(before)
+                }) && self.survey(loaded.path(), store.as_ref()).as_ref() == Some(before)
             };
             let headers = before.filter(held_still);
             let image = self.image(&fields, headers.as_ref())?;
@@ -123,14 +124,14 @@ impl<'a> Build<'a> {
     }
 
     /// Every header that the compile can read, unless that cannot be known.
-    fn survey(&self, compiler: &Path) -> Option<Headers> {
+    fn survey(&self, compiler: &Path, store: Option<&Store>) -> Option<Headers> {
         let Program { name, source, .. } = self.program;
         let texts = self
             .headers
             .iter()
             .filter_map(|(name, text)| name.to_str().ok().zip(text.to_str().ok()));
         let found = options_are_pure(&self.options)
-            .and_then(|()| includes::survey((name, source), texts, &self.folders(compiler)));
+            .and_then(|()| Search::new((name, source), texts, &self.folders(compiler))?.run(store));
         found.inspect_err(|why| log::debug!("{name} cannot be cached: {why}")).ok()
     }
 

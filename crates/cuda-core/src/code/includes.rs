@@ -1,73 +1,6 @@
-//! Finding every header that a compile can read, since NVRTC does not say which it did.
+//! Reading which headers a text may include.
 //!
-//! Conditions are not evaluated and a name is looked for in every folder, so this finds too many
-//! headers and never too few.
-
-use std::collections::HashSet;
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
-
-use xxhash_rust::xxh3::Xxh3;
-
-/// The state of the headers on disk.
-#[derive(Debug, PartialEq, Eq)]
-pub(super) struct Headers {
-    /// A hash of their paths and their bytes.
-    pub(super) contents: u128,
-    /// These show a header that was changed and changed back between two surveys.
-    written: Vec<Option<SystemTime>>,
-}
-
-/// Follows the includes of a source and its in-memory headers, each a name and a text. The error
-/// says why the result of compiling them cannot be foreseen.
-pub(super) fn survey<'a>(
-    source: (&'a str, &'a str),
-    headers: impl Iterator<Item = (&'a str, &'a str)>,
-    folders: &[PathBuf],
-) -> Result<Headers, String> {
-    let folder_of = |name| Path::new(".").join(Path::new(name).parent().unwrap_or(Path::new("")));
-    let mut pending = Vec::new();
-    for (name, text) in [source].into_iter().chain(headers) {
-        pending.push((folder_of(name), includes(text).map_err(|why| format!("{name} {why}"))?));
-    }
-    let everywhere: Vec<_> =
-        [folder_of(source.0)].into_iter().chain(folders.iter().cloned()).collect();
-    let (mut names, mut tried, mut read) = (HashSet::new(), HashSet::new(), HashSet::new());
-    let (mut hash, mut written) = (Xxh3::new(), Vec::new());
-    while let Some((beside, wanted)) = pending.pop() {
-        for name in wanted {
-            let others = if names.insert(name.clone()) { &everywhere[..] } else { &[] };
-            for file in [&beside].into_iter().chain(others).map(|folder| folder.join(&name)) {
-                if !tried.insert(file.clone().into_os_string()) {
-                    continue;
-                }
-                let Some(metadata) = fs::metadata(&file).ok().filter(|found| !found.is_dir())
-                else {
-                    continue;
-                };
-                if !metadata.is_file() {
-                    return Err(format!("{} is not a plain file", file.display()));
-                }
-                let failed = |error| format!("{} cannot be read: {error}", file.display());
-                // The real folder, or headers that reach each other through `..` would never end.
-                let folder = file.parent().unwrap_or(&file).canonicalize().map_err(failed)?;
-                let real = folder.join(file.file_name().unwrap_or_default());
-                hash.update(format!("{file:?} {real:?}\n").as_bytes());
-                if read.insert(real) {
-                    let bytes = fs::read(&file).map_err(failed)?;
-                    hash.update(&bytes.len().to_le_bytes());
-                    hash.update(&bytes);
-                    written.push(metadata.modified().ok());
-                    let found = includes(&String::from_utf8_lossy(&bytes));
-                    pending
-                        .push((folder, found.map_err(|why| format!("{} {why}", file.display()))?));
-                }
-            }
-        }
-    }
-    Ok(Headers { contents: hash.digest128(), written })
-}
+//! Conditions are not evaluated, so this finds too many and never too few.
 
 /// Whether a text mentions one of the macros that give the time of the compile.
 pub(super) fn reads_the_clock(text: &str) -> bool {
@@ -75,7 +8,7 @@ pub(super) fn reads_the_clock(text: &str) -> bool {
 }
 
 /// The names that a text includes or asks about.
-fn includes(text: &str) -> Result<Vec<String>, &'static str> {
+pub(super) fn includes(text: &str) -> Result<Vec<String>, &'static str> {
     const COMPUTED: &str = "includes a header that a macro names";
     let mut text = text.to_owned();
     // Line ends, trigraphs, digraphs and continued lines, in the order that C++ reads them.
@@ -185,15 +118,5 @@ mod tests {
             assert_eq!(includes(text), Err("includes a header that a macro names"), "{text}");
         }
         assert_eq!(includes("auto t = __TI\\\nME__;"), Err("uses the date or the time"));
-    }
-
-    #[test]
-    fn headers_that_include_each_other_are_read_once() {
-        let root = tempfile::tempdir().unwrap();
-        fs::create_dir(root.path().join("d")).unwrap();
-        fs::write(root.path().join("d/a.h"), "#include \"../d/b.h\"").unwrap();
-        fs::write(root.path().join("d/b.h"), "#include \"../d/a.h\"").unwrap();
-        let found = survey(("k.cu", "#include <d/a.h>"), [].into_iter(), &[root.path().to_owned()]);
-        assert_eq!(found.unwrap().written.len(), 2);
     }
 }

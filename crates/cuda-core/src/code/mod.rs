@@ -6,6 +6,7 @@ mod build;
 mod cache;
 mod compiler;
 mod cubin;
+mod headers;
 mod image;
 mod includes;
 mod kernel;

@@ -20,6 +20,12 @@ mod real_libraries {
         entries.map(|entry| entry.unwrap().path()).collect()
     }
 
+    /// How many entries hold PTX. The others are searches for headers.
+    fn results(root: &Path) -> usize {
+        let texts = entries(root).into_iter().map(|entry| fs::read(entry).unwrap());
+        texts.filter(|text| String::from_utf8_lossy(text).contains(".address_size")).count()
+    }
+
     fn program() -> Program {
         Program::new(SOURCE).define("N", 1000).export("k<7>")
     }
@@ -132,7 +138,7 @@ mod real_libraries {
             write(name, text);
             assert!(ptx(&program).contains(&format!(", {value};")), "{name}");
         }
-        assert_eq!(entries(root.path()).len(), 4);
+        assert_eq!(results(root.path()), 4);
     }
 
     #[test]
@@ -141,7 +147,7 @@ mod real_libraries {
         let root = tempfile::tempdir().unwrap();
         let kept = |program: Program| {
             ptx(&program.cache(Cache::in_folder(root.path())));
-            entries(root.path()).len()
+            results(root.path())
         };
         assert_eq!(kept(Program::new("#include WHICH").define("WHICH", "<h>").header("h", "")), 0);
         assert_eq!(kept(Program::new("__device__ char t[] = __TIME__;")), 0);

@@ -106,7 +106,7 @@ pub(super) struct Store(Option<Disk>);
 /// The folder is part of the key, so that each folder gets its own copy of a result.
 type Remembered = BTreeMap<(Option<PathBuf>, Vec<u8>), Arc<Fields>>;
 
-/// The results, and their size in all.
+/// The results, and no less than their size in all.
 static MEMORY: Mutex<(Remembered, usize)> = Mutex::new((BTreeMap::new(), 0));
 
 impl Store {
@@ -141,7 +141,8 @@ impl Store {
         if *total + size > MOST_IN_MEMORY {
             (*results, *total) = Default::default();
         }
-        if size <= MOST_IN_MEMORY && results.insert((self.folder(), key), value).is_none() {
+        if size <= MOST_IN_MEMORY {
+            results.insert((self.folder(), key), value);
             *total += size;
         }
     }
