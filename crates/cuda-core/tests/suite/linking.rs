@@ -126,6 +126,12 @@ mod real_libraries {
         let linker = Linker::new().program(Program::new(CALLEE));
         let link = |builds: &[Image], arch| linker.clone().best_of(builds.to_vec()).link(arch);
         assert_eq!(link(&builds, SM_90).unwrap().arch(), SM_90.specific());
+        for arch in [Arch::new(10, 0), Arch::new(10, 3)] {
+            assert_eq!(link(&[from_the_future("sm_100f")], arch).unwrap().arch(), arch);
+        }
+        // CUDA 13's compilers dropped Volta.
+        let volta = link(&[from_the_future("sm_70")], Arch::new(7, 0));
+        assert_eq!(volta.ok().map(|image| image.min_driver().major()), cfg!(feature = "cuda-12").then_some(12));
         assert_eq!(link(&builds, Arch::new(8, 6)).unwrap().arch(), Arch::new(8, 6));
         assert_eq!(
             error_of(link(&builds[1..], Arch::new(8, 6)), ErrorKind::Unsupported).to_string(),
