@@ -68,7 +68,7 @@ pub enum Kind {
     Stream(Clock),
     Pool(crate::api::Pool),
     Event(Clock),
-    Module { text: String, launches: Clock },
+    Module { text: String, launches: Clock, variables: BTreeMap<String, u64> },
     Kernel { module: Handle, name: String, parameters: Vec<(String, usize)>, shared: u32 },
 }
 

@@ -18,6 +18,7 @@ mod program;
 mod ptx;
 mod select;
 mod toolkit;
+mod variable;
 
 use std::ffi::CString;
 

@@ -46,6 +46,9 @@ cpp_types! {
     i128 => "__int128", u128 => "unsigned __int128"
 }
 
+#[cfg(feature = "half")]
+cpp_types! { half::f16 => "__half", half::bf16 => "__nv_bfloat16" }
+
 /// A kernel's parameters, written as `fn(f32, *const f32, *mut f32, usize)`, of up to 24
 /// [`Parameter`]s.
 #[diagnostic::on_unimplemented(

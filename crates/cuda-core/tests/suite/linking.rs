@@ -131,7 +131,10 @@ mod real_libraries {
         }
         // CUDA 13's compilers dropped Volta.
         let volta = link(&[from_the_future("sm_70")], Arch::new(7, 0));
-        assert_eq!(volta.ok().map(|image| image.min_driver().major()), cfg!(feature = "cuda-12").then_some(12));
+        assert_eq!(
+            volta.ok().map(|image| image.min_driver().major()),
+            cfg!(feature = "cuda-12").then_some(12)
+        );
         assert_eq!(link(&builds, Arch::new(8, 6)).unwrap().arch(), Arch::new(8, 6));
         assert_eq!(
             error_of(link(&builds[1..], Arch::new(8, 6)), ErrorKind::Unsupported).to_string(),

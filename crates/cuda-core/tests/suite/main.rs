@@ -27,3 +27,4 @@ mod pools;
 mod programs;
 mod staging;
 mod typed;
+mod variables;

@@ -133,6 +133,21 @@ mod real_libraries {
 
     #[test]
     #[ignore = "needs NVRTC"]
+    #[cfg(feature = "half")]
+    fn the_two_half_types_are_told_apart() {
+        run(Config::cuda(13, 99), |_| {
+            let source = "#include <cuda_bf16.h>\n__global__ void k(half, const nv_bfloat16*) {}";
+            let module = load(&Program::new(source));
+            typed::<fn(half::f16, *const half::bf16)>(&module, "k").unwrap();
+            assert_eq!(
+                why_not::<fn(half::f16, *const half::f16)>(&module, "k"),
+                "parameter 2 points to `__nv_bfloat16`, not `__half`"
+            );
+        });
+    }
+
+    #[test]
+    #[ignore = "needs NVRTC"]
     fn a_signature_is_not_taken_from_a_header_that_has_since_changed() {
         run(Config::cuda(13, 99), |_| {
             let folder = tempfile::tempdir().unwrap();

@@ -139,7 +139,7 @@ functions! {
         if ptx_version(&text) > Some(newest_ptx(driver)) {
             return Err(UNSUPPORTED_PTX_VERSION);
         }
-        *module = driver.create(device, Kind::Module { text, launches: Clock::default() });
+        *module = driver.create(device, Kind::Module { text, launches: Clock::default(), variables: Default::default() });
         Ok(())
     }
 
@@ -158,6 +158,17 @@ functions! {
         let Kind::Module { text, .. } = &object.kind else { return Err(INVALID_HANDLE) };
         let (device, parameters) = (object.device, parameters(text, &name).ok_or(NOT_FOUND)?);
         *kernel = driver.create(device, Kind::Kernel { module, name, parameters, shared: 48 << 10 });
+        Ok(())
+    }
+
+    // It knows variables that are declared as `.b8 name[size]`.
+    fn cuModuleGetGlobal(driver, address: &mut u64, size: &mut usize, module: Handle, name: *const c_char) since 3020 {
+        let (name, device) = (text(name), driver.in_context(module)?.device);
+        let object = driver.objects.get_mut(&module).unwrap();
+        let Kind::Module { text, variables, .. } = &mut object.kind else { return Err(INVALID_HANDLE) };
+        let declared = text.split_once(&format!(".b8 {name}[")).ok_or(NOT_FOUND)?.1;
+        *size = declared.split(']').next().unwrap().parse().unwrap();
+        *address = *variables.entry(name).or_insert_with(|| driver.memory.allocate(device, *size));
         Ok(())
     }
 
