@@ -146,11 +146,18 @@ mod system {
 
     #[test]
     fn the_forecast_is_the_file_that_the_system_opens() {
-        // SAFETY: this is part of the C library.
-        let opened = unsafe { crate::os::open(Path::new("libm.so.6")) }.unwrap();
-        let Forecast::File(file) = forecast("libm.so.6") else { panic!("there is no forecast") };
-        let opened = crate::os::locate(opened).1.unwrap();
-        assert_eq!(fs::canonicalize(file).unwrap(), fs::canonicalize(opened).unwrap());
+        // Some of these are absent, or have a 32-bit twin that leaves the forecast unknown.
+        let names = ["libm.so.6", "libz.so.1", "liblzma.so.5", "libacl.so.1", "libcrypt.so.1"];
+        let mut compared = 0;
+        for name in names {
+            let Forecast::File(file) = forecast(name) else { continue };
+            // SAFETY: these are the system's own libraries.
+            let opened = unsafe { crate::os::open(Path::new(name)) }.unwrap();
+            let opened = crate::os::locate(opened).1.unwrap();
+            assert_eq!(fs::canonicalize(file).unwrap(), fs::canonicalize(opened).unwrap());
+            compared += 1;
+        }
+        assert_ne!(compared, 0);
         assert_eq!(forecast("libno-such-thing.so.6"), Forecast::Absent);
     }
 }

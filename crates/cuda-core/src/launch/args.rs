@@ -92,7 +92,9 @@ macro_rules! fits {
         fits!(*mut T, $argument $(, $memory)?);
     };
     ($pointer:ty, $argument:ty $(, $memory:ident)?) => {
+        #[diagnostic::do_not_recommend]
         impl<'a, T: Pod + CppType $(, $memory)?> Fits<'a, $pointer> for $argument {}
+        #[diagnostic::do_not_recommend]
         impl<'a, T: Pod + CppType $(, $memory)?> Fits<'a, Indirect<$pointer>> for Indirect<$argument> {}
     };
 }

@@ -74,6 +74,7 @@ pub trait Parameter: sealed::Parameter {}
 )]
 pub trait Fits<'a, P>: Arg<'a> {}
 
+#[diagnostic::do_not_recommend]
 impl<T: CppType> Fits<'_, T> for T {}
 
 mod sealed {
