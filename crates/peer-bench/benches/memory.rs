@@ -1,4 +1,4 @@
-//! Allocation, and copies of every size. An argument picks the contests whose names contain it.
+//! Allocation, and copies of every size. Arguments pick the contests whose names contain them.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -8,15 +8,17 @@ use cudarc::driver::CudaContext;
 use peer_bench::{Contender, Contest, raw, timed};
 
 fn main() {
-    let filter =
-        std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
+    let filters: Vec<_> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let is_wanted =
+        |name: &String| filters.is_empty() || filters.iter().any(|filter| name.contains(filter));
     let (ours, theirs) = (
         Device::new(0).unwrap().stream().unwrap(),
         CudaContext::new(0).unwrap().new_stream().unwrap(),
     );
     let bare = raw::stream();
     let play = |name: String, rounds, contenders: Vec<Contender<'_>>| {
-        if name.contains(&filter) {
+        if is_wanted(&name) {
             Contest::new(name, contenders).play(rounds);
         }
     };
@@ -51,9 +53,12 @@ fn main() {
         ],
     );
 
-    for bytes in (1..=16).map(|power| 1_usize << (2 * power)) {
+    for bytes in (2..=32)
+        .filter(|power| power % 2 == 0 || (13..27).contains(power))
+        .map(|power| 1_usize << power)
+    {
         let names = ["upload", "download", "new Vec"].map(|way| format!("{way} of {bytes} bytes"));
-        if !names.iter().any(|name| name.contains(&filter)) {
+        if !names.iter().any(is_wanted) {
             continue;
         }
         let (count, rounds) =

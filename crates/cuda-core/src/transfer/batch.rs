@@ -51,7 +51,11 @@ impl Stream {
         self.copy_checked(checked, options)
     }
 
-    fn copy_checked(&self, mut copies: Copies<'_, '_>, options: &CopyOptions) -> Result<()> {
+    pub(super) fn copy_checked(
+        &self,
+        mut copies: Copies<'_, '_>,
+        options: &CopyOptions,
+    ) -> Result<()> {
         let attributes = options.to_raw(self.device())?;
         // Buffers first, so that two sets of attributes cover the batch.
         copies.sort_by_key(|(source, _)| matches!(source, Source::Slice(_)));

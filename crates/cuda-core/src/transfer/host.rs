@@ -4,11 +4,11 @@ use std::mem::MaybeUninit;
 
 use bytemuck::Pod;
 
-use super::{check_lengths, staging};
+use super::{CopyOptions, Source, SourceOrder, check_lengths, staging};
 use crate::backend::sys::CUstreamCaptureMode;
 use crate::memory::Allocation;
 use crate::pointer_attribute::MEMORY_TYPE;
-use crate::{Buffer, Error, ErrorKind, Result, Stream, View, ViewMut};
+use crate::{Ability, Buffer, Error, ErrorKind, Result, Stream, View, ViewMut};
 
 impl Stream {
     /// A new buffer with a copy of `source`.
@@ -72,6 +72,14 @@ impl Stream {
     pub(super) fn upload_bytes(&self, source: &[u8], destination: ViewMut<'_, u8>) -> Result<()> {
         let (to, from) = (destination.address(), source.as_ptr().expose_provenance() as u64);
         let stages = self.gains_by_staging(from, source.len(), destination.allocation)?;
+        destination.allocation.check_reach(self.device())?;
+        if stages
+            && !staging::beats_the_driver(source.len())?
+            && self.device().has(Ability::NativeBatchCopies)?
+        {
+            let options = CopyOptions::new().source_order(SourceOrder::DuringCall);
+            return self.copy_checked(vec![(Source::Slice(source), destination)], &options);
+        }
         self.ordered(&[destination.used()], || {
             if stages && staging::upload(self, source, to)?.is_some() {
                 return Ok(());

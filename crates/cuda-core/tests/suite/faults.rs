@@ -24,7 +24,10 @@ fn a_blocking_copy_that_fails_is_still_done_with_its_slice() {
         fake.fail_next("cuStreamSynchronize", 900);
         fake.fail_next("cuStreamSynchronize", 900);
         assert_eq!(
-            (a.upload_into(&[3, 4], &mut x).unwrap_err().status(), fake.pending()),
+            (
+                a.copy_with(&[3, 4], &mut x, &Default::default()).unwrap_err().status(),
+                fake.pending()
+            ),
             (Some(900), 0)
         );
     });

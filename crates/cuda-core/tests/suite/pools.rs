@@ -58,7 +58,7 @@ fn the_variable_turns_keeping_off_and_a_wrong_value_is_named() {
         assert_eq!(device.pool().unwrap().statistics().unwrap().used, 1001);
         assert_eq!(fake.calls_of(|| drop(odd)), ["cuMemFreeAsync"]);
         assert_eq!(
-            refusal(a.upload(&[1])),
+            refusal(a.download(&a.zeros::<u8>(1).unwrap())),
             "CUDA_CORE_STAGING_LIMIT is \"64M\": set it to a whole number, with no unit, or unset it"
         );
     });

@@ -1,12 +1,12 @@
 //! Threads that help with large copies. They start on first need, and sleep between copies.
 
-use std::sync::{Condvar, Mutex, PoisonError};
-use std::thread;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use crate::Result;
 use crate::settings::Setting;
-use crate::sync::lock;
+use crate::sync::{lock, lock_eagerly, spin};
 
 /// This many fill a PCIe 5 link; more only compete for the driver.
 const MOST_THREADS: usize = 12;
@@ -44,10 +44,11 @@ struct Board {
     jobs: Vec<Job>,
     next_id: u64,
     helpers: usize,
+    asleep: Vec<Thread>,
 }
 
-static BOARD: Mutex<Board> = Mutex::new(Board { jobs: Vec::new(), next_id: 0, helpers: 0 });
-static POSTED: Condvar = Condvar::new();
+static BOARD: Mutex<Board> =
+    Mutex::new(Board { jobs: Vec::new(), next_id: 0, helpers: 0, asleep: Vec::new() });
 static LEFT: Condvar = Condvar::new();
 
 /// Runs `own` here, while up to `count` helpers run `task`. Those that are busy are not waited for.
@@ -72,9 +73,7 @@ impl Posting {
         board.next_id += 1;
         let id = board.next_id;
         board.jobs.push(Job { id, task, vacancies: count, running: 0 });
-        drop(board);
-        // Each helper wakes others in turn, so that the caller can start on its own share.
-        POSTED.notify_one();
+        wake(board, count.min(4));
         Self(id)
     }
 }
@@ -87,33 +86,48 @@ impl Drop for Posting {
                 job.running > 0
             })
         };
-        let mut board =
-            LEFT.wait_while(lock(&BOARD), is_running).unwrap_or_else(PoisonError::into_inner);
+        spin(|| (!is_running(&mut lock_eagerly(&BOARD))).then_some(()));
+        let mut board = LEFT
+            .wait_while(lock_eagerly(&BOARD), is_running)
+            .unwrap_or_else(PoisonError::into_inner);
         board.jobs.retain(|job| job.id != self.0);
     }
 }
 
 fn serve() {
-    let mut board = lock(&BOARD);
     loop {
+        let mut board = lock_eagerly(&BOARD);
         let Some(job) = board.jobs.iter_mut().find(|job| job.vacancies > 0) else {
-            board = POSTED.wait(board).unwrap_or_else(PoisonError::into_inner);
+            board.asleep.push(thread::current());
+            drop(board);
+            thread::park();
             continue;
         };
         (job.vacancies, job.running) = (job.vacancies - 1, job.running + 1);
-        let (id, task, vacancies) = (job.id, job.task, job.vacancies);
-        drop(board);
-        (0..vacancies.min(3)).for_each(|_| POSTED.notify_one());
+        let (id, task) = (job.id, job.task);
+        let more = job.vacancies.min(2);
+        wake(board, more);
         {
             // A piece that was claimed and not copied would pass for done. Only a user's logger
             // can panic here.
             let _abort = AbortOnPanic;
             task();
         }
-        board = lock(&BOARD);
-        board.jobs.iter_mut().filter(|job| job.id == id).for_each(|job| job.running -= 1);
+        lock_eagerly(&BOARD)
+            .jobs
+            .iter_mut()
+            .filter(|job| job.id == id)
+            .for_each(|job| job.running -= 1);
         LEFT.notify_all();
     }
+}
+
+/// Waking a thread takes its waker some microseconds, so the woken share the work.
+fn wake(mut board: MutexGuard<'_, Board>, count: usize) {
+    let staying = board.asleep.len().saturating_sub(count);
+    let woken = board.asleep.split_off(staying);
+    drop(board);
+    woken.iter().for_each(Thread::unpark);
 }
 
 struct AbortOnPanic;

@@ -14,26 +14,36 @@ pub use helpers::set_copy_threads;
 pub use slots::set_staging_limit;
 
 use self::slots::Slot;
-use crate::sync::lock;
+use crate::sync::lock_eagerly;
 use crate::{Result, Stream};
 
-/// Less than this for a thread does not pay for waking it.
-const LEAST_PER_THREAD: usize = 512 << 10;
-/// A smaller piece costs more in driver calls than it gains in overlap.
-const LEAST_PIECE: usize = 256 << 10;
+const MIB: usize = 1 << 20;
 
 /// How a copy is divided.
 struct Plan {
     threads: usize,
     piece: usize,
+    /// Threads that meet in the driver's own lock are put to sleep, so in a copy that is too short
+    /// to hide that, they take turns here.
+    turn: Option<Mutex<()>>,
+}
+
+/// Whether an upload is large enough, and has enough threads, to beat the driver's own staging.
+pub(super) fn beats_the_driver(bytes: usize) -> Result<bool> {
+    Ok(bytes >= 4 * MIB && helpers::copy_threads()? > 1)
 }
 
 impl Plan {
+    /// A piece costs about 20 µs when threads share a stream, so theirs are large.
     fn new(bytes: usize) -> Result<Self> {
-        let wanted = bytes / LEAST_PER_THREAD;
-        let threads = if wanted < 4 { 1 } else { wanted.min(helpers::copy_threads()?) };
-        let piece = (bytes / (threads * 4)).next_power_of_two().clamp(LEAST_PIECE, slots::large());
-        Ok(Self { threads, piece: piece.min(bytes) })
+        let (piece, threads) = match bytes / MIB {
+            0..2 => (MIB / 4, 1),
+            2..4 => (MIB / 2, helpers::copy_threads()?),
+            4..16 => (MIB, helpers::copy_threads()?),
+            _ => (slots::LARGE, helpers::copy_threads()?),
+        };
+        let turn = (bytes <= 64 * MIB).then(Mutex::default);
+        Ok(Self { threads: threads.min(bytes.div_ceil(piece)), piece: piece.min(bytes), turn })
     }
 
     /// Runs `lane` on each thread that gets a slot, until all pieces are claimed.
@@ -50,7 +60,7 @@ impl Plan {
         // An error replaces the pieces, which stops the other threads.
         let shared = Mutex::new(Ok(pieces));
         let work = |first: Slot| {
-            let claim = &mut std::iter::from_fn(|| lock(&shared).as_mut().ok()?.next());
+            let claim = &mut std::iter::from_fn(|| lock_eagerly(&shared).as_mut().ok()?.next());
             if is_one_piece {
                 return lane(&mut [first], claim);
             }
@@ -62,13 +72,13 @@ impl Plan {
         };
         let report = |outcome: Result<()>| {
             if let Err(error) = outcome {
-                *lock(&shared) = Err(error);
+                *lock_eagerly(&shared) = Err(error);
             }
         };
         let help =
             || report(Slot::take(stream, self.piece).and_then(|slot| slot.map_or(Ok(()), work)));
         helpers::alongside(self.threads - 1, &help, || report(work(own)));
-        lock(&shared).as_ref().map(|_| Some(())).map_err(Clone::clone)
+        lock_eagerly(&shared).as_ref().map(|_| Some(())).map_err(Clone::clone)
     }
 }
 
@@ -81,6 +91,7 @@ pub(super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Opt
             let slot = &mut slots[turn % slots.len()];
             slot.idle(piece.len())?.copy_from_slice(piece);
             let to = address + (index * plan.piece) as u64;
+            let _turn = plan.turn.as_ref().map(lock_eagerly);
             // SAFETY: the slot holds the piece, and the piece's place is in the destination.
             slot.queue(stream, |from| unsafe {
                 call!(cuMemcpyHtoDAsync(to, from, piece.len(), stream.raw()))
@@ -119,6 +130,7 @@ pub(super) fn download(
             }
             if let Some(piece) = pieces.next() {
                 let (from, len) = (address + (piece.as_ptr().addr() - start) as u64, piece.len());
+                let _turn = plan.turn.as_ref().map(lock_eagerly);
                 // SAFETY: the slot has room for the piece, whose place is in the source.
                 slot.queue(stream, |to| unsafe {
                     call!(cuMemcpyDtoHAsync(to, from, len, stream.raw()))

@@ -8,15 +8,12 @@ use std::sync::Mutex;
 use crate::ordering::Mark;
 use crate::settings::Setting;
 use crate::stream::StreamId;
-use crate::sync::lock;
+use crate::sync::lock_eagerly;
 use crate::{ErrorKind, Result, Stream};
 
 /// The size of the blocks that are pinned, and of a large slot.
-pub(super) fn large() -> usize {
-    static TUNE: Setting = Setting::new("TUNE_SLOT");
-    TUNE.get().ok().flatten().unwrap_or(2 << 20)
-}
-/// One block is cut into slots of this size, so that many small uploads can be on their way.
+pub(super) const LARGE: usize = 2 << 20;
+/// One block is cut into slots of this size, so that small copies do not use up the large ones.
 const SMALL: usize = 32 << 10;
 const DEFAULT_LIMIT: usize = 64 << 20;
 
@@ -64,7 +61,7 @@ impl Slot {
     /// One of at least this size. It never waits for another stream, which may be held up.
     pub(super) fn take(stream: &Stream, bytes: usize) -> Result<Option<Self>> {
         let is_small = bytes <= SMALL;
-        let (mut store, class) = (lock(&STORE), usize::from(is_small));
+        let (mut store, class) = (lock_eagerly(&STORE), usize::from(is_small));
         let at = if store.resting[class].front_mut().is_some_and(Memory::is_idle)
             || store.grow(stream, is_small)?
         {
@@ -113,16 +110,16 @@ impl Store {
     /// Pins another block and puts its slots first, if the limit and the system allow.
     fn grow(&mut self, stream: &Stream, is_small: bool) -> Result<bool> {
         if (is_small && self.has_small)
-            || self.pinned + large() > LIMIT.get()?.unwrap_or(DEFAULT_LIMIT)
+            || self.pinned + LARGE > LIMIT.get()?.unwrap_or(DEFAULT_LIMIT)
         {
             return Ok(false);
         }
-        let start = match stream.device().alloc_host(large()) {
+        let start = match stream.device().alloc_host(LARGE) {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => return Ok(false),
             block => block?.expose_provenance(),
         };
-        (self.pinned, self.has_small) = (self.pinned + large(), self.has_small || is_small);
-        for address in (start..start + large()).step_by(if is_small { SMALL } else { large() }) {
+        (self.pinned, self.has_small) = (self.pinned + LARGE, self.has_small || is_small);
+        for address in (start..start + LARGE).step_by(if is_small { SMALL } else { LARGE }) {
             self.resting[usize::from(is_small)].push_front(Memory { address, busy: None });
         }
         Ok(true)
@@ -135,7 +132,7 @@ impl Drop for Slot {
             return;
         }
         let memory = Memory { address: self.memory.address, busy: self.memory.busy.take() };
-        let resting = &mut lock(&STORE).resting[usize::from(self.is_small)];
+        let resting = &mut lock_eagerly(&STORE).resting[usize::from(self.is_small)];
         // An idle one is still in the CPU's cache, so it goes first.
         if memory.busy.is_none() { resting.push_front(memory) } else { resting.push_back(memory) }
     }
