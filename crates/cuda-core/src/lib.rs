@@ -74,7 +74,7 @@ pub use launch::{CppType, Fits, Parameter, Signature, Untyped};
 pub use memory::{
     Advice, Buffer, DeviceMemory, GrowableBuffer, GrowableMemory, HostAccessible, Location,
     ManagedBuffer, ManagedMemory, PinnedBuffer, PinnedMemory, Pool, PoolOptions, PoolStatistics,
-    RegisteredMemory, ShareableMemory, View, ViewMut,
+    RegisterError, RegisteredMemory, ShareableMemory, View, ViewMut,
 };
 pub use stream::Stream;
 pub use transfer::{CopyOptions, Region, Source, SourceOrder, set_copy_threads, set_staging_limit};

@@ -125,17 +125,19 @@ mod system {
         #[derive(Clone, Copy)]
         #[repr(C)]
         struct Record(usize, c_uint);
+        const RTLD_DI_SERINFO: i32 = 4;
+        const RTLD_DI_SERINFOSIZE: i32 = 5;
         let program = Handle::this().into_raw();
         let mut head = Record(0, 0);
         // SAFETY: the first request fills the head. The second is given that head and as many bytes
         // as it states, and fills them with `count` records that point at C strings within them.
         unsafe {
             let _close = Handle::from_raw(program);
-            if libc::dlinfo(program, libc::RTLD_DI_SERINFOSIZE, (&raw mut head).cast()) != 0 {
+            if crate::os::dlinfo(program, RTLD_DI_SERINFOSIZE, (&raw mut head).cast()) != 0 {
                 return None;
             }
             let mut records = vec![head; head.0.div_ceil(size_of::<Record>()) + 1];
-            if libc::dlinfo(program, libc::RTLD_DI_SERINFO, records.as_mut_ptr().cast()) != 0 {
+            if crate::os::dlinfo(program, RTLD_DI_SERINFO, records.as_mut_ptr().cast()) != 0 {
                 return None;
             }
             let text = |record: &Record| CStr::from_ptr(record.0 as *const c_char).to_bytes();

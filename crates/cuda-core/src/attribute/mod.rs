@@ -149,7 +149,9 @@ impl Device {
                 if error.is(Status::CUDA_ERROR_INVALID_VALUE)
                     || error.is(Status::CUDA_ERROR_NOT_FOUND) =>
             {
-                let is_index = row.id == pointer::LOCALITY_DOMAIN_ORDINAL.row.id;
+                let is_index =
+                    [pointer::DEVICE_ORDINAL.row.id, pointer::LOCALITY_DOMAIN_ORDINAL.row.id]
+                        .contains(&row.id);
                 Ok(if is_index { [u64::MAX, 0] } else { [0; 2] })
             }
             outcome => outcome.map(|()| raw),

@@ -65,8 +65,8 @@ impl<S> Kernel<S> {
             return Ok(());
         }
         let most = self.device().limits()?.shared_memory_per_block;
-        let most = most.saturating_sub(now.static_shared_bytes as usize);
-        if bytes as usize > most {
+        let most = most.saturating_sub(now.static_shared_bytes);
+        if bytes > most {
             return Err(Error::invalid(format!(
                 "kernel `{}` can have at most {most} bytes of dynamic shared memory on this device, not {bytes}",
                 self.name()

@@ -85,7 +85,7 @@ impl Search {
                         continue;
                     }
                     let metadata = look_at(&file);
-                    stamps.push((file.clone(), metadata.as_ref().map(stamp).unwrap_or_default()));
+                    stamps.push((file.clone(), stamp_at(&file, metadata.as_ref())));
                     let Some(metadata) = metadata else { continue };
                     if !metadata.is_file() {
                         return Err(format!("{} is not a plain file", file.display()));
@@ -129,7 +129,7 @@ impl Headers {
         let contents = u128::from_le_bytes(fields.next()?.try_into().ok()?);
         while let Some(path) = fields.next() {
             let path = PathBuf::from(str::from_utf8(path).ok()?);
-            let now = look_at(&path).as_ref().map(stamp).unwrap_or_default();
+            let now = stamp_at(&path, look_at(&path).as_ref());
             if now != fields.next()? {
                 return None;
             }
@@ -141,6 +141,13 @@ impl Headers {
 
 fn look_at(path: &Path) -> Option<Metadata> {
     fs::metadata(path).ok().filter(|found| !found.is_dir())
+}
+
+/// One file can be linked into two folders, and what it includes depends on which it is in.
+fn stamp_at(path: &Path, file: Option<&Metadata>) -> Vec<u8> {
+    let Some(file) = file else { return Vec::new() };
+    let folder = path.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
+    [&stamp(file), folder.as_os_str().as_encoded_bytes()].concat()
 }
 
 /// Every write moves the time of change, which unlike that of modification cannot be set.
@@ -185,6 +192,30 @@ mod tests {
         let [first, second] = ["1", "2"].map(|text| {
             fs::write(root.path().join("d/b.h"), format!("#include \"../d/a.h\"\n{text}")).unwrap();
             search("#include <d/a.h>", root.path()).run(None).unwrap().contents
+        });
+        assert_ne!(first, second);
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn a_link_moved_to_a_folder_that_shares_the_header_is_noticed() {
+        let root = tempfile::tempdir().unwrap();
+        let (store, at) = (crate::Cache::in_folder(root.path()).open().unwrap(), |name: &str| {
+            root.path().join(name)
+        });
+        fs::write(at("a.h"), "#include \"b.h\"").unwrap();
+        for release in ["one", "two"] {
+            fs::create_dir(at(release)).unwrap();
+            fs::hard_link(at("a.h"), at(release).join("a.h")).unwrap();
+            fs::write(at(release).join("b.h"), release).unwrap();
+        }
+        let [first, second] = ["one", "two"].map(|release| {
+            let _ = fs::remove_file(at("lib"));
+            std::os::unix::fs::symlink(release, at("lib")).unwrap();
+            search("#include <lib/a.h>", root.path())
+                .run_with(store.as_ref(), Duration::ZERO)
+                .unwrap()
+                .contents
         });
         assert_ne!(first, second);
     }

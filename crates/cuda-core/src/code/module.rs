@@ -32,13 +32,14 @@ impl Module {
             CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
             CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
         ];
-        let mut values: [*mut c_void; 2] =
+        let values: [*mut c_void; 2] =
             [log.as_mut_ptr().cast(), ptr::without_provenance_mut(LOG_BYTES)];
         let bytes = image.terminated().as_ptr().cast();
         // SAFETY: an `Image` is terminated PTX or a whole cubin, and the log has the size given.
-        let loaded = unsafe {
-            get!(cuModuleLoadDataEx(bytes, 2, options.as_mut_ptr(), values.as_mut_ptr()))
-        };
+        let loaded = crate::memory::after_trimming(device, || unsafe {
+            // The driver overwrites the log's size with what it used.
+            get!(cuModuleLoadDataEx(bytes, 2, options.as_mut_ptr(), { values }.as_mut_ptr()))
+        });
         let raw = loaded.map_err(|error| {
             let error = error.with_log(&driver::text(&log));
             let refused = [

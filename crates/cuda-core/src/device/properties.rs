@@ -43,7 +43,7 @@ pub struct Limits {
     /// The most threads in a block.
     pub threads_per_block: u32,
     /// The most bytes of shared memory that a block can opt in to.
-    pub shared_memory_per_block: usize,
+    pub shared_memory_per_block: u32,
     /// The number of multiprocessors.
     pub multiprocessors: u32,
     /// The threads in a warp.
@@ -114,8 +114,8 @@ impl Device {
                 attribute::MAX_BLOCK_DIM_Z,
             ])?,
             threads_per_block: self.attribute(attribute::MAX_THREADS_PER_BLOCK)?,
-            shared_memory_per_block: self
-                .attribute(attribute::MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+            shared_memory_per_block: self.attribute(attribute::MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
+                as u32,
             multiprocessors: self.attribute(attribute::MULTIPROCESSOR_COUNT)?,
             warp_size: self.attribute(attribute::WARP_SIZE)?,
         })

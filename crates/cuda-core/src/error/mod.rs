@@ -97,6 +97,12 @@ impl Error {
         self.0.status == Some(status.0)
     }
 
+    pub(crate) fn is_about_capture(&self) -> bool {
+        let statuses = Status::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED.0
+            ..=Status::CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD.0;
+        self.0.status.is_some_and(|status| statuses.contains(&status))
+    }
+
     /// Replaces the general advice with what the caller knows.
     pub(crate) fn advise(mut self, advice: impl Into<String>) -> Self {
         self.0.advice = Some(advice.into());

@@ -62,12 +62,16 @@ pub(super) mod sealed {
     use super::{Lowered, NoUninit, Use};
 
     pub trait Arg<'a> {
+        #[doc(hidden)]
         type Value: NoUninit;
+        #[doc(hidden)]
         const IS_PARAMETER: bool = true;
+        #[doc(hidden)]
         fn lower(self) -> (Self::Value, Option<Use<'a>>);
     }
 
     pub trait Args<'a> {
+        #[doc(hidden)]
         fn lower<R>(self, launch: impl FnOnce(Lowered<'_>) -> R) -> R;
     }
 }
@@ -94,8 +98,10 @@ macro_rules! fits {
     ($pointer:ty, $argument:ty $(, $memory:ident)?) => {
         #[diagnostic::do_not_recommend]
         impl<'a, T: Pod + CppType $(, $memory)?> Fits<'a, $pointer> for $argument {}
+        impl<'a, T: Pod + CppType $(, $memory)?> super::typed::sealed::Fits<$pointer> for $argument {}
         #[diagnostic::do_not_recommend]
         impl<'a, T: Pod + CppType $(, $memory)?> Fits<'a, Indirect<$pointer>> for Indirect<$argument> {}
+        impl<'a, T: Pod + CppType $(, $memory)?> super::typed::sealed::Fits<Indirect<$pointer>> for Indirect<$argument> {}
     };
 }
 
@@ -166,6 +172,36 @@ impl<T: Copy, const N: usize> Few<T, N> {
     }
 }
 
+/// A tuple's arguments. It points at their values, which must stay where they are.
+struct Gathered<'a, const N: usize> {
+    values: Few<*const u8, N>,
+    sizes: Few<usize, N>,
+    uses: Few<Use<'a>, N>,
+}
+
+impl<'a, const N: usize> Gathered<'a, N> {
+    #[inline(always)]
+    fn new() -> Self {
+        Self { values: Few::new(), sizes: Few::new(), uses: Few::new() }
+    }
+
+    #[inline(always)]
+    fn add<A: Arg<'a>>(&mut self, (value, used): &(A::Value, Option<Use<'a>>)) {
+        self.values.offer(A::IS_PARAMETER.then_some(std::ptr::from_ref(value).cast()));
+        self.sizes.offer(A::IS_PARAMETER.then_some(size_of::<A::Value>()));
+        self.uses.offer(*used);
+    }
+
+    #[inline(always)]
+    fn lowered(&self) -> Lowered<'_> {
+        Lowered {
+            values: self.values.as_slice(),
+            sizes: self.sizes.as_slice(),
+            uses: self.uses.as_slice(),
+        }
+    }
+}
+
 macro_rules! tuple {
     ($($A:ident)*) => {
         impl<'a, $($A: Arg<'a>),*> Args<'a> for ($($A,)*) {}
@@ -176,16 +212,13 @@ macro_rules! tuple {
             #[inline(always)]
             fn lower<R>(self, launch: impl FnOnce(Lowered<'_>) -> R) -> R {
                 let ($($A,)*) = self;
-                $(let $A = $A.lower();)*
                 // Unrolled here, because the optimizer does not see through a loop.
-                const N: usize = <[&str]>::len(&[$(stringify!($A)),*]);
-                let (mut values, mut sizes, mut uses) = (Few::<_, N>::new(), Few::<_, N>::new(), Few::<_, N>::new());
+                let mut all = Gathered::<{ <[&str]>::len(&[$(stringify!($A)),*]) }>::new();
                 $(
-                    values.offer($A::IS_PARAMETER.then_some((&raw const $A.0).cast::<u8>()));
-                    sizes.offer($A::IS_PARAMETER.then_some(size_of::<$A::Value>()));
-                    uses.offer($A.1);
+                    let $A = $A.lower();
+                    all.add::<$A>(&$A);
                 )*
-                launch(Lowered { values: values.as_slice(), sizes: sizes.as_slice(), uses: uses.as_slice() })
+                launch(all.lowered())
             }
         }
     };

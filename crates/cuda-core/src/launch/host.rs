@@ -28,7 +28,7 @@ impl Stream {
     /// ```
     #[doc(alias = "cuLaunchHostFunc")]
     pub fn launch_host(&self, function: impl FnMut() + Send + 'static) -> Result<()> {
-        let _current = self.device().enter()?;
+        let _current = (self.enter()?, self.device().enter()?);
         let function: *mut Function = Box::into_raw(Box::new(Box::new(function)));
         // SAFETY: the stream is alive, and `callback` takes this pointer. After an error it is not
         // known whether the driver has it, so it leaks.

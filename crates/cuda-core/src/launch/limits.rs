@@ -48,7 +48,7 @@ fn broken_limit(kernel: &Kernel, config: &LaunchConfig) -> Result<Option<String>
             "{shared_bytes} bytes of dynamic shared memory are over its limit of {}, which \
              `Kernel::allow_shared_memory` can raise to {}",
             attributes.max_dynamic_shared_bytes,
-            device.shared_memory_per_block.saturating_sub(attributes.static_shared_bytes as usize)
+            device.shared_memory_per_block.saturating_sub(attributes.static_shared_bytes)
         )));
     }
     if let Some(cluster) = config.cluster.or(attributes.blocks_per_cluster) {

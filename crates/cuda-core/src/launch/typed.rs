@@ -72,12 +72,15 @@ pub trait Parameter: sealed::Parameter {}
     message = "`{Self}` cannot be passed for a kernel's parameter of type `{P}`",
     note = "`*const T` takes a borrow of a buffer of `T`, and `*mut T` a mutable one"
 )]
-pub trait Fits<'a, P>: Arg<'a> {}
+pub trait Fits<'a, P>: Arg<'a> + sealed::Fits<P> {}
 
 #[diagnostic::do_not_recommend]
 impl<T: CppType> Fits<'_, T> for T {}
+impl<T: CppType> sealed::Fits<T> for T {}
 
-mod sealed {
+pub(super) mod sealed {
+    pub trait Fits<P> {}
+
     #[derive(Clone, Copy, Debug)]
     pub enum Shape {
         Value { name: &'static str, size: usize },

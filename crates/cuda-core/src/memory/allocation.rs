@@ -6,8 +6,8 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::growable::Mappings;
-use super::pinned::Registration;
 use super::pool::{self, RawPool, SizeClass};
+use super::registered::Registration;
 use crate::error::log_failure;
 use crate::ordering::{self, Access, Tracker};
 use crate::{Ability, Device, Result, Stream};

@@ -19,7 +19,7 @@ pub enum Location {
     /// The NUMA node that the calling thread runs on. Needs a driver for CUDA 12.2.
     CurrentHostNuma,
     /// One of a device's locality domains. Needs the feature `cuda-13` and a driver for CUDA 13.4.
-    LocalityDomain(Device, u8),
+    LocalityDomain(Device, u32),
 }
 
 impl Location {
@@ -44,14 +44,13 @@ impl Location {
             Self::LocalityDomain(device, domain) => {
                 device.require(Ability::LocalityDomains)?;
                 let count = device.attribute(device_attribute::LOCALITY_DOMAIN_COUNT)?;
-                let ordinal =
-                    u8::try_from(device.0.raw).ok().filter(|_| u32::from(*domain) < count);
-                let ordinal = ordinal.ok_or_else(|| {
+                let ids = u8::try_from(device.0.raw).ok().zip(u8::try_from(*domain).ok());
+                let (ordinal, domain) = ids.filter(|_| *domain < count).ok_or_else(|| {
                     Error::invalid(format!(
                         "{device:?} has {count} locality domains, so there is no domain {domain}"
                     ))
                 })?;
-                calls::localize(&mut raw, ordinal, *domain);
+                calls::localize(&mut raw, ordinal, domain);
             }
         }
         Ok(raw)

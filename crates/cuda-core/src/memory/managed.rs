@@ -81,17 +81,22 @@ impl Stream {
         range: impl RangeBounds<usize>,
         location: impl Into<Location>,
     ) -> Result<()> {
-        if !self.device().has(Ability::Discarding)? {
-            return self.prefetch(buffer, range, location);
-        }
+        // The header does not say which way a part of a page is rounded, so only whole ones go.
+        const LARGEST_PAGE: u64 = 64 << 10;
         let (view, location) =
             (buffer.slice_mut(range)?.cast::<u8>()?, location.into().to_hint(self.device())?);
         let Some(location) = location.filter(|_| !view.is_empty()) else { return Ok(()) };
+        let (start, end) = (view.address(), view.address() + view.len() as u64);
+        let inside = start.next_multiple_of(LARGEST_PAGE)..end / LARGEST_PAGE * LARGEST_PAGE;
+        let discards = !inside.is_empty() && self.device().has(Ability::Discarding)?;
         let _current = self.device().enter()?;
         // SAFETY: the range is managed memory, and borrowed mutably. A discard alone would leave
-        // values that can differ from one read to the next, which the prefetch settles.
+        // values that can differ from one read to the next, so that call prefetches too.
         self.ordered(&[view.used()], || unsafe {
-            calls::discard(self, view.address(), view.len(), location)
+            if discards {
+                calls::discard(self, inside.start, (inside.end - inside.start) as usize, location)?;
+            }
+            calls::prefetch(self, start, view.len(), location)
         })
     }
 }

@@ -8,6 +8,7 @@ mod location;
 mod managed;
 mod pinned;
 mod pool;
+mod registered;
 mod span;
 mod view;
 
@@ -22,6 +23,7 @@ pub use location::Location;
 pub use managed::{Advice, ManagedBuffer};
 pub use pinned::PinnedBuffer;
 pub use pool::{Pool, PoolOptions, PoolStatistics};
-pub(crate) use pool::{StreamCache, with_room};
+pub(crate) use pool::{StreamCache, after_trimming, with_room};
+pub use registered::RegisterError;
 pub(crate) use span::Span;
 pub use view::{View, ViewMut};

@@ -1,18 +1,16 @@
 //! Host memory that devices can use directly, and the host's access to it.
 
-use std::any::Any;
 use std::ffi::c_void;
-use std::ops::DerefMut;
 use std::ptr::NonNull;
 use std::slice;
 
 use bytemuck::Pod;
 
-use super::{Allocation, Backing, Buffer, HostAccessible, PinnedMemory, RegisteredMemory, Span};
+use super::{Allocation, Backing, Buffer, HostAccessible, PinnedMemory, Span};
 use crate::backend::sys;
 use crate::error::Status;
 use crate::ordering::Access;
-use crate::{Ability, Error, Result, Stream};
+use crate::{Result, Stream};
 
 /// Host memory that copies overlap with, and that kernels can use over the bus.
 ///
@@ -41,62 +39,9 @@ impl Stream {
         if bytes == 0 {
             return Ok(Buffer::empty(self, len));
         }
-        let address = self.device().alloc_host(bytes)?.expose_provenance() as u64;
+        let pointer = super::after_trimming(self.device(), || self.device().alloc_host(bytes))?;
+        let address = pointer.expose_provenance() as u64;
         Buffer::over(Allocation::for_host(self, address, Backing::Pinned), len)
-    }
-
-    /// Pins the memory of a `Vec`, a boxed slice, a memory map or the like where it is.
-    ///
-    /// The buffer holds the owner, so that nothing frees the memory under the device. On an error
-    /// the owner comes back with it.
-    #[doc(alias = "cuMemHostRegister")]
-    pub fn register<T: Pod, O>(
-        &self,
-        owner: O,
-    ) -> Result<Buffer<T, RegisteredMemory<O>>, (Error, O)>
-    where
-        O: DerefMut<Target = [T]> + Send + Sync + 'static,
-    {
-        let owner = NonNull::from(Box::leak(Box::new(owner)));
-        // SAFETY: nothing else touches the owner until the registration ends, so this borrow lasts.
-        let elements: &mut [T] = unsafe { &mut *owner.as_ptr() };
-        let (pointer, len, bytes) =
-            (elements.as_mut_ptr().cast(), elements.len(), size_of_val(elements));
-        match self.pin(pointer, bytes) {
-            Ok(address) => {
-                let backing = Backing::Registered(Box::new(Registration {
-                    pointer,
-                    is_pinned: bytes > 0,
-                    owner,
-                }));
-                Ok(Buffer::assemble(Allocation::for_host(self, address, backing), len))
-            }
-            // SAFETY: the box was leaked above, and the borrow of its elements is over.
-            Err(error) => Err((error, *unsafe { Box::from_raw(owner.as_ptr()) })),
-        }
-    }
-
-    fn pin(&self, pointer: *mut c_void, bytes: usize) -> Result<u64> {
-        if bytes == 0 {
-            return Ok(0);
-        }
-        self.device().require(Ability::HostRegistration)?;
-        let _current = self.device().enter()?;
-        let flags = sys::CU_MEMHOSTREGISTER_PORTABLE | sys::CU_MEMHOSTREGISTER_DEVICEMAP;
-        // SAFETY: the range is borrowed for as long as it stays registered.
-        unsafe {
-            call!(cuMemHostRegister(pointer, bytes, flags)).map_err(|error| {
-                match error.is(Status::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED) {
-                    true => error.advise(
-                        "some of these pages are pinned already; give the data pages of its own",
-                    ),
-                    false => error,
-                }
-            })?;
-            get!(cuMemHostGetDevicePointer(pointer, 0)).inspect_err(|_| {
-                crate::error::log_failure("unpin memory", call!(cuMemHostUnregister(pointer)));
-            })
-        }
     }
 }
 
@@ -137,64 +82,5 @@ impl<T: Pod, M: HostAccessible> Buffer<T, M> {
         }
         self.allocation.tracker.wait(access)?;
         Ok(self.allocation.host_pointer().cast())
-    }
-}
-
-impl<T: Pod, O: 'static> Buffer<T, RegisteredMemory<O>> {
-    /// Waits for all work on it, unpins the memory and gives its owner back.
-    ///
-    /// If that fails the device may still be using the memory, so the owner leaks.
-    #[doc(alias = "cuMemHostUnregister")]
-    pub fn unregister(self) -> Result<O> {
-        let backing = std::sync::Arc::into_inner(self.allocation)
-            .map(Allocation::into_backing)
-            .transpose()?;
-        let owner = match backing {
-            Some(Backing::Registered(registration)) => registration.into_owner().downcast().ok(),
-            _ => None,
-        };
-        owner
-            .map(|owner| *owner)
-            .ok_or_else(|| Error::invalid("something else still holds the buffer"))
-    }
-}
-
-/// A user's memory, and its owner.
-#[derive(Debug)]
-pub(crate) struct Registration {
-    pointer: *mut c_void,
-    is_pinned: bool,
-    /// A leaked box: a live one would claim to be the only way to memory that `pointer` reaches.
-    owner: NonNull<dyn Any + Send + Sync>,
-}
-
-// SAFETY: the owner is `Send` and `Sync`, and the pointer is to plain data that it owns.
-unsafe impl Send for Registration {}
-// SAFETY: as above.
-unsafe impl Sync for Registration {}
-
-impl Registration {
-    pub(super) fn pointer(&self) -> *mut c_void {
-        self.pointer
-    }
-
-    /// # Safety
-    ///
-    /// No device may be using the memory.
-    pub(super) unsafe fn unregister(&self) -> Result<()> {
-        // SAFETY: it was registered at this pointer, and the caller vouches that it is idle.
-        if self.is_pinned { unsafe { call!(cuMemHostUnregister(self.pointer)) } } else { Ok(()) }
-    }
-
-    fn into_owner(self) -> Box<dyn Any + Send + Sync> {
-        // SAFETY: the box was leaked, and `drop` will not take it too.
-        unsafe { Box::from_raw(std::mem::ManuallyDrop::new(self).owner.as_ptr()) }
-    }
-}
-
-impl Drop for Registration {
-    fn drop(&mut self) {
-        // SAFETY: the box was leaked, and an allocation drops this only once it is unregistered.
-        drop(unsafe { Box::from_raw(self.owner.as_ptr()) });
     }
 }

@@ -8,7 +8,8 @@ use crate::{Result, Stream, View, ViewMut};
 impl Stream {
     /// Queues a copy between buffers of the same length, in any kinds of memory.
     ///
-    /// One of them may be on another device than this stream.
+    /// Between two devices' own memory, the stream may be either device's. Otherwise its device must
+    /// be able to use both buffers.
     #[doc(alias = "cuMemcpyDtoDAsync", alias = "cuMemcpyPeerAsync")]
     pub fn copy<'s, 'd, T: Pod>(
         &self,

@@ -134,7 +134,13 @@ impl Stream {
             // SAFETY: it swaps this thread's mode with the one given, and is called twice.
             let mut swap = || unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut mode)) };
             let relaxed = swap();
-            let waited = self.synchronize().or_else(|_| self.device().synchronize());
+            let wait = || self.synchronize().or_else(|_| self.device().synchronize());
+            let mut waited = wait();
+            // A capture ends some time. If the whole device fails to be waited for otherwise, it is gone.
+            while waited.as_ref().is_err_and(Error::is_about_capture) {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+                waited = wait();
+            }
             crate::error::log_failure("wait for a copy", relaxed.and_then(|()| swap()).and(waited));
         }
         queued.and(finished)
@@ -144,13 +150,17 @@ impl Stream {
 /// Faulting in new memory 4 KiB at a time would take several times as long as the copy.
 #[cfg(target_os = "linux")]
 fn ask_for_huge_pages(memory: &mut [MaybeUninit<u8>]) {
+    unsafe extern "C" {
+        fn madvise(address: *mut std::ffi::c_void, len: usize, advice: i32) -> i32;
+    }
+    const MADV_HUGEPAGE: i32 = 14;
     const HUGE_PAGE: usize = 2 << 20;
     let head = memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
     let inside = memory.get_mut(head..).unwrap_or_default();
     let len = inside.len() / HUGE_PAGE * HUGE_PAGE;
     if len > 0 {
         // SAFETY: the range is ours, and the advice changes none of its bytes. A refusal is fine.
-        unsafe { libc::madvise(inside.as_mut_ptr().cast(), len, libc::MADV_HUGEPAGE) };
+        unsafe { madvise(inside.as_mut_ptr().cast(), len, MADV_HUGEPAGE) };
     }
 }
 

@@ -27,10 +27,8 @@ fn a_launch_at_home_is_one_driver_call_and_no_allocation() {
         let mut list = ArgList::new();
         list.push(&x).push(&y).push(&mut sum).push(1);
         // SAFETY: as above.
-        assert_eq!(
-            allocations_of(|| unsafe { a.launch(add, one_thread(), &mut list) }.unwrap()),
-            0
-        );
+        let launch = || unsafe { a.launch(add, one_thread(), &mut list) }.unwrap();
+        assert_eq!(allocations_of(launch), 0);
         assert_eq!(allocations_of(|| drop(std::hint::black_box(Box::new(1)))), 1);
     });
 }

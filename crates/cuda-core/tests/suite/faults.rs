@@ -21,8 +21,9 @@ fn a_blocking_copy_that_fails_is_still_done_with_its_slice() {
             (a.download_into(&x, &mut [0, 0]).unwrap_err().status(), fake.pending()),
             (Some(900), 0)
         );
-        fake.fail_next("cuStreamSynchronize", 900);
-        fake.fail_next("cuStreamSynchronize", 900);
+        for function in ["cuStreamSynchronize", "cuStreamSynchronize", "cuCtxSynchronize"] {
+            fake.fail_next(function, 900);
+        }
         assert_eq!(
             (
                 a.copy_with(&[3, 4], &mut x, &Default::default()).unwrap_err().status(),

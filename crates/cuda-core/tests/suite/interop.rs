@@ -73,9 +73,12 @@ fn an_adopted_stream_refuses_work_while_it_is_captured() {
         let stream = unsafe { Stream::from_raw(rig.a.as_raw(), rig.a.clone()) }.unwrap();
         let mut x = stream.zeros::<u8>(1).unwrap();
         fake.set_capturing(true);
-        for refused in
-            [stream.fill(&mut x, 1), rig.b.fill(&mut x, 1), stream.alloc::<u8>(1).map(drop)]
-        {
+        for refused in [
+            stream.fill(&mut x, 1),
+            rig.b.fill(&mut x, 1),
+            stream.alloc::<u8>(1).map(drop),
+            stream.launch_host(|| ()),
+        ] {
             assert!(
                 error_of(refused, ErrorKind::Unsupported)
                     .to_string()

@@ -129,7 +129,7 @@ fn a_config_past_a_limit_names_the_limit(rig: &Rig) {
 
 on_fake_and_gpu!(the_shared_memory_limit_only_rises_and_stops_at_the_devices);
 fn the_shared_memory_limit_only_rises_and_stops_at_the_devices(rig: &Rig) {
-    let (add, most) = (&rig.add, rig.device.limits().unwrap().shared_memory_per_block as u32);
+    let (add, most) = (&rig.add, rig.device.limits().unwrap().shared_memory_per_block);
     add.allow_shared_memory(most).unwrap();
     add.allow_shared_memory(1000).unwrap();
     assert_eq!(add.attributes().unwrap().max_dynamic_shared_bytes, most);

@@ -56,7 +56,7 @@ fn a_failed_registration_loses_nothing() {
     run_each(drivers(), |fake| {
         let rig = Rig::new();
         fake.fail_next("cuMemHostGetDevicePointer", 999);
-        let (error, vector) = rig.a.register(vec![1, 2]).unwrap_err();
+        let (error, vector) = rig.a.register(vec![1, 2]).unwrap_err().into_parts();
         assert_eq!((error.status(), vector, fake.live().host_bytes), (Some(999), vec![1, 2], 0));
     });
 }
@@ -106,6 +106,17 @@ fn hints_reach_every_driver_in_its_own_form_or_are_dropped() {
 #[ignore = "needs a GPU"]
 fn hints_keep_the_values_that_matter_on_gpu() {
     give_hints(&Rig::new());
+}
+
+on_fake_and_gpu!(a_discard_spares_the_elements_around_its_range);
+fn a_discard_spares_the_elements_around_its_range(Rig { a, b, device, .. }: &Rig) {
+    const LEN: usize = 6 << 20;
+    let mut x = a.alloc_managed::<u8>(LEN).unwrap();
+    a.fill(&mut x, 1).unwrap();
+    b.discard(&mut x, 3..LEN - 5, Location::Host).unwrap();
+    a.discard(&mut x, 3..LEN - 5, device).unwrap();
+    b.fill(x.slice_mut(3..LEN - 5).unwrap(), 2).unwrap();
+    assert!(x.as_slice().unwrap() == [vec![1; 3], vec![2; LEN - 8], vec![1; 5]].concat());
 }
 
 #[test]

@@ -108,8 +108,10 @@ impl Disk {
 #[cfg(unix)]
 fn is_private(metadata: &Metadata) -> bool {
     use std::os::unix::fs::MetadataExt;
-    // SAFETY: it has no preconditions.
-    metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0
+    unsafe extern "C" {
+        safe fn geteuid() -> u32;
+    }
+    metadata.uid() == geteuid() && metadata.mode() & 0o022 == 0
 }
 
 /// On Windows a file inherits its folder's access list, and the user's own folders are private.

@@ -77,7 +77,7 @@ impl<T: TensorElement> Tensor<T> {
         &self.strides
     }
 
-    /// The memory from its first element on.
+    /// The memory from its first element on, including any gaps that its strides leave.
     pub fn buffer(&self) -> &Buffer<T> {
         &self.buffer
     }
@@ -95,6 +95,7 @@ impl<T: TensorElement> Tensor<T> {
     /// Hands it to a consumer that will use it on `stream`, and that must call its deleter.
     ///
     /// `stream` is the `CUstream` that `__dlpack__` was given, where 1 is the legacy default stream.
+    /// With 2 or -1, the host waits in its place: here for the tensor, and in the deleter for the device.
     ///
     /// # Safety
     ///
@@ -103,7 +104,14 @@ impl<T: TensorElement> Tensor<T> {
     pub unsafe fn into_dlpack(mut self, stream: *mut c_void) -> Result<NonNull<c_void>> {
         let home = self.buffer.allocation.tracker.home().clone();
         // SAFETY: the caller vouches for the stream.
-        home.lend((&mut self.buffer,), |_| unsafe { home.hold_back_raw(stream) })??;
+        let hand_over = |_| {
+            if is_nameable(stream) {
+                unsafe { home.hold_back_raw(stream) }
+            } else {
+                home.synchronize()
+            }
+        };
+        home.lend((&mut self.buffer,), hand_over)??;
         let numbers: Vec<_> =
             self.shape.iter().chain(&self.strides).map(|number| *number as i64).collect();
         let managed = Managed {
@@ -132,7 +140,8 @@ impl<T: TensorElement> Tensor<T> {
     ///
     /// # Safety
     ///
-    /// It must be a valid tensor, whose producer got [`Stream::as_raw`] and leaves it alone from now on.
+    /// It must be a valid tensor, whose producer got [`Stream::as_raw`]. From now on nothing else may
+    /// use the memory from its first element to its last, including any gaps that its strides leave.
     pub unsafe fn from_dlpack(tensor: NonNull<c_void>, stream: &Stream) -> Result<Self> {
         let unsupported = |what: &str, advice| {
             Error::new(ErrorKind::Unsupported, format!("the tensor {what}")).advise(advice)
@@ -187,6 +196,11 @@ impl<T: TensorElement> Tensor<T> {
     }
 }
 
+/// Whether a consumer's stream means the same on every thread. 2 is each thread's own, and -1 none.
+fn is_nameable(stream: *mut c_void) -> bool {
+    !matches!(stream.addr() as isize, 2 | -1)
+}
+
 #[repr(C)]
 struct Exported<T> {
     managed: Managed,
@@ -204,7 +218,14 @@ unsafe extern "C" fn delete<T: TensorElement>(managed: *mut Managed) {
         *unsafe { Box::from_raw(managed.cast::<Exported<T>>()) };
     let home = buffer.allocation.tracker.home().clone();
     // SAFETY: the stream lives until now, by the contract of `into_dlpack`.
-    let ordered = home.lend((&mut buffer,), |_| unsafe { home.wait_for_raw(consumer) });
+    let take_back = |_| {
+        if is_nameable(consumer) {
+            unsafe { home.wait_for_raw(consumer) }
+        } else {
+            home.device().synchronize()
+        }
+    };
+    let ordered = home.lend((&mut buffer,), take_back);
     if let Err(error) = ordered.and_then(|waited| waited) {
         std::mem::forget(buffer);
         log_failure("free an exported tensor", Err(error));

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 pub(crate) use cache::{SizeClass, StreamCache};
-pub(crate) use own::with_room;
+pub(crate) use own::{after_trimming, with_room};
 pub(super) use own::{allocate, free_small};
 pub(crate) use raw::RawPool;
 

@@ -64,27 +64,33 @@ pub(in crate::memory) fn free_small(home: &Stream, address: u64, class: SizeClas
     }
 }
 
-/// Runs an allocation, and if memory has run out, again after the pools gave back what they keep.
+/// Runs what takes memory, and if that has run out, again after the pools gave back what they keep.
+pub(crate) fn after_trimming<T>(
+    device: &Device,
+    mut attempt: impl FnMut() -> Result<T>,
+) -> Result<T> {
+    match attempt() {
+        Err(error) if error.is(Status::CUDA_ERROR_OUT_OF_MEMORY) => {
+            RawPool::all_of(device).iter().try_for_each(|pool| pool.trim())?;
+            attempt()
+        }
+        outcome => outcome,
+    }
+}
+
+/// As [`after_trimming`], for an allocation of the device's memory, whose error gives the figures.
 pub(crate) fn with_room<T>(
     device: &Device,
     bytes: usize,
-    mut allocate: impl FnMut() -> Result<T>,
+    allocate: impl FnMut() -> Result<T>,
 ) -> Result<T> {
-    let is_full = |outcome: &Result<T>| {
-        outcome.as_ref().is_err_and(|error| error.is(Status::CUDA_ERROR_OUT_OF_MEMORY))
-    };
-    let mut outcome = allocate();
-    if is_full(&outcome) {
-        RawPool::all_of(device).iter().try_for_each(|pool| pool.trim())?;
-        outcome = allocate();
+    match after_trimming(device, allocate) {
+        Err(error) if error.is(Status::CUDA_ERROR_OUT_OF_MEMORY) => {
+            let (free, ordinal) = (device.free_memory()?, device.ordinal());
+            Err(error.advise(format!(
+                "{bytes} bytes were asked for, and {free} are free on device {ordinal}; drop other buffers, or ask for less"
+            )))
+        }
+        outcome => outcome,
     }
-    if !is_full(&outcome) {
-        return outcome;
-    }
-    let (free, ordinal) = (device.free_memory()?, device.ordinal());
-    outcome.map_err(|error| {
-        error.advise(format!(
-            "{bytes} bytes were asked for, and {free} are free on device {ordinal}; drop other buffers, or ask for less"
-        ))
-    })
 }

@@ -97,7 +97,10 @@ impl RawPool {
         let allocate = || unsafe {
             call!(in newest, cuMemAllocFromPoolAsync(&mut address, bytes, self.handle.0, stream.raw().cast()))
         };
-        let allocated = super::with_room(&self.device, bytes, allocate);
+        let allocated = match self.contents {
+            Contents::Pinned => super::after_trimming(&self.device, allocate),
+            _ => super::with_room(&self.device, bytes, allocate),
+        };
         self.settle(if allocated.is_ok() { 0 } else { bytes });
         allocated.map(|()| address)
     }

@@ -1,5 +1,6 @@
 //! Threads that help with large copies. They start on first need, and sleep between copies.
 
+use std::cell::Cell;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -15,20 +16,21 @@ static THREADS: Setting = Setting::new("CUDA_CORE_COPY_THREADS");
 
 /// Sets the most threads that one upload or download uses, counting its caller. 1 is no helpers.
 ///
-/// It starts as `CUDA_CORE_COPY_THREADS`, or else 12. The CPUs that the process may use bound it.
+/// It starts as `CUDA_CORE_COPY_THREADS`, or else 12. The CPUs that the caller may use bound it.
 pub fn set_copy_threads(threads: usize) {
     THREADS.set(threads);
 }
 
 pub(super) fn copy_threads() -> Result<usize> {
     // Affinity and quotas can change, but asking reads files, so the answer serves for a second.
-    static CPUS: Mutex<Option<(Instant, usize)>> = Mutex::new(None);
-    let mut cpus = lock(&CPUS);
-    cpus.take_if(|(asked, _)| asked.elapsed() > Duration::from_secs(1));
-    let (_, cpus) = cpus.get_or_insert_with(|| {
+    // It is this thread's own, as helpers that it starts inherit its affinity.
+    thread_local!(static CPUS: Cell<Option<(Instant, usize)>> = const { Cell::new(None) });
+    let recent = CPUS.get().filter(|(asked, _)| asked.elapsed() < Duration::from_secs(1));
+    let answer = recent.unwrap_or_else(|| {
         (Instant::now(), thread::available_parallelism().map_or(1, usize::from))
     });
-    Ok(THREADS.get()?.unwrap_or(MOST_THREADS).clamp(1, *cpus))
+    CPUS.set(Some(answer));
+    Ok(THREADS.get()?.unwrap_or(MOST_THREADS).clamp(1, answer.1))
 }
 
 type Task = &'static (dyn Fn() + Sync);
@@ -54,9 +56,8 @@ static LEFT: Condvar = Condvar::new();
 /// Runs `own` here, while up to `count` helpers run `task`. Those that are busy are not waited for.
 pub(super) fn alongside(count: usize, task: &(dyn Fn() + Sync), own: impl FnOnce()) {
     // SAFETY: dropping the posting waits until no helper has the task, and it is dropped here.
-    let _posting = (count > 0).then(|| {
-        Posting::new(count, unsafe { std::mem::transmute::<&(dyn Fn() + Sync), Task>(task) })
-    });
+    let task = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), Task>(task) };
+    let _posting = (count > 0).then(|| Posting::new(count, task));
     own();
 }
 

@@ -39,7 +39,7 @@ impl Plan {
         let (piece, threads) = match bytes / MIB {
             0..2 => (MIB / 4, 1),
             2..4 => (MIB / 2, helpers::copy_threads()?),
-            4..16 => (MIB, helpers::copy_threads()?),
+            4..64 => (MIB, helpers::copy_threads()?),
             _ => (slots::LARGE, helpers::copy_threads()?),
         };
         let turn = (bytes <= 64 * MIB).then(Mutex::default);
