@@ -1,5 +1,6 @@
 //! Where installations keep their libraries.
 
+use std::collections::BinaryHeap;
 use std::path::{Path, PathBuf};
 
 /// A value rather than a `cfg`, so that tests on one platform cover the other's search.
@@ -99,10 +100,10 @@ fn children(folder: &Path, part: &str) -> Vec<PathBuf> {
     let Some(prefix) = part.strip_suffix('*') else {
         return vec![folder.join(part)];
     };
-    let mut names: Vec<_> = names_in(folder).filter(|name| name.starts_with(prefix)).collect();
     // Of two versions, the longer is the newer: 13.10 comes after 13.9.
-    names.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
-    names.iter().map(|name| folder.join(name)).collect()
+    let names = names_in(folder).filter(|name| name.starts_with(prefix));
+    let mut names: BinaryHeap<_> = names.map(|name| (name.len(), name)).collect();
+    std::iter::from_fn(|| Some(folder.join(names.pop()?.1))).collect()
 }
 
 fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {

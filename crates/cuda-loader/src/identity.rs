@@ -23,7 +23,7 @@ impl Identity {
                 entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes())
             });
             files.extend(companions.map(|entry| entry.path()).filter(|file| file.is_file()));
-            files.sort();
+            files = std::collections::BinaryHeap::from(files).into_sorted_vec();
         }
         files.push(path.to_owned());
         let stamps: Option<Vec<_>> = files.iter().map(|file| stamp(file)).collect();

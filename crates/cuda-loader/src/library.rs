@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -14,8 +13,12 @@ use crate::{Attempt, Error, Spec, Version, open};
 /// The CUDA driver, which the sys crates of all majors share.
 pub static DRIVER: Library = Library::new(Spec::DRIVER);
 
-/// For each major, the installation that its first compiler came from.
-static COMPILERS: Mutex<BTreeMap<u32, PathBuf>> = Mutex::new(BTreeMap::new());
+/// For each major, the installations that its compilers came from. The first counts.
+static COMPILERS: Mutex<Vec<(u32, PathBuf)>> = Mutex::new(Vec::new());
+
+fn installation(compilers: &[(u32, PathBuf)], major: u32) -> Option<&Path> {
+    compilers.iter().find(|(of, _)| *of == major).map(|(_, root)| root.as_path())
+}
 
 /// One of NVIDIA's libraries, opened on first use.
 pub struct Library {
@@ -45,8 +48,8 @@ impl Library {
         if self.outcome.get().is_none() {
             let compilers = COMPILERS.lock().unwrap_or_else(PoisonError::into_inner);
             let major = self.spec.major.filter(|_| self.spec.compiler);
-            let root = major.and_then(|major| compilers.get(&major));
-            match identity::forecast(&self.candidates(root.map(PathBuf::as_path))) {
+            let root = major.and_then(|major| installation(&compilers, major));
+            match identity::forecast(&self.candidates(root)) {
                 Forecast::File(file) => return Identity::of(&self.spec, &file),
                 Forecast::Absent => return None,
                 Forecast::Unknown => {}
@@ -62,8 +65,8 @@ impl Library {
         };
         // Held throughout, or two threads could each pick an installation.
         let mut compilers = COMPILERS.lock().unwrap_or_else(PoisonError::into_inner);
-        let loaded = self.first_usable(compilers.get(&major).map(PathBuf::as_path))?;
-        compilers.entry(major).or_insert_with(|| folders::installation_of(&loaded.path));
+        let loaded = self.first_usable(installation(&compilers, major))?;
+        compilers.push((major, folders::installation_of(&loaded.path)));
         Ok(loaded)
     }
 

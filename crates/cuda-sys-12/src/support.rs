@@ -29,8 +29,23 @@ impl Unavailable for *const c_char {
     }
 }
 
+/// A function as a pointer of the type `F`, or what to return in place of calling it.
+///
+/// # Safety
+///
+/// `F` must be the function's type.
+#[inline(always)]
+pub(crate) unsafe fn pointer<F, T: Unavailable>(function: &Function) -> Result<F, T> {
+    let address = match function.cached() {
+        Some(address) => address,
+        None => resolve(function)?,
+    };
+    // SAFETY: by the contract above.
+    Ok(unsafe { core::mem::transmute_copy(&address) })
+}
+
 #[cold]
-pub(crate) fn resolve<T: Unavailable>(function: &Function) -> Result<NonNull<c_void>, T> {
+fn resolve<T: Unavailable>(function: &Function) -> Result<NonNull<c_void>, T> {
     function.address().map_err(T::because)
 }
 
@@ -51,21 +66,15 @@ pub(crate) fn debug_record(f: &mut fmt::Formatter<'_>, ty: &str, fields: &[(&str
 
 /// The body of a function: its name, its C type, and its arguments.
 macro_rules! call {
-    ($name:ident, fn($($ty:ty),*) -> $output:ty, $($argument:ident),*) => {{
-        let function = &super::functions::$name;
-        let address = match function.cached() {
-            Some(address) => address,
-            None => match crate::support::resolve(function) {
-                Ok(address) => address,
-                Err(unavailable) => return unavailable,
-            },
-        };
-        // SAFETY: the address is that of the function with this type, and the caller keeps to its
-        // contract.
+    ($name:ident, fn($($ty:ty),*) -> $output:ty, $($argument:ident),*) => {
+        // SAFETY: this is the function's type, and the caller keeps to its contract.
         unsafe {
-            core::mem::transmute::<core::ptr::NonNull<c_void>, unsafe extern "C" fn($($ty),*) -> $output>(address)($($argument),*)
+            match crate::support::pointer::<unsafe extern "C" fn($($ty),*) -> $output, $output>(&super::functions::$name) {
+                Ok(function) => function($($argument),*),
+                Err(unavailable) => unavailable,
+            }
         }
-    }};
+    };
 }
 
 /// What every enum has, given its values.

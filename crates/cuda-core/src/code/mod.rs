@@ -34,6 +34,11 @@ pub use program::Program;
 
 use crate::{Error, Result};
 
+/// Each type that `sort` is used on adds a tenth of a second to every dependant's build.
+fn sorted<T: Ord>(items: Vec<T>) -> Vec<T> {
+    std::collections::BinaryHeap::from(items).into_sorted_vec()
+}
+
 /// Text for a C function, which would silently stop reading at a NUL.
 fn c_string(what: &str, text: &str) -> Result<CString> {
     CString::new(text).map_err(|nul| {

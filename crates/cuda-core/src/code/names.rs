@@ -41,9 +41,7 @@ impl Image {
             .iter()
             .zip(symbols)
             .map(|(name, symbol)| if is_unique(name) { name } else { symbol });
-        let mut names: Vec<_> = names.map(str::to_owned).collect();
-        names.sort();
-        names
+        super::sorted(names.collect()).into_iter().map(str::to_owned).collect()
     }
 
     fn plain_name(&self, symbol: &str) -> String {
@@ -75,7 +73,7 @@ impl Image {
         symbols.retain(|symbol| {
             Declaration::of_symbol(symbol).is_some_and(|found| squeeze(&found.name) == wanted)
         });
-        symbols.sort_unstable();
+        let symbols = super::sorted(symbols);
         match symbols[..] {
             [] => Ok(name.to_owned()),
             [symbol] => Ok(symbol.to_owned()),

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -44,14 +44,14 @@ impl Stream {
 unsafe extern "C" fn callback(function: *mut c_void) {
     // SAFETY: by the contract above.
     let function = unsafe { *Box::from_raw(function.cast::<Function>()) };
-    let (finished, wait) = mpsc::channel::<()>();
-    let job = Arc::new(Mutex::new(Some((function, finished))));
+    let finished = Arc::new(Barrier::new(2));
+    let job = Arc::new(Mutex::new(Some((function, Arc::clone(&finished)))));
     let start = || {
         let job = Arc::clone(&job);
         thread::Builder::new().name("cuda host function".to_owned()).spawn(move || {
             let Some((mut function, finished)) = lock(&job).take() else { return };
             let outcome = catch_unwind(AssertUnwindSafe(&mut function));
-            drop(finished);
+            finished.wait();
             if outcome.is_err() {
                 log::error!("a host function panicked, and its stream went on");
             }
@@ -61,5 +61,5 @@ unsafe extern "C" fn callback(function: *mut c_void) {
     while start().is_err() {
         thread::sleep(Duration::from_millis(10));
     }
-    _ = wait.recv();
+    finished.wait();
 }

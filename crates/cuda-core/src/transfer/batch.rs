@@ -58,7 +58,9 @@ impl Stream {
     ) -> Result<()> {
         let attributes = options.to_raw(self.device())?;
         // Buffers first, so that two sets of attributes cover the batch.
-        copies.sort_by_key(|(source, _)| matches!(source, Source::Slice(_)));
+        let slices: Vec<_> =
+            copies.extract_if(.., |(source, _)| matches!(source, Source::Slice(_))).collect();
+        copies.extend(slices);
         let (mut batch, mut uses, mut last_kind) = (Batch::default(), Vec::new(), None);
         for (index, (source, destination)) in copies.iter().enumerate() {
             let (is_slice, address) = match source {

@@ -124,9 +124,10 @@ impl Linker {
 
     /// The outer error is that no nvJitLink can be used, and the inner one that the link failed.
     fn with_nvjitlink(&self, arch: Arch) -> Result<Result<Image>> {
-        let mut linkers: Vec<_> = NvJitLink::usable().collect();
         // LTO-IR is read only within its own major.
-        linkers.sort_by_key(|linker| !self.has_lto_ir_of(linker.major));
+        let (mut linkers, others): (Vec<_>, Vec<_>) =
+            NvJitLink::usable().partition(|linker| self.has_lto_ir_of(linker.major));
+        linkers.extend(others);
         let (mut kind, mut reasons) = (ErrorKind::Unavailable, Vec::new());
         for linker in linkers {
             match linker.open_for(arch) {
