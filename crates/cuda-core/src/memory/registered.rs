@@ -73,8 +73,8 @@ impl Stream {
                 }));
                 Ok(Buffer::assemble(Allocation::for_host(self, address, backing), len))
             }
-            // SAFETY: the box was leaked above, and the borrow of its elements is over.
             Err(error) => {
+                // SAFETY: the box was leaked above, and the borrow of its elements is over.
                 Err(RegisterError { error, owner: *unsafe { Box::from_raw(owner.as_ptr()) } })
             }
         }

@@ -103,9 +103,9 @@ impl<T: TensorElement> Tensor<T> {
     /// called. By then every use of the tensor must be in it, or finished.
     pub unsafe fn into_dlpack(mut self, stream: *mut c_void) -> Result<NonNull<c_void>> {
         let home = self.buffer.allocation.tracker.home().clone();
-        // SAFETY: the caller vouches for the stream.
         let hand_over = |_| {
             if is_nameable(stream) {
+                // SAFETY: the caller vouches for the stream.
                 unsafe { home.hold_back_raw(stream) }
             } else {
                 home.synchronize()
@@ -217,9 +217,9 @@ unsafe extern "C" fn delete<T: TensorElement>(managed: *mut Managed) {
     let Exported { mut buffer, consumer, .. } =
         *unsafe { Box::from_raw(managed.cast::<Exported<T>>()) };
     let home = buffer.allocation.tracker.home().clone();
-    // SAFETY: the stream lives until now, by the contract of `into_dlpack`.
     let take_back = |_| {
         if is_nameable(consumer) {
+            // SAFETY: the stream lives until now, by the contract of `into_dlpack`.
             unsafe { home.wait_for_raw(consumer) }
         } else {
             home.device().synchronize()
