@@ -51,11 +51,7 @@ impl Stream {
         self.copy_checked(checked, options)
     }
 
-    pub(super) fn copy_checked(
-        &self,
-        mut copies: Copies<'_, '_>,
-        options: &CopyOptions,
-    ) -> Result<()> {
+    fn copy_checked(&self, mut copies: Copies<'_, '_>, options: &CopyOptions) -> Result<()> {
         let attributes = options.to_raw(self.device())?;
         // Buffers first, so that two sets of attributes cover the batch.
         let slices: Vec<_> =
@@ -93,12 +89,11 @@ impl Stream {
         }
         let _current = self.device().enter()?;
         self.ordered(&uses, || {
-            // SAFETY: the borrows keep the ranges apart. The driver has read the slices when it
-            // returns, or else `finish` waits until it has.
+            // SAFETY: the borrows keep the ranges apart, and `finish` waits until slices are read.
             let queued = unsafe { batch.enqueue(self) };
-            let is_read_later =
-                if during_call { has_buffers || queued.is_err() } else { has_slices };
-            if is_read_later { self.finish(queued) } else { queued }
+            // The header promises that a slice is read during the call if the order says so. Behind
+            // a busy stream, the 13.0 driver gave wrong bytes from 256 KiB on, so that is not relied on.
+            if has_slices || (during_call && has_buffers) { self.finish(queued) } else { queued }
         })
     }
 

@@ -4,11 +4,11 @@ use std::mem::MaybeUninit;
 
 use bytemuck::Pod;
 
-use super::{CopyOptions, Source, SourceOrder, check_lengths, staging};
+use super::{check_lengths, staging};
 use crate::backend::sys::CUstreamCaptureMode;
 use crate::memory::Allocation;
 use crate::pointer_attribute::MEMORY_TYPE;
-use crate::{Ability, Buffer, Error, ErrorKind, Result, Stream, View, ViewMut};
+use crate::{Buffer, Error, ErrorKind, Result, Stream, View, ViewMut};
 
 impl Stream {
     /// A new buffer with a copy of `source`.
@@ -21,7 +21,7 @@ impl Stream {
 
     /// Copies a slice into a buffer of the same length.
     ///
-    /// It returns once the slice has been read, which may be before the device has all of it.
+    /// It returns once the slice has been read. Above 1 KiB, that may mean waiting for the stream.
     pub fn upload_into<'d, T: Pod>(
         &self,
         source: &[T],
@@ -71,21 +71,26 @@ impl Stream {
 
     pub(super) fn upload_bytes(&self, source: &[u8], destination: ViewMut<'_, u8>) -> Result<()> {
         let (to, from) = (destination.address(), source.as_ptr().expose_provenance() as u64);
-        let stages = self.gains_by_staging(from, source.len(), destination.allocation)?;
-        destination.allocation.check_reach(self.device())?;
-        if stages
-            && !staging::beats_the_driver(source.len())?
-            && self.device().has(Ability::NativeBatchCopies)?
-        {
-            let options = CopyOptions::new().source_order(SourceOrder::DuringCall);
-            return self.copy_checked(vec![(Source::Slice(source), destination)], &options);
-        }
+        // A tiny one is staged so that it need not wait for the stream, and a large one for speed.
+        const TINY: usize = 1 << 10;
+        let stages = (source.len() <= TINY || staging::beats_the_driver(source.len())?)
+            && self.gains_by_staging(from, source.len(), destination.allocation)?;
         self.ordered(&[destination.used()], || {
             if stages && staging::upload(self, source, to)?.is_some() {
                 return Ok(());
             }
             // SAFETY: the lengths are equal, and the slice stays borrowed until the copy is over.
-            self.finish(unsafe { call!(cuMemcpyAsync(to, from, source.len(), self.raw())) })
+            self.finish(unsafe {
+                match destination.allocation.is_device_memory() {
+                    true => call!(cuMemcpyHtoDAsync(
+                        to,
+                        source.as_ptr().cast(),
+                        source.len(),
+                        self.raw()
+                    )),
+                    false => call!(cuMemcpyAsync(to, from, source.len(), self.raw())),
+                }
+            })
         })
     }
 

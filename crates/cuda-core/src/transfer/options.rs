@@ -12,12 +12,12 @@ use crate::{Buffer, Device, Location, Result, View};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum SourceOrder {
-    /// In its turn in the stream. With a slice, the call waits for that.
+    /// In its turn in the stream.
     #[default]
     Stream,
-    /// Before the call returns. With a slice, the driver may then skip waiting for the stream.
+    /// Before the call returns.
     DuringCall,
-    /// At any time. With a slice, the call waits for the copy.
+    /// At any time.
     Any,
 }
 

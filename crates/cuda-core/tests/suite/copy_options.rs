@@ -24,6 +24,25 @@ fn every_order_reads_a_slice_in_time_and_a_buffer_after_its_writes(rig: &Rig) {
     }
 }
 
+on_fake_and_gpu!(a_large_slice_is_read_in_time_behind_a_busy_stream);
+fn a_large_slice_is_read_in_time_behind_a_busy_stream(rig: &Rig) {
+    const LEN: usize = 300_000;
+    for (order, copies) in ORDERS.into_iter().flat_map(|order| [(order, 1), (order, 2)]) {
+        let mut host = vec![7_u8; LEN];
+        let mut buffers: Vec<_> = (0..copies).map(|_| rig.a.alloc::<u8>(LEN).unwrap()).collect();
+        rig.stall(&rig.a);
+        buffers.iter_mut().for_each(|buffer| rig.a.fill(buffer, 1).unwrap());
+        let pairs = buffers.iter_mut().map(|buffer| (&host, buffer));
+        rig.b.copy_batch(pairs, &CopyOptions::new().source_order(order)).unwrap();
+        std::hint::black_box(&mut host).fill(0);
+        for buffer in &buffers {
+            let mut values = rig.c.download(buffer).unwrap();
+            values.dedup();
+            assert_eq!(values, [7], "{order:?}, {copies}");
+        }
+    }
+}
+
 on_fake_and_gpu!(a_batch_mixes_slices_buffers_and_empty_copies);
 fn a_batch_mixes_slices_buffers_and_empty_copies(rig: &Rig) {
     for order in ORDERS {

@@ -33,7 +33,7 @@ fn from_three_threads(rig: &Rig) {
 
 #[test]
 fn every_size_arrives_whole_from_several_threads() {
-    run_each(usable([(12, 4), (13, 0)]), |_| from_three_threads(&Rig::new()));
+    run_each(drivers(), |_| from_three_threads(&Rig::new()));
 }
 
 #[test]
@@ -58,11 +58,11 @@ fn staging_stays_within_its_limit_and_works_with_none() {
 
 #[test]
 fn a_small_upload_does_not_wait_for_its_stream_or_for_another() {
-    run_each(usable([(12, 4), (13, 0)]), |fake| {
+    run_each(drivers(), |fake| {
         let rig = Rig::new();
         rig.stall(&rig.a);
         let held: Vec<_> = (0..64).map(|value| rig.a.upload(&[value]).unwrap()).collect();
-        // Where the driver cannot stage them, every small slot is now busy with a stream that is held up.
+        // Now every small slot is busy with a stream that is held up.
         assert_eq!(rig.b.download(&rig.b.upload(&[7]).unwrap()).unwrap(), [7]);
         assert_eq!(fake.pending(), 1 + 2 * 64);
         let values: Vec<_> = held.iter().map(|buffer| rig.a.download(buffer).unwrap()[0]).collect();
@@ -90,9 +90,9 @@ fn helpers_start_with_the_first_large_copy_unless_turned_off() {
 fn a_slice_that_is_pinned_already_is_not_staged() {
     run(Config::cuda(13, 0), |fake| {
         let Rig { a, .. } = &Rig::new();
-        let pinned = a.alloc_pinned::<u8>(MIB).unwrap();
+        let pinned = a.alloc_pinned::<u8>(8 * MIB).unwrap();
         a.upload(pinned.as_slice().unwrap()).unwrap();
-        assert_eq!((fake.live().host_bytes, fake.pending()), (MIB, 0));
+        assert_eq!((fake.live().host_bytes, fake.pending()), (8 * MIB, 0));
     });
 }
 
@@ -113,11 +113,7 @@ fn after_a_failure_the_device_never_touches_the_slice_and_copies_still_work() {
             fake.finish();
             assert!(slice == vec![0; source.len()], "{function}");
         }
-        // Which of the two an upload calls depends on the number of CPUs.
         fake.misreport_next("cuMemcpyHtoDAsync", 999);
-        if thread::available_parallelism().unwrap().get() == 1 {
-            fake.misreport_next("cuMemcpyBatchAsync", 999);
-        }
         assert_eq!(rig.a.upload_into(&source, &mut buffer).unwrap_err().status(), Some(999));
         round_trips(&rig);
     });

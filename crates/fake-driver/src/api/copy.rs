@@ -66,18 +66,11 @@ fn copy_with(
     attributes: Attributes,
     stream: Handle,
 ) -> Outcome {
-    const DURING_CALL: u32 = 2;
     driver.in_context(stream)?;
     driver.hints.push(attributes);
+    // A slice is read as late as ever, since a real driver does not always keep to "during the call".
     match (attributes[0], driver.memory.block(from, bytes).is_some()) {
         (0, _) | (2.., true) => Err(driver.misuse(INVALID_VALUE, "may read a buffer out of order")),
-        (DURING_CALL, false) => {
-            // SAFETY: the caller's source is valid during the call.
-            let staged =
-                unsafe { std::slice::from_raw_parts(driver.memory.bytes(from, bytes), bytes) }
-                    .to_vec();
-            copy(driver, to, staged.leak().as_ptr().expose_provenance() as u64, bytes, stream)
-        }
         _ => copy(driver, to, from, bytes, stream),
     }
 }
