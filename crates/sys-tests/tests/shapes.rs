@@ -18,10 +18,8 @@ macro_rules! shapes {
                     (8, 4)
                 );
                 // SAFETY: the struct has no padding.
-                assert_eq!(
-                    unsafe { std::mem::transmute::<CUmemAccessDesc, [u32; 3]>(access) },
-                    [1, 3, 3]
-                );
+                let words = unsafe { std::mem::transmute::<CUmemAccessDesc, [u32; 3]>(access) };
+                assert_eq!(words, [1, 3, 3]);
             }
 
             #[test]
@@ -32,10 +30,9 @@ macro_rules! shapes {
                 let mut expected = [0; 18];
                 (expected[0], expected[3]) = (4, 7);
                 // SAFETY: every byte of a generated struct is initialized.
-                assert_eq!(
-                    unsafe { std::mem::transmute::<CUlaunchAttribute, [u32; 18]>(attribute) },
-                    expected
-                );
+                let words =
+                    unsafe { std::mem::transmute::<CUlaunchAttribute, [u32; 18]>(attribute) };
+                assert_eq!(words, expected);
             }
 
             #[test]

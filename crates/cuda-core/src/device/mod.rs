@@ -3,7 +3,7 @@
 mod context;
 mod properties;
 
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Mutex, OnceLock, RwLock};
 use std::{fmt, ptr};
 
 pub(crate) use context::Current;
@@ -40,6 +40,9 @@ pub(crate) struct Shared {
     context: OnceLock<Handle<sys::CUctx_st>>,
     pub(crate) events: EventPool,
     pub(crate) pool: OnceLock<Pool>,
+    /// The 13.0 driver can deadlock if a pinned or managed pool gives memory back during a
+    /// `cuCtxSynchronize`. The one takes this for writing, and the other for reading.
+    pub(crate) releasing: RwLock<()>,
 }
 
 static OPENED: Mutex<Vec<&'static Shared>> = Mutex::new(Vec::new());
@@ -73,6 +76,7 @@ impl Device {
             context: OnceLock::new(),
             events: EventPool::default(),
             pool: OnceLock::new(),
+            releasing: RwLock::default(),
         }));
         opened.push(shared);
         Ok(Self(shared))
@@ -112,6 +116,7 @@ impl Device {
     #[doc(alias = "cuCtxSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
         let _current = self.enter()?;
+        let _not_releasing = self.0.releasing.read();
         // SAFETY: it acts on the current context.
         unsafe { call!(cuCtxSynchronize()) }
     }
