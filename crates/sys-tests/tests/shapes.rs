@@ -30,8 +30,7 @@ macro_rules! shapes {
                 let mut expected = [0; 18];
                 (expected[0], expected[3]) = (4, 7);
                 // SAFETY: every byte of a generated struct is initialized.
-                let words =
-                    unsafe { std::mem::transmute::<CUlaunchAttribute, [u32; 18]>(attribute) };
+                let words: [u32; 18] = unsafe { std::mem::transmute(attribute) };
                 assert_eq!(words, expected);
             }
 
