@@ -3,7 +3,7 @@
 mod context;
 mod properties;
 
-use std::sync::{Mutex, OnceLock, RwLock};
+use std::sync::{Mutex, OnceLock};
 use std::{fmt, ptr};
 
 pub(crate) use context::Current;
@@ -12,6 +12,7 @@ pub use properties::{Limits, Uuid};
 use crate::ability::Answers;
 use crate::backend::sys::{self, CUdevice_attribute as Attribute};
 use crate::driver::{self, Handle};
+use crate::event::RawEvent;
 use crate::ordering::EventPool;
 use crate::sync::lock;
 use crate::{Arch, Error, Pool, Result, Stream, Version};
@@ -40,9 +41,6 @@ pub(crate) struct Shared {
     context: OnceLock<Handle<sys::CUctx_st>>,
     pub(crate) events: EventPool,
     pub(crate) pool: OnceLock<Pool>,
-    /// The 13.0 driver can deadlock if a pinned or managed pool gives memory back during a
-    /// `cuCtxSynchronize`. The one takes this for writing, and the other for reading.
-    pub(crate) releasing: RwLock<()>,
 }
 
 static OPENED: Mutex<Vec<&'static Shared>> = Mutex::new(Vec::new());
@@ -76,7 +74,6 @@ impl Device {
             context: OnceLock::new(),
             events: EventPool::default(),
             pool: OnceLock::new(),
-            releasing: RwLock::default(),
         }));
         opened.push(shared);
         Ok(Self(shared))
@@ -116,9 +113,16 @@ impl Device {
     #[doc(alias = "cuCtxSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
         let _current = self.enter()?;
-        let _not_releasing = self.0.releasing.read();
-        // SAFETY: it acts on the current context.
-        unsafe { call!(cuCtxSynchronize()) }
+        if sys::functions::cuCtxRecordEvent.address().is_err() {
+            // SAFETY: it acts on the current context.
+            return unsafe { call!(cuCtxSynchronize()) };
+        }
+        // In the 13.0 driver, cuCtxSynchronize can deadlock with a pool that gives memory back
+        // during a wait on another thread. An event for the whole context does the same job.
+        let event = RawEvent::create(self, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING.0)?;
+        // SAFETY: the context is retained, and the event is one of its own.
+        unsafe { call!(cuCtxRecordEvent(self.context()?, event.handle())) }?;
+        event.synchronize()
     }
 }
 

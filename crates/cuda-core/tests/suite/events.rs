@@ -37,3 +37,15 @@ fn timing_covers_the_work_between_two_events_on_gpu() {
     assert!(end.duration_since(&start).unwrap() >= Rig::STALL.mul_f32(0.99));
     assert_eq!(start.duration_since(&end).unwrap(), Duration::ZERO);
 }
+
+on_fake_and_gpu!(waiting_for_a_device_waits_for_all_its_streams);
+fn waiting_for_a_device_waits_for_all_its_streams(rig: &Rig) {
+    let dropped = rig.device.stream().unwrap();
+    let events = [&rig.a, &rig.b, &dropped, &dropped].map(|stream| {
+        rig.stall(stream);
+        stream.record().unwrap()
+    });
+    drop(dropped);
+    rig.device.synchronize().unwrap();
+    assert_eq!(events.map(|event| event.is_complete().unwrap()), [true; 4]);
+}

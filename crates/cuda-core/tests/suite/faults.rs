@@ -21,7 +21,7 @@ fn a_blocking_copy_that_fails_is_still_done_with_its_slice() {
             (a.download_into(&x, &mut [0, 0]).unwrap_err().status(), fake.pending()),
             (Some(900), 0)
         );
-        for function in ["cuStreamSynchronize", "cuStreamSynchronize", "cuCtxSynchronize"] {
+        for function in ["cuStreamSynchronize", "cuStreamSynchronize", "cuCtxRecordEvent"] {
             fake.fail_next(function, 900);
         }
         assert_eq!(

@@ -139,19 +139,6 @@ fn pinned_and_managed_pools_work_where_the_driver_has_them(rig: &Rig) {
 }
 
 #[test]
-fn a_pinned_pool_gives_memory_back_only_in_calls_of_its_own() {
-    run(Config::cuda(13, 0), |fake| {
-        let Rig { a, device, .. } = &Rig::new();
-        let pool = Pool::pinned(device, &PoolOptions::new().threshold(MIB)).unwrap();
-        let large = pool.alloc::<u8>(a, 8 * MIB).unwrap();
-        assert!(fake.calls_of(|| drop(large)).contains(&"cuMemPoolTrimTo"));
-        assert_eq!(pool.statistics().unwrap().reserved, MIB);
-        let calls = fake.calls_of(|| drop(pool));
-        assert_eq!((calls.last(), fake.pending()), (Some(&"cuMemPoolDestroy"), 0));
-    });
-}
-
-#[test]
 fn peer_access_lets_another_devices_kernels_in() {
     run_each(with_devices(3), |fake| {
         let [zero, one, two] = [0, 1, 2].map(Rig::on);

@@ -77,6 +77,12 @@ functions! {
         Ok(())
     }
 
+    fn cuCtxRecordEvent(driver, _context: Handle, event: Handle) since 12050 {
+        let device = driver.in_context(event)?.device;
+        *driver.clock(event)? = driver.queued.get(&device).cloned().unwrap_or_default();
+        Ok(())
+    }
+
     fn cuEventSynchronize(driver, event: Handle) since 2000 {
         driver.in_context(event)?;
         synchronize(driver, event)

@@ -21,7 +21,7 @@ use crate::{Ability, Device, Error, Location, Result, Stream};
 ///
 /// [`Stream::alloc`] uses the one that [`Device::pool`] gives. Make others for pinned or managed
 /// memory, or to put a limit on some part of a program. Clones are the same pool, and its buffers
-/// keep it alive. The end of a pinned or managed pool waits for the device.
+/// keep it alive.
 ///
 /// ```no_run
 /// use cuda_core::{Location, Pool, PoolOptions};
@@ -171,8 +171,7 @@ impl<M> Pool<M> {
         Buffer::over(allocation, len)
     }
 
-    /// Sets how many idle bytes it keeps. It gives back the rest at the next synchronization,
-    /// or if it is pinned or managed, at the first allocation or drop after that.
+    /// Sets how many idle bytes it keeps. It gives back the rest at the next synchronization.
     ///
     /// The default is an eighth of the device's memory, or 256 MiB for pinned and managed pools.
     /// With 0, each buffer is allocated and freed by the driver at its exact size, as

@@ -143,31 +143,6 @@ impl RawPool {
         let mut account = lock(&self.account);
         account.taken -= returned;
         log_failure("move a pool's threshold", self.tell_driver(&mut account));
-        let most = account.taken.saturating_add(self.threshold());
-        drop(account);
-        if !self.is_device_memory() {
-            log_failure("trim a pool", self.release_above(most));
-        }
-    }
-
-    /// What the driver's threshold would do. If the device is being waited for, a later call does it.
-    fn release_above(&self, bytes: usize) -> Result<()> {
-        if self.attribute(Attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)? > bytes
-            && let Ok(_releasing) = self.device.0.releasing.try_write()
-        {
-            // SAFETY: the pool is alive.
-            unsafe { call!(in newest, cuMemPoolTrimTo(self.handle.0, bytes)) }?;
-        }
-        Ok(())
-    }
-
-    fn attribute(&self, attribute: Attribute) -> Result<usize> {
-        let mut bytes = 0_usize;
-        // SAFETY: the pool is alive, and callers ask only for attributes of 64 bits.
-        unsafe {
-            call!(in newest, cuMemPoolGetAttribute(self.handle.0, attribute, (&raw mut bytes).cast()))
-        }?;
-        Ok(bytes)
     }
 
     /// The driver's threshold counts used memory too, so a program that holds much would keep
@@ -175,9 +150,7 @@ impl RawPool {
     fn tell_driver(&self, account: &mut Account) -> Result<()> {
         let idle = self.threshold();
         let used = account.taken.checked_div(idle / 4).map_or(0, |steps| steps * (idle / 4));
-        // Other pools must not give memory back inside just any wait; see `Shared::releasing`.
-        let mut wanted =
-            if self.is_device_memory() { used.saturating_add(idle) } else { usize::MAX };
+        let mut wanted = used.saturating_add(idle);
         if wanted != account.told {
             let attribute = Attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
             // SAFETY: the pool is alive, and this attribute has 64 bits.
@@ -215,19 +188,23 @@ impl RawPool {
         self.empty_caches()?;
         // The driver gives back only what the host has seen to be freed.
         self.device.synchronize()?;
-        let _releasing = (!self.is_device_memory()).then(|| self.device.0.releasing.write());
         // SAFETY: the pool is alive.
         unsafe { call!(in newest, cuMemPoolTrimTo(self.handle.0, 0)) }
     }
 
     pub(super) fn statistics(&self) -> Result<PoolStatistics> {
+        let get = |attribute| {
+            let mut bytes = 0_usize;
+            // SAFETY: the pool is alive, and these attributes have 64 bits.
+            unsafe { call!(in newest, cuMemPoolGetAttribute(self.handle.0, attribute, (&raw mut bytes).cast())) }.map(|()| bytes)
+        };
         let cached: usize =
             self.caching_streams().iter().map(|stream| stream.cache().bytes()).sum();
         let taken = lock(&self.account).taken;
         Ok(PoolStatistics {
             used: taken.saturating_sub(cached),
-            reserved: self.attribute(Attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?,
-            peak_reserved: self.attribute(Attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH)?,
+            reserved: get(Attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?,
+            peak_reserved: get(Attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH)?,
             threshold: self.threshold(),
         })
     }
@@ -253,14 +230,6 @@ impl RawPool {
 
 impl Drop for RawPool {
     fn drop(&mut self) {
-        let mut _releasing = None;
-        if !self.is_device_memory() {
-            // With frees still queued, the driver would finish this later, inside some other call.
-            if let Err(error) = self.device.synchronize() {
-                return log_failure("destroy a pool", Err(error));
-            }
-            _releasing = Some(self.device.0.releasing.write());
-        }
         // SAFETY: this was the last owner, and the driver lets queued frees finish.
         log_failure("destroy a pool", unsafe { call!(in newest, cuMemPoolDestroy(self.handle.0)) });
     }

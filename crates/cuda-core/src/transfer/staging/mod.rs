@@ -55,9 +55,6 @@ impl Plan {
         pieces: impl Iterator<Item = P> + Send,
         lane: impl Fn(&mut [Slot], &mut dyn Iterator<Item = P>) -> Result<()> + Sync,
     ) -> Result<Option<()>> {
-        if self.threads > 1 {
-            slots::reclaim(stream)?;
-        }
         let Some(own) = Slot::take(stream, self.piece)? else { return Ok(None) };
         let is_one_piece = pieces.size_hint().1 == Some(1);
         // An error replaces the pieces, which stops the other threads.

@@ -106,17 +106,6 @@ impl Slot {
     }
 }
 
-/// Frees all of an idle stream's slots with one question, where threads would each ask about theirs.
-pub(super) fn reclaim(stream: &Stream) -> Result<()> {
-    let resting = &mut lock_eagerly(&STORE).resting[0];
-    let is_own =
-        |memory: &Memory| memory.busy.as_ref().is_some_and(|(user, _)| *user == stream.id());
-    if resting.iter().any(is_own) && stream.is_complete()? {
-        resting.iter_mut().filter(|memory| is_own(memory)).for_each(|memory| memory.busy = None);
-    }
-    Ok(())
-}
-
 impl Store {
     /// Pins another block and puts its slots first, if the limit and the system allow.
     fn grow(&mut self, stream: &Stream, is_small: bool) -> Result<bool> {
