@@ -122,7 +122,7 @@ fn cargo_install_from_git_gives_a_doctor_that_finds_the_stub() {
             git.args(["-c", "user.name=test", "-c", "user.email=test@localhost"]).args(arguments),
         );
     };
-    git(&["init", "--quiet", "--initial-branch=main"]);
+    git(&["-c", "init.defaultBranch=main", "init", "--quiet"]);
     git(&["add", "--all", ":/"]);
     git(&["commit", "--quiet", "--allow-empty", "--message=tree"]);
 
