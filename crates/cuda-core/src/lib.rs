@@ -63,7 +63,7 @@ pub use attribute::{
 pub use backend::exports::*;
 pub use code::{Arch, Cache, Image, ImageKind, Kernel, KernelAttributes, Linker, Module, Program};
 pub use cuda_loader::Version;
-pub use device::{Device, Limits, Uuid};
+pub use device::{Device, Limits, Partition, Uuid};
 pub use doctor::Diagnosis;
 pub use driver::{driver_version, set_search_path};
 pub use error::{Error, ErrorKind, Result};

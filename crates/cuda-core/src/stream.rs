@@ -10,7 +10,7 @@ use crate::device::Current;
 use crate::driver::{self, Handle};
 use crate::error::log_failure;
 use crate::memory::StreamCache;
-use crate::{Device, Error, ErrorKind, Event, Result};
+use crate::{Device, Error, ErrorKind, Event, Partition, Result};
 
 /// A queue of work on a device. Work on different streams may overlap.
 ///
@@ -39,6 +39,8 @@ struct Shared {
     /// What destroys an adopted stream, in our place.
     owner: Option<Box<dyn Any + Send + Sync>>,
     cache: StreamCache,
+    /// The part of the device that it is confined to, which must outlive it.
+    partition: Option<Partition>,
 }
 
 #[derive(Debug)]
@@ -62,13 +64,20 @@ impl Stream {
         let _current = device.enter()?;
         // SAFETY: the result is all that it writes.
         let raw = unsafe { get!(cuStreamCreate(sys::CUstream_flags::CU_STREAM_NON_BLOCKING.0)) }?;
-        Ok(Self::assemble(device, raw, None))
+        Ok(Self::assemble(device, raw, None, None))
+    }
+
+    /// A new stream on the same device, and the same part of it.
+    #[allow(dead_code, reason = "it is for graph capture")]
+    pub(crate) fn sibling(&self) -> Result<Self> {
+        self.0.partition.as_ref().map_or_else(|| Self::create(self.device()), Partition::stream)
     }
 
     pub(crate) fn assemble(
         device: &Device,
         raw: sys::CUstream,
         owner: Option<Box<dyn Any + Send + Sync>>,
+        partition: Option<Partition>,
     ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         Self(Arc::new(Shared {
@@ -78,6 +87,7 @@ impl Stream {
             needs_care: device.0.driver.major() < 13 || owner.is_some(),
             owner,
             cache: StreamCache::default(),
+            partition,
         }))
     }
 

@@ -66,6 +66,7 @@ pub struct Object {
 
 pub enum Kind {
     Stream(Clock),
+    Partition(crate::api::Partition),
     Pool(crate::api::Pool),
     Event(Clock),
     Module { text: String, launches: Clock, variables: BTreeMap<String, u64> },

@@ -68,6 +68,10 @@ abilities! {
     HostRegistration = [Attribute(attribute::HOST_REGISTER_SUPPORTED.row)];
     /// Buffers that grow in place.
     GrowableBuffers = [Attribute(attribute::VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED.row)];
+    /// Splitting a device's multiprocessors into green contexts.
+    Partitions = [Function(Some(&functions::cuGreenCtxStreamCreate))];
+    /// The driver's own call for a split into unequal parts; else they are joined from equal ones.
+    StructuredSplit = [Function(function_of_13!(cuDevSmResourceSplit))];
     /// Sharing buffers and events with other processes.
     ProcessSharing = [Attribute(attribute::IPC_EVENT_SUPPORTED.row)];
 }

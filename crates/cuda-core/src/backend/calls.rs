@@ -4,7 +4,7 @@
 
 #![allow(unused_variables, reason = "each build uses a part")]
 
-use super::newest::{self, CUmem_advise, CUmemLocation, CUmemcpyAttributes};
+use super::newest::{self, CUdevResource, CUmem_advise, CUmemLocation, CUmemcpyAttributes};
 use crate::{Device, Result, Stream};
 
 /// Sets the arm that 13.4 added.
@@ -83,6 +83,26 @@ pub(crate) unsafe fn discard(
         ))
     }?;
     Ok(())
+}
+
+/// Groups of exactly these numbers of a device's multiprocessors, and the rest.
+pub(crate) fn split_exactly(
+    whole: &CUdevResource,
+    sizes: &[u32],
+) -> Result<(Vec<CUdevResource>, CUdevResource)> {
+    #[allow(unused_mut, reason = "only CUDA 13 writes them")]
+    let (mut groups, mut rest) = (vec![Default::default(); sizes.len()], Default::default());
+    #[cfg(feature = "cuda-13")]
+    {
+        let mut wishes = vec![newest::CU_DEV_SM_RESOURCE_GROUP_PARAMS::default(); sizes.len()];
+        wishes.iter_mut().zip(sizes).for_each(|(wish, size)| wish.smCount = *size);
+        let (room, count) = (groups.as_mut_ptr(), sizes.len() as u32);
+        // SAFETY: both arrays have `count` elements.
+        unsafe {
+            call!(in newest, cuDevSmResourceSplit(room, count, whole, &mut rest, 0, wishes.as_mut_ptr()))
+        }?;
+    }
+    Ok((groups, rest))
 }
 
 /// Copies, as the parallel arrays that the driver takes.

@@ -1,12 +1,14 @@
 //! Devices.
 
 mod context;
+mod partition;
 mod properties;
 
 use std::sync::{Mutex, OnceLock};
 use std::{fmt, ptr};
 
 pub(crate) use context::Current;
+pub use partition::Partition;
 pub use properties::{Limits, Uuid};
 
 use crate::ability::Answers;

@@ -77,7 +77,7 @@ impl Stream {
             call!(cuStreamGetCtx(stream.cast(), &mut context))
                 .and_then(|()| Device::from_raw_context(context.cast()))
         }?;
-        Ok(Self::assemble(&device, stream.cast(), Some(Box::new(owner))))
+        Ok(Self::assemble(&device, stream.cast(), Some(Box::new(owner)), None))
     }
 
     /// Lets other code queue work on this stream that uses some buffers, in their order.

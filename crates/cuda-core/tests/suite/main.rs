@@ -23,6 +23,7 @@ mod launching;
 mod linking;
 mod memory_kinds;
 mod ordering;
+mod partitions;
 mod pools;
 mod programs;
 mod staging;

@@ -17,9 +17,11 @@ mod device;
 mod host;
 mod memory;
 mod module;
+mod partition;
 mod pool;
 mod stream;
 
+pub use partition::Partition;
 pub use pool::{Pool, release_idle};
 
 use std::ffi::{CStr, c_char};
@@ -55,6 +57,7 @@ pub unsafe extern "C" fn look_up(
             device::TABLE,
             host::TABLE,
             memory::TABLE,
+            partition::TABLE,
             pool::TABLE,
             module::TABLE,
             stream::TABLE,

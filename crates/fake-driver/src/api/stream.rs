@@ -30,6 +30,7 @@ functions! {
     }
 
     fn cuStreamDestroy(driver, stream: Handle) since 4000 {
+        super::partition::leave(driver, stream)?;
         destroy(driver, stream)
     }
 
