@@ -197,7 +197,7 @@ impl<'a> Build<'a> {
         Ok(fields)
     }
 
-    fn image(&self, fields: &Fields, headers: Option<&Headers>) -> Result<Image> {
+    pub(super) fn image(&self, fields: &Fields, headers: Option<&Headers>) -> Result<Image> {
         let mut fields = fields.iter();
         let mut next = || fields.next().unwrap_or_default();
         let (code, log) = (next(), next());

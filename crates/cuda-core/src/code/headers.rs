@@ -124,7 +124,7 @@ impl Headers {
         Some(fields)
     }
 
-    fn if_current(fields: &Fields) -> Option<Self> {
+    pub(super) fn if_current(fields: &Fields) -> Option<Self> {
         let (mut fields, mut stamps) = (fields.iter(), Vec::new());
         let contents = u128::from_le_bytes(fields.next()?.try_into().ok()?);
         while let Some(path) = fields.next() {

@@ -1,5 +1,7 @@
 //! What a mangled C++ name says about a function.
 
+use std::fmt;
+
 /// A function's name and its parameters' types, spelt as in `float const*`.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Declaration {
@@ -45,7 +47,20 @@ impl Declaration {
 fn demangle(symbol: &str) -> Option<String> {
     // Otherwise a kernel named `f` would be read as the type `float`.
     let symbol = Some(symbol).filter(|symbol| symbol.starts_with("_Z"))?;
-    cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok()
+    let (symbol, mut text) = (cpp_demangle::Symbol::new(symbol).ok()?, Bounded(String::new()));
+    symbol.structured_demangle(&mut text, &Default::default()).ok()?;
+    Some(text.0)
+}
+
+/// A name refers back to its own parts, so what it spells can double with every few bytes.
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, more: &str) -> fmt::Result {
+        const LONGEST: usize = 1 << 20;
+        self.0.push_str(more);
+        if self.0.len() > LONGEST { Err(fmt::Error) } else { Ok(()) }
+    }
 }
 
 /// C++ without its spaces, in which people and compilers differ.

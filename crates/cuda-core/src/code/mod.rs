@@ -6,6 +6,8 @@ mod build;
 mod cache;
 mod compiler;
 mod cubin;
+#[cfg(test)]
+mod fuzz;
 mod headers;
 mod image;
 mod includes;

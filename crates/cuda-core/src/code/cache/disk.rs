@@ -42,19 +42,14 @@ impl Disk {
         file.metadata().ok().filter(is_private)?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).ok()?;
-        let (body, hash) = bytes.split_last_chunk()?;
-        let value = body.strip_prefix(&key.len().to_le_bytes())?.strip_prefix(key)?;
-        if xxh3_128(body).to_le_bytes() != *hash {
-            return None;
-        }
+        let value = unseal(key, &bytes)?;
         // This marks it as used. On a read-only disk nothing is evicted either.
         _ = file.set_modified(SystemTime::now());
-        Some(Fields::from_bytes(value))
+        Some(value)
     }
 
     pub(super) fn put(&self, key: &[u8], value: &Fields) -> io::Result<()> {
-        let mut bytes = [&key.len().to_le_bytes(), key, value.as_bytes()].concat();
-        bytes.extend(xxh3_128(&bytes).to_le_bytes());
+        let bytes = seal(key, value);
         let Some(room) = self.max_bytes.checked_sub(LEAST_SIZE.max(bytes.len() as u64)) else {
             return Ok(());
         };
@@ -102,6 +97,20 @@ impl Disk {
         }
         Ok(())
     }
+}
+
+/// The bytes of a file.
+pub(crate) fn seal(key: &[u8], value: &Fields) -> Vec<u8> {
+    let mut bytes = [&key.len().to_le_bytes(), key, value.as_bytes()].concat();
+    bytes.extend(xxh3_128(&bytes).to_le_bytes());
+    bytes
+}
+
+/// The result in a file, if the file is whole and is this key's.
+pub(crate) fn unseal(key: &[u8], bytes: &[u8]) -> Option<Fields> {
+    let (body, hash) = bytes.split_last_chunk()?;
+    let value = body.strip_prefix(&key.len().to_le_bytes())?.strip_prefix(key)?;
+    (xxh3_128(body).to_le_bytes() == *hash).then(|| Fields::from_bytes(value))
 }
 
 #[cfg(unix)]

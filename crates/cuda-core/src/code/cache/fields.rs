@@ -5,7 +5,7 @@
 pub(crate) struct Fields(Vec<u8>);
 
 impl Fields {
-    pub(super) fn from_bytes(bytes: &[u8]) -> Self {
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Self {
         Self(bytes.to_vec())
     }
 

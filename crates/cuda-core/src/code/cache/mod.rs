@@ -8,6 +8,8 @@ use std::env;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+#[cfg(test)]
+pub(super) use disk::{seal, unseal};
 pub(super) use fields::Fields;
 
 use self::disk::Disk;
