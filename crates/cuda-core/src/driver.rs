@@ -7,7 +7,7 @@ use cuda_loader::{DRIVER, Function, Version};
 
 use crate::backend::OLDEST_MAJOR;
 use crate::error::Status;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, fork};
 
 /// Calls a driver function, and turns its status into a `Result`. As unsafe as the function.
 macro_rules! call {
@@ -37,6 +37,9 @@ macro_rules! get {
 
 #[cold]
 pub(crate) fn failure(name: &'static str, function: &Function, status: u32) -> Error {
+    if fork::is_child() {
+        return fork::refusal();
+    }
     match function.address() {
         Ok(_) => Error::from_status(name, status),
         Err(unavailable) => unavailable.into(),
@@ -77,7 +80,7 @@ pub fn set_search_path<P: Into<PathBuf>>(folders: impl IntoIterator<Item = P>) -
 pub(crate) fn init() -> Result<Version> {
     static STARTED: OnceLock<Version> = OnceLock::new();
     if let Some(version) = STARTED.get() {
-        return Ok(*version);
+        return fork::check().map(|()| *version);
     }
     let version = driver_version()?;
     if version.major() < OLDEST_MAJOR {
@@ -92,6 +95,7 @@ pub(crate) fn init() -> Result<Version> {
     }
     // SAFETY: the flags must be 0, and calling it again does no harm.
     unsafe { call!(cuInit(0)) }.map_err(explain)?;
+    fork::watch();
     Ok(*STARTED.get_or_init(|| version))
 }
 

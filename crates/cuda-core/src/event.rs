@@ -124,7 +124,7 @@ impl RawEvent {
 impl Drop for RawEvent {
     fn drop(&mut self) {
         if self.owner.is_some() {
-            return;
+            return crate::fork::spare(&mut self.owner);
         }
         // SAFETY: this is the only owner, and the driver keeps what pending waits need.
         let destroy = |_current| unsafe { call!(cuEventDestroy(self.handle.0)) };

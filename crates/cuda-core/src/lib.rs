@@ -45,6 +45,7 @@ mod device;
 mod doctor;
 mod error;
 mod event;
+mod fork;
 mod interop;
 mod launch;
 mod memory;

@@ -179,7 +179,7 @@ impl Stream {
 impl Drop for Shared {
     fn drop(&mut self) {
         if self.owner.is_some() {
-            return;
+            return crate::fork::spare(&mut self.owner);
         }
         let destroy = |_current| {
             let emptied = self.cache.empty(&self.device, self.raw.0);

@@ -91,6 +91,7 @@ pub struct Driver {
     pub launches: Vec<Launch>,
     /// A function, its status, and whether it does its work all the same.
     pub faults: Vec<(&'static str, u32, bool)>,
+    pub mishaps: crate::mishap::Mishaps,
     /// A function, and where it meets the test on its way in and again before it goes on.
     pub pause: Option<(&'static str, Arc<Barrier>)>,
     pub violations: Vec<String>,
@@ -124,6 +125,9 @@ pub fn with<T>(work: impl FnOnce(&mut Driver) -> T) -> T {
 
 /// The frame of every function.
 pub fn enter(name: &'static str, work: impl FnOnce(&mut Driver) -> Outcome) -> u32 {
+    if crate::mishap::is_refused_in_child() {
+        return NOT_INITIALIZED;
+    }
     if let Some((_, meeting)) = with(|driver| driver.pause.take_if(|pause| pause.0 == name)) {
         meeting.wait();
         meeting.wait();
@@ -141,7 +145,7 @@ pub fn enter(name: &'static str, work: impl FnOnce(&mut Driver) -> Outcome) -> u
         {
             Some((_, status, false)) => Err(status),
             Some((_, status, true)) => work(driver).and(Err(status)),
-            None => work(driver),
+            None => crate::mishap::strike(driver, name, work),
         }
     });
     outcome.err().unwrap_or(0)
@@ -168,6 +172,7 @@ impl Driver {
             calls: Vec::new(),
             launches: Vec::new(),
             faults: Vec::new(),
+            mishaps: Default::default(),
             pause: None,
             violations: Vec::new(),
         }

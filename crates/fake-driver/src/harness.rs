@@ -60,7 +60,7 @@ pub fn run_each(configs: impl IntoIterator<Item = Config>, body: impl FnOnce(&Fa
 }
 
 /// The fake driver of this process.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Fake {
     config: Config,
 }

@@ -10,13 +10,19 @@
 //! A process has one driver, so [`run`] gives each test a process of its own.
 
 mod api;
+#[cfg(unix)]
+mod child;
 mod driver;
 mod harness;
 mod isolate;
 mod memory;
+mod mishap;
 mod status;
 mod timeline;
 
+#[cfg(unix)]
+pub use child::in_child;
 pub use driver::{Config, Launch, Live, is_inside, is_installed};
 pub use harness::{Fake, Pause, Shim, run, run_each};
 pub use isolate::{LOADER_PATH, isolate};
+pub use mishap::{Mishap, calls_since_fork};

@@ -51,6 +51,10 @@ impl Timeline {
         self.queue.len()
     }
 
+    pub fn abandon(&mut self) {
+        self.queue.clear();
+    }
+
     pub fn is_done(&self, until: &Clock) -> bool {
         !self.queue.iter().any(|(moment, _)| until.has_seen(*moment))
     }

@@ -59,6 +59,7 @@ impl<S> Kernel<S> {
     #[doc(alias = "cuFuncSetAttribute")]
     pub fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
         static RAISING: Mutex<()> = Mutex::new(());
+        crate::fork::check()?;
         let _alone = lock(&RAISING);
         let now = self.attributes()?;
         if bytes <= now.max_dynamic_shared_bytes {

@@ -11,6 +11,7 @@ use crate::error::log_failure;
 
 impl Device {
     pub(crate) fn context(&self) -> Result<CUcontext> {
+        crate::fork::check()?;
         if let Some(context) = self.0.context.get() {
             return Ok(context.0);
         }

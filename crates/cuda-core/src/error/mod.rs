@@ -122,9 +122,11 @@ impl Error {
 
 /// Reports a failure in `Drop`, which has no caller to tell.
 pub(crate) fn log_failure(what: &str, outcome: Result<()>) {
-    // At exit the driver may go first, and takes everything with it.
+    // At exit the driver may go first, and takes everything with it. After a fork there is
+    // nothing to free, and a thread of the parent's may have held the logger's lock.
     if let Err(error) = outcome
         && !error.is(Status::CUDA_ERROR_DEINITIALIZED)
+        && !crate::fork::is_child()
     {
         log::warn!("could not {what}: {error}");
     }

@@ -84,6 +84,7 @@ impl Allocation {
 
     /// Whether a device's kernels and fills can use it.
     pub(crate) fn check_reach(&self, device: &Device) -> Result<()> {
+        crate::fork::check()?;
         let is_in_reach = self.device() == device
             || match &self.backing {
                 Backing::Nothing | Backing::Managed | Backing::Pinned => true,
@@ -103,6 +104,7 @@ impl Allocation {
 
     #[inline]
     fn free(&mut self) -> Result<()> {
+        crate::fork::check()?;
         let home = self.tracker.home();
         match &self.backing {
             Backing::Nothing => Ok(()),

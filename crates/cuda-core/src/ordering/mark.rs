@@ -23,6 +23,7 @@ struct Pooled(Arc<RawEvent>);
 
 impl Mark {
     pub(crate) fn record(stream: &Stream) -> Result<Self> {
+        crate::fork::check()?;
         let device = stream.device();
         let idle = lock(&device.0.events.0).pop();
         let create =
@@ -39,6 +40,9 @@ impl Mark {
 
 impl Drop for Pooled {
     fn drop(&mut self) {
+        if crate::fork::is_child() {
+            return;
+        }
         let mut idle = lock(&self.0.device.0.events.0);
         if idle.len() < MOST_KEPT {
             idle.push(Arc::clone(&self.0));

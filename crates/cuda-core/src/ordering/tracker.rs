@@ -44,6 +44,7 @@ impl Tracker {
         if self.is_only_on(&self.home) {
             return self.home.synchronize();
         }
+        crate::fork::check()?;
         let mut marks = Vec::new();
         self.promote().for_each_conflict(None, access, |mark| {
             marks.push(mark.clone());
@@ -81,6 +82,7 @@ impl Tracker {
         if self.is_only_on(stream) {
             return Ok(());
         }
+        crate::fork::check()?;
         self.promote()
             .for_each_conflict(Some(stream.id()), access, |mark| mark.event().hold_back(stream))
     }

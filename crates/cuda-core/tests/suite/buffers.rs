@@ -160,3 +160,13 @@ fn copies_and_fills_of_5_gib_reach_the_last_byte_on_gpu() {
     assert_eq!([back[1 << 32], back[LEN - 2], back[LEN - 1]], [1, 0, 2]);
     assert!(back == host);
 }
+
+/// The bundle is a release build, where an unchecked product would wrap to 8 bytes.
+#[test]
+#[ignore = "needs a GPU"]
+fn a_size_that_overflows_is_refused_on_gpu() {
+    assert_eq!(
+        refusal(Rig::new().a.zeros::<u64>((1 << 61) + 1)),
+        "2305843009213693953 elements of u64 are more bytes than can be addressed: check the length"
+    );
+}

@@ -1,6 +1,4 @@
-//! Driver errors and broken kernels.
-
-use cuda_core::ErrorKind;
+//! Driver errors.
 
 use crate::support::*;
 
@@ -32,25 +30,4 @@ fn a_blocking_copy_that_fails_is_still_done_with_its_slice() {
             (Some(900), 0)
         );
     });
-}
-
-#[test]
-#[ignore = "needs a GPU"]
-fn a_trap_is_fatal_and_every_drop_still_completes_on_gpu() {
-    fake_driver::isolate(
-        &[()],
-        |(), _| (),
-        |()| {
-            let rig = Rig::new();
-            let buffers = [(); 4].map(|()| rig.a.zeros::<u8>(8).unwrap());
-            rig.b.download(&buffers[0]).unwrap();
-            let (crash, event) = (rig.module.kernel("crash").unwrap(), rig.b.record().unwrap());
-            // SAFETY: a trap is well defined.
-            unsafe { rig.a.launch(&crash, one_thread(), ()) }.unwrap();
-            let error = error_of(rig.a.synchronize(), ErrorKind::Fatal);
-            assert_eq!(error.status(), Some(719));
-            assert_eq!(error_of(rig.c.download(&buffers[1]), ErrorKind::Fatal).status(), Some(719));
-            drop((rig, buffers, crash, event));
-        },
-    );
 }

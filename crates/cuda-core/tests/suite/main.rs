@@ -13,6 +13,8 @@ mod copy_options;
 mod costs;
 mod doctor;
 mod drivers;
+#[cfg(unix)]
+mod endings;
 mod events;
 mod faults;
 mod images;

@@ -31,6 +31,7 @@ fn usual_attribute(id: u32) -> i32 {
 
 functions! {
     fn cuInit(driver, _flags: u32) since 2000 {
+        crate::mishap::watch_for_forks();
         driver.is_started = driver.config.devices > 0;
         if driver.is_started { Ok(()) } else { Err(NO_DEVICE) }
     }

@@ -45,6 +45,9 @@ pub unsafe extern "C" fn look_up(
 ) -> u32 {
     // SAFETY: by the contract above.
     let name = unsafe { CStr::from_ptr(name) }.to_str().unwrap();
+    if crate::mishap::is_refused_in_child() {
+        return crate::status::NOT_INITIALIZED;
+    }
     driver::with(|driver| {
         if version > driver.config.encoded_version() {
             driver

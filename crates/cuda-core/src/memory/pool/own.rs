@@ -18,6 +18,7 @@ impl Device {
     /// `CUDA_CORE_POOL_THRESHOLD`, in bytes, if that is set.
     #[inline]
     pub fn pool(&self) -> Result<&'static Pool> {
+        crate::fork::check()?;
         self.0.pool.get().map_or_else(|| self.create_pool(), Ok)
     }
 

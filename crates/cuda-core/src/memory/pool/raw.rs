@@ -11,7 +11,7 @@ use crate::driver::Handle;
 use crate::error::log_failure;
 use crate::stream::WeakStream;
 use crate::sync::lock;
-use crate::{Device, Error, ErrorKind, Location, Result, Stream};
+use crate::{Device, Error, ErrorKind, Location, Result, Stream, fork};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Contents {
@@ -125,6 +125,7 @@ impl RawPool {
     }
 
     fn take(&self, bytes: usize) -> Result<()> {
+        fork::check()?;
         let mut account = lock(&self.account);
         let (limit, taken) = (self.limit.unwrap_or(usize::MAX), account.taken);
         if bytes > limit - taken {
@@ -168,6 +169,7 @@ impl RawPool {
     }
 
     pub(super) fn set_threshold(&self, bytes: usize) -> Result<()> {
+        fork::check()?;
         let mut account = lock(&self.account);
         self.threshold.store(bytes, Ordering::Relaxed);
         self.tell_driver(&mut account)
@@ -178,6 +180,7 @@ impl RawPool {
     }
 
     pub(super) fn empty_caches(&self) -> Result<()> {
+        fork::check()?;
         self.caching_streams().iter().try_for_each(|stream| {
             let _current = stream.enter()?;
             stream.cache().empty(stream.device(), stream.raw())
@@ -193,6 +196,7 @@ impl RawPool {
     }
 
     pub(super) fn statistics(&self) -> Result<PoolStatistics> {
+        fork::check()?;
         let get = |attribute| {
             let mut bytes = 0_usize;
             // SAFETY: the pool is alive, and these attributes have 64 bits.
@@ -210,6 +214,7 @@ impl RawPool {
     }
 
     pub(super) fn open_to(&self, peer: &Device) -> Result<()> {
+        fork::check()?;
         if !self.is_open_to(peer) {
             let access = Location::from(peer).read_write(peer)?;
             // SAFETY: the pool is alive, and there is one descriptor.
@@ -231,6 +236,7 @@ impl RawPool {
 impl Drop for RawPool {
     fn drop(&mut self) {
         // SAFETY: this was the last owner, and the driver lets queued frees finish.
-        log_failure("destroy a pool", unsafe { call!(in newest, cuMemPoolDestroy(self.handle.0)) });
+        let destroy = |()| unsafe { call!(in newest, cuMemPoolDestroy(self.handle.0)) };
+        log_failure("destroy a pool", fork::check().and_then(destroy));
     }
 }

@@ -60,6 +60,7 @@ pub(super) struct Slot {
 impl Slot {
     /// One of at least this size. It never waits for another stream, which may be held up.
     pub(super) fn take(stream: &Stream, bytes: usize) -> Result<Option<Self>> {
+        crate::fork::check()?;
         let is_small = bytes <= SMALL;
         let (mut store, class) = (lock_eagerly(&STORE), usize::from(is_small));
         let at = if store.resting[class].front_mut().is_some_and(Memory::is_idle)

@@ -1,0 +1,51 @@
+//! Knowing when this process is a child made by `fork` after the driver started.
+//!
+//! Such a child has copies of its parent's handles, and of locks that other threads held, but
+//! neither the device nor those threads. So whatever would take a lock, drop another library's
+//! object or lend out pinned memory asks here first. A launch at home does none of that, and is
+//! left for the driver to refuse.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::{Error, ErrorKind, Result};
+
+static IS_CHILD: AtomicBool = AtomicBool::new(false);
+
+/// Marks every child from now on.
+pub(crate) fn watch() {
+    #[cfg(unix)]
+    {
+        type Handler = Option<extern "C" fn()>;
+        unsafe extern "C" {
+            safe fn pthread_atfork(prepare: Handler, parent: Handler, child: Handler) -> i32;
+        }
+        extern "C" fn mark() {
+            IS_CHILD.store(true, Ordering::Relaxed);
+        }
+        // It fails only for want of memory, and the driver still refuses a child's calls.
+        pthread_atfork(None, None, Some(mark));
+    }
+}
+
+#[inline]
+pub(crate) fn is_child() -> bool {
+    IS_CHILD.load(Ordering::Relaxed)
+}
+
+#[inline]
+pub(crate) fn check() -> Result<()> {
+    if is_child() { Err(refusal()) } else { Ok(()) }
+}
+
+#[cold]
+pub(crate) fn refusal() -> Error {
+    let message = "CUDA cannot be used in a child made by fork after its parent used it";
+    Error::new(ErrorKind::Unavailable, message).advise("start a new process, or fork first")
+}
+
+/// In a child, leaks the owner of an adopted handle, whose drop would free what is the parent's.
+pub(crate) fn spare<T>(owner: &mut Option<T>) {
+    if is_child() {
+        std::mem::forget(owner.take());
+    }
+}
