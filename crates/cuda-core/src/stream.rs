@@ -10,6 +10,7 @@ use crate::device::Current;
 use crate::driver::{self, Handle};
 use crate::error::log_failure;
 use crate::memory::StreamCache;
+use crate::transfer::Progress;
 use crate::{Device, Error, ErrorKind, Event, Partition, Result};
 
 /// A queue of work on a device. Work on different streams may overlap.
@@ -41,6 +42,7 @@ struct Shared {
     cache: StreamCache,
     /// The part of the device that it is confined to, which must outlive it.
     partition: Option<Partition>,
+    staged: Progress,
 }
 
 #[derive(Debug)]
@@ -88,6 +90,7 @@ impl Stream {
             owner,
             cache: StreamCache::default(),
             partition,
+            staged: Progress::default(),
         }))
     }
 
@@ -102,7 +105,7 @@ impl Stream {
     pub fn synchronize(&self) -> Result<()> {
         let _current = self.enter()?;
         // SAFETY: the stream is alive.
-        unsafe { call!(cuStreamSynchronize(self.raw())) }
+        self.0.staged.across(|| unsafe { call!(cuStreamSynchronize(self.raw())) })
     }
 
     /// Whether all work queued so far is done.
@@ -169,6 +172,11 @@ impl Stream {
     #[inline]
     pub(crate) fn cache(&self) -> &StreamCache {
         &self.0.cache
+    }
+
+    #[inline]
+    pub(crate) fn staged(&self) -> &Progress {
+        &self.0.staged
     }
 
     pub(crate) fn downgrade(&self) -> WeakStream {

@@ -46,7 +46,7 @@ impl Allocation {
         let (address, backing) = match bytes {
             0 => (0, Backing::Nothing),
             _ if stream.device().has(Ability::DevicePools)? => pool::allocate(stream, bytes)?,
-            _ => (allocate_plain(stream.device(), bytes)?, Backing::Plain),
+            _ => return Self::plain(stream, bytes),
         };
         Ok(Self::new(stream, address, backing))
     }
@@ -149,14 +149,12 @@ impl Allocation {
 
     /// Device memory from no pool.
     pub(crate) fn plain(stream: &Stream, bytes: usize) -> Result<Self> {
-        Ok(Self::new(stream, allocate_plain(stream.device(), bytes)?, Backing::Plain))
+        let _current = stream.device().enter()?;
+        // SAFETY: the result is all that it writes.
+        let address =
+            pool::with_room(stream.device(), bytes, || unsafe { get!(cuMemAlloc(bytes)) })?;
+        Ok(Self::new(stream, address, Backing::Plain))
     }
-}
-
-fn allocate_plain(device: &Device, bytes: usize) -> Result<u64> {
-    let _current = device.enter()?;
-    // SAFETY: the result is all that it writes.
-    pool::with_room(device, bytes, || unsafe { get!(cuMemAlloc(bytes)) })
 }
 
 impl Drop for Allocation {

@@ -21,7 +21,7 @@ impl Stream {
 
     /// Copies a slice into a buffer of the same length.
     ///
-    /// It returns once the slice has been read. Above 1 KiB, that may mean waiting for the stream.
+    /// It returns once the slice has been read. Above 64 KiB, that may mean waiting for the stream.
     pub fn upload_into<'d, T: Pod>(
         &self,
         source: &[T],
@@ -71,9 +71,7 @@ impl Stream {
 
     pub(super) fn upload_bytes(&self, source: &[u8], destination: ViewMut<'_, u8>) -> Result<()> {
         let (to, from) = (destination.address(), source.as_ptr().expose_provenance() as u64);
-        // A tiny one is staged so that it need not wait for the stream, and a large one for speed.
-        const TINY: usize = 1 << 10;
-        let stages = (source.len() <= TINY || staging::beats_the_driver(source.len())?)
+        let stages = staging::suits_an_upload(source.len())?
             && self.gains_by_staging(from, source.len(), destination.allocation)?;
         self.ordered(&[destination.used()], || {
             if stages && staging::upload(self, source, to)?.is_some() {

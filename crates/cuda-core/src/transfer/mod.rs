@@ -10,6 +10,7 @@ mod staging;
 
 pub use options::{CopyOptions, Source, SourceOrder};
 pub use region::Region;
+pub(crate) use staging::Progress;
 pub use staging::{set_copy_threads, set_staging_limit};
 
 use crate::{Error, Result};

@@ -15,7 +15,7 @@ fn pattern(len: usize) -> Vec<u8> {
 
 fn round_trips(rig: &Rig) {
     let all = pattern(11 * MIB);
-    for len in [1, 32 << 10, (32 << 10) + 1, (256 << 10) + 1, MIB - 1, 2 * MIB, 10 * MIB + 3] {
+    for len in [1, 64 << 10, (64 << 10) + 1, (256 << 10) + 1, MIB - 1, 2 * MIB, 10 * MIB + 3] {
         let (mut source, mut back) = (all[..len].to_vec(), vec![0; len + 2]);
         let mut buffer = rig.a.alloc(len).unwrap();
         rig.stall(&rig.b);
@@ -61,12 +61,36 @@ fn a_small_upload_does_not_wait_for_its_stream_or_for_another() {
     run_each(drivers(), |fake| {
         let rig = Rig::new();
         rig.stall(&rig.a);
-        let held: Vec<_> = (0..64).map(|value| rig.a.upload(&[value]).unwrap()).collect();
+        let held: Vec<_> = (0..32).map(|value| rig.a.upload(&[value]).unwrap()).collect();
         // Now every small slot is busy with a stream that is held up.
         assert_eq!(rig.b.download(&rig.b.upload(&[7]).unwrap()).unwrap(), [7]);
-        assert_eq!(fake.pending(), 1 + 2 * 64);
+        assert_eq!(fake.pending(), 1 + 2 * 32);
         let values: Vec<_> = held.iter().map(|buffer| rig.a.download(buffer).unwrap()[0]).collect();
-        assert_eq!(values, (0..64).collect::<Vec<_>>());
+        assert_eq!(values, (0..32).collect::<Vec<_>>());
+    });
+}
+
+#[test]
+fn a_slot_is_reused_with_no_query_only_once_its_stream_was_waited_for() {
+    run(Config::cuda(13, 0), |fake| {
+        let Rig { a, b, .. } = &Rig::new();
+        let [mut first, mut second] = [1, 2].map(|value| a.upload(&[value]).unwrap());
+        a.synchronize().unwrap();
+        let calls = fake.calls_of(|| a.upload_into(&[3], &mut first).unwrap());
+        assert_eq!(calls, ["cuMemcpyHtoDAsync", "cuEventRecord"]);
+        b.synchronize().unwrap();
+        for value in 4..8 {
+            a.upload_into(&[value], &mut second).unwrap();
+        }
+        assert_eq!([&first, &second].map(|buffer| a.download(buffer).unwrap()[0]), [3, 7]);
+    });
+}
+
+#[test]
+fn an_upload_too_long_for_the_slots_arrives_whole() {
+    run(Config::cuda(13, 0), |_| {
+        let (Rig { a, .. }, source) = (&Rig::new(), pattern(33 * MIB + 5));
+        assert!(a.download(&a.upload(&source).unwrap()).unwrap() == source);
     });
 }
 
@@ -76,7 +100,7 @@ fn helpers_start_with_the_first_large_copy_unless_turned_off() {
     run(Config::cuda(13, 0), |_| {
         let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
         let (Rig { a, .. }, large, before) = (&Rig::new(), pattern(8 * MIB), threads());
-        a.upload(&large[..MIB]).unwrap();
+        a.upload(&large[..MIB - 1]).unwrap();
         cuda_core::set_copy_threads(1);
         a.upload(&large).unwrap();
         assert_eq!(threads(), before);

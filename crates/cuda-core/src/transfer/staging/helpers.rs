@@ -54,11 +54,11 @@ static BOARD: Mutex<Board> =
 static LEFT: Condvar = Condvar::new();
 
 /// Runs `own` here, while up to `count` helpers run `task`. Those that are busy are not waited for.
-pub(super) fn alongside(count: usize, task: &(dyn Fn() + Sync), own: impl FnOnce()) {
+pub(super) fn alongside<R>(count: usize, task: &(dyn Fn() + Sync), own: impl FnOnce() -> R) -> R {
     // SAFETY: dropping the posting waits until no helper has the task, and it is dropped here.
     let task = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), Task>(task) };
     let _posting = (count > 0).then(|| Posting::new(count, task));
-    own();
+    own()
 }
 
 struct Posting(u64);

@@ -4,13 +4,16 @@
 //! keep two pieces going. The device only ever touches the pinned slots, so whatever fails, the
 //! caller's slice is free on return.
 
+mod burst;
 mod helpers;
 mod slots;
+mod write_through;
 
 use std::mem::MaybeUninit;
 use std::sync::Mutex;
 
 pub use helpers::set_copy_threads;
+pub(crate) use slots::Progress;
 pub use slots::set_staging_limit;
 
 use self::slots::Slot;
@@ -28,9 +31,10 @@ struct Plan {
     turn: Option<Mutex<()>>,
 }
 
-/// Whether an upload is large enough, and has enough threads, to beat the driver's own staging.
-pub(super) fn beats_the_driver(bytes: usize) -> Result<bool> {
-    Ok(bytes >= 4 * MIB && helpers::copy_threads()? > 1)
+/// Whether an upload is small enough not to wait for its stream, or has enough threads and bytes to
+/// beat the driver's own staging.
+pub(super) fn suits_an_upload(bytes: usize) -> Result<bool> {
+    Ok(bytes <= slots::SMALL || (bytes >= MIB && helpers::copy_threads()? > 1))
 }
 
 impl Plan {
@@ -84,6 +88,17 @@ impl Plan {
 
 /// Queues a copy of `source` to device memory that this stream may write, unless there is no slot.
 pub(super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Option<()>> {
+    if source.len() <= slots::SMALL {
+        let Some(mut slot) = Slot::take(stream, source.len())? else { return Ok(None) };
+        slot.idle(source.len())?.copy_from_slice(source);
+        // SAFETY: the slot holds the source, and the destination is as long.
+        let copy =
+            |from| unsafe { call!(cuMemcpyHtoDAsync(address, from, source.len(), stream.raw())) };
+        return slot.queue(stream, |from| copy(from.cast_const())).map(Some);
+    }
+    if source.len() <= burst::LONGEST && burst::upload(stream, source, address)?.is_some() {
+        return Ok(Some(()));
+    }
     let plan = Plan::new(source.len())?;
     let pieces = source.chunks(plan.piece).enumerate();
     plan.run(stream, pieces, |slots, pieces| {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::ordering::Mark;
 use crate::settings::Setting;
@@ -14,7 +15,7 @@ use crate::{ErrorKind, Result, Stream};
 /// The size of the blocks that are pinned, and of a large slot.
 pub(super) const LARGE: usize = 2 << 20;
 /// One block is cut into slots of this size, so that small copies do not use up the large ones.
-const SMALL: usize = 32 << 10;
+pub(super) const SMALL: usize = 64 << 10;
 const DEFAULT_LIMIT: usize = 64 << 20;
 
 static LIMIT: Setting = Setting::new("CUDA_CORE_STAGING_LIMIT");
@@ -39,12 +40,36 @@ struct Store {
 struct Memory {
     address: usize,
     /// The end of the last copy that used it.
-    busy: Option<(StreamId, Mark)>,
+    busy: Option<Busy>,
+}
+
+struct Busy {
+    stream: StreamId,
+    /// Its number in that stream's [`Progress`].
+    number: u64,
+    end: Mark,
+}
+
+/// Counts a stream's copies through slots. One that the program has waited for anyway is known to
+/// be over without a query, which would add a fifteenth to a small upload.
+#[derive(Default)]
+pub(crate) struct Progress {
+    queued: AtomicU64,
+    finished: AtomicU64,
+}
+
+impl Progress {
+    /// Runs `wait`, which waits for all that is in the stream.
+    #[inline]
+    pub(crate) fn across(&self, wait: impl FnOnce() -> Result<()>) -> Result<()> {
+        let queued = self.queued.load(Ordering::Acquire);
+        wait().map(|()| _ = self.finished.fetch_max(queued, Ordering::Release))
+    }
 }
 
 impl Memory {
     fn is_idle(&mut self) -> bool {
-        self.busy.take_if(|(_, mark)| matches!(mark.event().is_complete(), Ok(true)));
+        self.busy.take_if(|busy| matches!(busy.end.event().is_complete(), Ok(true)));
         self.busy.is_none()
     }
 }
@@ -63,13 +88,22 @@ impl Slot {
         crate::fork::check()?;
         let is_small = bytes <= SMALL;
         let (mut store, class) = (lock_eagerly(&STORE), usize::from(is_small));
-        let at = if store.resting[class].front_mut().is_some_and(Memory::is_idle)
+        let finished = stream.staged().finished.load(Ordering::Acquire);
+        let is_over = |busy: &mut Busy| busy.stream == stream.id() && busy.number <= finished;
+        // The last one used is the likeliest to be in the CPU's cache.
+        let known = store.resting[class]
+            .iter_mut()
+            .rposition(|memory| memory.busy.take_if(is_over).is_some());
+        let at = if known.is_some() {
+            known
+        } else if store.resting[class].front_mut().is_some_and(Memory::is_idle)
             || store.grow(stream, is_small)?
         {
             Some(0)
         } else {
-            let is_own =
-                |memory: &Memory| memory.busy.as_ref().is_none_or(|(user, _)| *user == stream.id());
+            let is_own = |memory: &Memory| {
+                memory.busy.as_ref().is_none_or(|busy| busy.stream == stream.id())
+            };
             let resting = &mut store.resting[class];
             resting.iter().position(is_own).or_else(|| resting.iter_mut().position(Memory::is_idle))
         };
@@ -82,8 +116,8 @@ impl Slot {
 
     /// Waits until the device is done with it, and lends out its first bytes.
     pub(super) fn idle(&mut self, len: usize) -> Result<&mut [u8]> {
-        if let Some((_, mark)) = &self.memory.busy {
-            mark.event().synchronize()?;
+        if let Some(busy) = &self.memory.busy {
+            busy.end.event().synchronize()?;
         }
         self.memory.busy = None;
         // SAFETY: it was taken for at least this many bytes, and nothing else uses them now.
@@ -98,7 +132,9 @@ impl Slot {
     ) -> Result<()> {
         let (queued, mark) = (copy(self.pointer()), Mark::record(stream));
         self.is_lost = mark.is_err() && stream.synchronize().is_err();
-        self.memory.busy = mark.as_ref().ok().map(|mark| (stream.id(), mark.clone()));
+        let number = stream.staged().queued.fetch_add(1, Ordering::Release) + 1;
+        self.memory.busy =
+            mark.as_ref().ok().map(|end| Busy { stream: stream.id(), number, end: end.clone() });
         queued.and(mark.map(drop))
     }
 
