@@ -194,7 +194,11 @@ impl Drop for Shared {
             // SAFETY: this was the last owner, and the driver lets queued work finish.
             emptied.and(unsafe { call!(cuStreamDestroy(self.raw.0)) })
         };
-        log_failure("destroy a stream", self.device.enter().and_then(destroy));
+        if let Err(error) = self.device.enter().and_then(destroy) {
+            // A green context must outlive its streams.
+            std::mem::forget(self.partition.take());
+            log_failure("destroy a stream", Err(error));
+        }
     }
 }
 

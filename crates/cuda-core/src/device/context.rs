@@ -1,6 +1,5 @@
 //! Primary contexts, and making one current for the length of a call.
 
-use std::marker::PhantomData;
 use std::ptr;
 
 use super::Device;
@@ -33,30 +32,38 @@ impl Device {
         }
         // SAFETY: the context is retained, and the guard pops it on this thread.
         unsafe { call!(cuCtxPushCurrent(context)) }?;
-        Ok(Current { pushed: true, _this_thread: PhantomData })
+        Ok(Current { pushed: context })
     }
 }
 
 /// Puts this thread's context back as it was.
 pub(crate) struct Current {
-    pushed: bool,
-    _this_thread: PhantomData<*const ()>,
+    /// Null if none was. Being a pointer, it keeps the guard on this thread.
+    pushed: CUcontext,
 }
 
 impl Current {
-    pub(crate) const UNCHANGED: Self = Self { pushed: false, _this_thread: PhantomData };
+    pub(crate) const UNCHANGED: Self = Self { pushed: ptr::null_mut() };
 }
 
 impl Drop for Current {
     #[inline]
     fn drop(&mut self) {
-        if self.pushed {
-            pop();
+        if !self.pushed.is_null() {
+            pop(self.pushed);
         }
     }
 }
 
-fn pop() {
+fn pop(pushed: CUcontext) {
     // SAFETY: the guard pushed the context on top of this thread's stack.
-    log_failure("restore the context", unsafe { call!(cuCtxPopCurrent(&mut ptr::null_mut())) });
+    let pop = || unsafe { call!(cuCtxPopCurrent(&mut ptr::null_mut())) };
+    // Left there, it would pass for the context of an outer guard, or of the caller.
+    let try_again = |_: &_| {
+        // SAFETY: the result is all that it writes.
+        if unsafe { get!(cuCtxGetCurrent()) }.is_ok_and(|now: CUcontext| now == pushed) {
+            _ = pop();
+        }
+    };
+    log_failure("restore the context", pop().inspect_err(try_again));
 }

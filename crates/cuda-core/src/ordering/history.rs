@@ -100,7 +100,7 @@ impl History {
         self.swept_to = self.swept_to.min(self.entries.len());
         if self.entries.len() > 2 * self.swept_to.max(FEW) {
             self.entries.retain(|entry| match &entry.end {
-                End::Marked(mark) => !matches!(mark.event().is_complete(), Ok(true)),
+                End::Marked(mark) => !mark.has_passed(),
                 End::Unmarked(_) => true,
             });
             self.swept_to = self.entries.len();

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use crate::backend::sys::CUevent_flags;
+use crate::error::log_failure;
 use crate::event::RawEvent;
 use crate::sync::lock;
 use crate::{Result, Stream};
@@ -31,6 +32,13 @@ impl Mark {
         let event = Pooled(idle.map_or_else(create, Ok)?);
         event.0.record(stream)?;
         Ok(Self(Arc::new(event)))
+    }
+
+    /// Whether it is known to have passed, for a caller that can do without knowing.
+    pub(crate) fn has_passed(&self) -> bool {
+        let mut has_passed = false;
+        log_failure("query an event", self.event().is_complete().map(|is| has_passed = is));
+        has_passed
     }
 
     pub(crate) fn event(&self) -> &RawEvent {

@@ -69,7 +69,7 @@ impl Progress {
 
 impl Memory {
     fn is_idle(&mut self) -> bool {
-        self.busy.take_if(|busy| matches!(busy.end.event().is_complete(), Ok(true)));
+        self.busy.take_if(|busy| busy.end.has_passed());
         self.busy.is_none()
     }
 }
