@@ -62,6 +62,7 @@ pub struct Live {
 pub struct Object {
     pub device: usize,
     pub kind: Kind,
+    pub made_by: &'static str,
 }
 
 pub enum Kind {
@@ -69,8 +70,19 @@ pub enum Kind {
     Partition(crate::api::Partition),
     Pool(crate::api::Pool),
     Event(Clock),
-    Module { text: String, launches: Clock, variables: BTreeMap<String, u64> },
-    Kernel { module: Handle, name: String, parameters: Vec<(String, usize)>, shared: u32 },
+    /// Physical memory, or a mapping of it.
+    Pages,
+    Module {
+        text: String,
+        launches: Clock,
+        variables: BTreeMap<String, u64>,
+    },
+    Kernel {
+        module: Handle,
+        name: String,
+        parameters: Vec<(String, usize)>,
+        shared: u32,
+    },
 }
 
 pub struct Driver {
@@ -132,6 +144,7 @@ pub fn enter(name: &'static str, work: impl FnOnce(&mut Driver) -> Outcome) -> u
         meeting.wait();
         meeting.wait();
     }
+    crate::audit::give_way(name);
     let outcome = with(|driver| {
         driver.calls.push(name);
         if !driver.is_started && name != "cuInit" {
@@ -148,6 +161,7 @@ pub fn enter(name: &'static str, work: impl FnOnce(&mut Driver) -> Outcome) -> u
             None => crate::mishap::strike(driver, name, work),
         }
     });
+    crate::audit::give_way(name);
     outcome.err().unwrap_or(0)
 }
 
@@ -178,7 +192,7 @@ impl Driver {
         }
     }
 
-    fn call(&self) -> &'static str {
+    pub fn call(&self) -> &'static str {
         self.calls.last().unwrap()
     }
 
@@ -190,7 +204,7 @@ impl Driver {
 
     pub fn create(&mut self, device: usize, kind: Kind) -> Handle {
         self.next_handle += 0x10;
-        self.objects.insert(self.next_handle, Object { device, kind });
+        self.objects.insert(self.next_handle, Object { device, kind, made_by: self.call() });
         self.next_handle
     }
 

@@ -4,12 +4,13 @@
 //! the host gives wrong bytes. It keeps a vector clock for each stream, so a missing wait on the
 //! device is reported as a race. It never reuses an address or a handle.
 //!
-//! It runs no kernel. A launch counts as touching the first byte behind each parameter whose name
-//! in the PTX starts with `read_` or `write_`.
+//! It runs no kernel. A launch counts as touching the memory behind each parameter whose name in
+//! the PTX starts with `read_` or `write_`: one byte, or as many as a parameter `touched_bytes` says.
 //!
 //! A process has one driver, so [`run`] gives each test a process of its own.
 
 mod api;
+mod audit;
 #[cfg(unix)]
 mod child;
 mod driver;

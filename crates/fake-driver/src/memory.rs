@@ -26,6 +26,8 @@ pub struct Block {
     pub len: usize,
     pub is_freed: bool,
     bytes: Vec<u8>,
+    /// What it lies in, if the fake allocated it from the host.
+    pages: Vec<u8>,
     touches: Vec<(Range<u64>, Touch, Moment, &'static str)>,
 }
 
@@ -38,13 +40,11 @@ pub struct Memory {
 impl Memory {
     pub fn allocate(&mut self, device: usize, len: usize) -> u64 {
         if device == HOST {
-            let pages = vec![JUNK; len + 4096]
-                .leak()
-                .as_mut_ptr()
-                .expose_provenance()
-                .next_multiple_of(4096);
-            self.insert(pages as u64, device, len, Vec::new());
-            return pages as u64;
+            let mut pages = vec![JUNK; len + 4096];
+            let address = pages.as_mut_ptr().expose_provenance().next_multiple_of(4096) as u64;
+            self.insert(address, device, len, Vec::new());
+            self.blocks.get_mut(&address).unwrap().pages = pages;
+            return address;
         }
         let address = self.reserve(len);
         self.insert(address, device, len, vec![JUNK; len]);
@@ -59,9 +59,10 @@ impl Memory {
 
     /// Adds a block. One with no bytes of its own is at a host address.
     pub fn insert(&mut self, address: u64, device: usize, len: usize, bytes: Vec<u8>) {
+        let (pages, touches) = Default::default();
         self.blocks.insert(
             address,
-            Block { device, pool: 0, len, is_freed: false, bytes, touches: Vec::new() },
+            Block { device, pool: 0, len, is_freed: false, bytes, pages, touches },
         );
     }
 
@@ -73,6 +74,11 @@ impl Memory {
         let block = self.blocks.get_mut(&address).unwrap();
         block.len += len;
         block.bytes.resize(block.len, JUNK);
+    }
+
+    pub fn forget_the_past(&mut self) {
+        self.blocks.retain(|_, block| !block.is_freed);
+        self.blocks.values_mut().for_each(|block| block.touches.clear());
     }
 
     /// What is allocated on a device, other than by pools.
@@ -100,12 +106,9 @@ impl Memory {
         (moment, clock): (Moment, &Clock),
         call: &'static str,
     ) -> Result<(), String> {
+        let is_slice = address < FIRST_ADDRESS && self.block(address, 1).is_none();
         let Some((_, block)) = self.block(address, len) else {
-            return if address < FIRST_ADDRESS {
-                Ok(())
-            } else {
-                Err("is out of bounds".to_owned())
-            };
+            return if is_slice { Ok(()) } else { Err("is out of bounds".to_owned()) };
         };
         if block.is_freed {
             return Err("uses freed memory".to_owned());

@@ -11,7 +11,7 @@ use crate::status::*;
 pub enum Mishap {
     /// It does nothing, and gives this status.
     Fails(u32),
-    /// It does its work, but gives this status.
+    /// It gives this status, but does its work unless that makes something to be undone.
     Misreports(u32),
     /// The context is lost: queued work is never done, and from this call on, those that need the
     /// device give this status.
@@ -60,6 +60,12 @@ fn is_release(name: &str) -> bool {
     ["Free", "Destroy", "Unload", "Release", "Unregister", "Unmap"].iter().any(|v| name.contains(v))
 }
 
+fn makes_something(name: &str) -> bool {
+    let verbs =
+        ["Create", "Alloc", "Load", "Register", "Reserve", "Map", "Push", "Instantiate", "Begin"];
+    verbs.iter().any(|verb| name.contains(verb))
+}
+
 fn survives_a_loss(name: &str) -> bool {
     name.starts_with("cuDevice") || name.ends_with("Current") || name.contains("ThreadExchange")
 }
@@ -85,7 +91,11 @@ pub fn strike(
     mishaps.struck = mishaps.struck.or(due.map(|_| name));
     match (due, mishaps.lost) {
         (Some(Mishap::Fails(status)), _) => Err(status),
-        (Some(Mishap::Misreports(status)), _) => work(driver).and(Err(status)),
+        (Some(Mishap::Misreports(status)), _) if makes_something(name) => Err(status),
+        (Some(Mishap::Misreports(status)), _) => {
+            _ = work(driver);
+            Err(status)
+        }
         (Some(Mishap::Loses(status)), _) => {
             lose(driver, status);
             Err(status)

@@ -1,7 +1,7 @@
 //! Allocating and freeing.
 
-use crate::driver::Driver;
-use crate::memory::Touch;
+use crate::driver::{Driver, Kind, Object};
+use crate::memory::{HOST, Touch};
 use crate::status::*;
 use crate::timeline::Handle;
 
@@ -27,10 +27,22 @@ fn require_idle(driver: &mut Driver, address: u64, bytes: usize) -> Outcome {
 
 /// The header does not promise that such a free waits, so it must come after every use.
 pub fn free_now(driver: &mut Driver, address: u64) -> Outcome {
-    driver.current_device()?;
-    let len = block_len(driver, address)?;
+    let (current, len) = (driver.current_device()?, block_len(driver, address)?);
+    let block = &driver.memory.blocks[&address];
+    if block.pool != 0 || (block.device != HOST && driver.call().contains("Host")) {
+        return Err(driver.misuse(INVALID_VALUE, "got memory that it does not free"));
+    }
+    if ![HOST, current].contains(&block.device) {
+        return Err(driver.misuse(INVALID_CONTEXT, "was called in another device's context"));
+    }
     require_idle(driver, address, len)?;
     mark_freed(driver, address)
+}
+
+fn release(driver: &mut Driver, handle: Handle) -> Outcome {
+    driver.object(handle)?;
+    driver.objects.remove(&handle);
+    Ok(())
 }
 
 functions! {
@@ -89,16 +101,19 @@ functions! {
 
     fn cuMemCreate(driver, handle: &mut u64, bytes: usize, _properties: usize, _flags: u64) since 10020 {
         let device = driver.current_device()?;
-        *handle = (bytes <= free_bytes(driver, device)).then_some(1).ok_or(OUT_OF_MEMORY)?;
+        *handle = (bytes <= free_bytes(driver, device)).then(|| driver.create(device, Kind::Pages) as u64).ok_or(OUT_OF_MEMORY)?;
         Ok(())
     }
 
-    fn cuMemMap(driver, _address: u64, bytes: usize, _offset: usize, _handle: u64, _flags: u64) since 10020 {
+    // A mapping is an object whose handle is its address.
+    fn cuMemMap(driver, address: Handle, bytes: usize, _offset: usize, handle: Handle, _flags: u64) since 10020 {
+        let device = driver.object(handle)?.device;
+        driver.objects.insert(address, Object { device, kind: Kind::Pages, made_by: "cuMemMap" });
         if bytes.is_multiple_of(4096) { Ok(()) } else { Err(driver.misuse(INVALID_VALUE, "of part of a page")) }
     }
 
-    fn cuMemRelease(_, _handle: u64) since 10020 {
-        Ok(())
+    fn cuMemRelease(driver, handle: Handle) since 10020 {
+        release(driver, handle)
     }
 
     // A mapping becomes usable here, and must continue the ones before it.
@@ -110,7 +125,9 @@ functions! {
     }
 
     fn cuMemUnmap(driver, address: u64, bytes: usize) since 10020 {
-        require_idle(driver, address, bytes)
+        release(driver, address as Handle)?;
+        // One that never became usable has no bytes.
+        if driver.memory.block(address, 1).is_some() { require_idle(driver, address, bytes) } else { Ok(()) }
     }
 
     fn cuMemAddressFree(driver, address: u64, _bytes: usize) since 10020 {

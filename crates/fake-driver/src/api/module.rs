@@ -121,6 +121,10 @@ fn launch(
             );
         }
     }
+    if let Some(at) = parameters.iter().position(|(name, _)| name == "touched_bytes") {
+        let bytes = usize::from_ne_bytes(launch.arguments[at][..].try_into().unwrap());
+        touches.iter_mut().for_each(|touch| touch.1 = bytes);
+    }
     touches.retain(|touch| touch.0 != 0);
     touches.iter().try_for_each(|touch| super::copy::require_local(driver, touch.0, stream))?;
     let clock = driver.enqueue(stream, &touches, Box::new(|_| ()))?;
@@ -145,12 +149,11 @@ functions! {
 
     fn cuModuleUnload(driver, module: Handle) since 2000 {
         driver.in_context(module)?;
-        if let Kind::Module { launches, .. } = driver.objects.remove(&module).unwrap().kind
-            && !driver.timeline.is_done(&launches)
-        {
+        let Kind::Module { launches, variables, .. } = driver.objects.remove(&module).unwrap().kind else { return Err(INVALID_HANDLE) };
+        if !driver.timeline.is_done(&launches) {
             return Err(driver.misuse(INVALID_VALUE, "came while a kernel may be running"));
         }
-        Ok(())
+        variables.into_values().try_for_each(|address| super::memory::free_now(driver, address))
     }
 
     fn cuModuleGetFunction(driver, kernel: &mut Handle, module: Handle, name: *const c_char) since 2000 {

@@ -1,0 +1,137 @@
+//! A buffer of any kind, beside its model.
+
+use std::ops::{Deref, DerefMut};
+
+use cuda_core::{
+    Buffer, GrowableBuffer, ManagedBuffer, PinnedBuffer, RegisteredMemory, Result, Stream, View,
+    ViewMut,
+};
+
+use super::grammar::Kind;
+use super::model::Cells;
+use crate::Card;
+
+pub enum Memory {
+    Device(Buffer<u32>),
+    Growable(GrowableBuffer<u32>),
+    Pinned(PinnedBuffer<u32>),
+    Registered(Buffer<u32, RegisteredMemory<Pages>>),
+    Managed(ManagedBuffer<u32>),
+}
+
+/// Which devices can use a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    All,
+    /// It is this one's own memory, which another can copy from and to.
+    Own(usize),
+    Only(usize),
+}
+
+pub struct Held {
+    pub memory: Memory,
+    pub cells: Cells,
+    pub reach: Reach,
+}
+
+impl Held {
+    /// Where there is no such pool, it is plain memory of the same kind.
+    pub fn new(kind: Kind, card: &Card, stream: &Stream, len: usize) -> Result<Self> {
+        let device = card.device.ordinal();
+        let (memory, reach) = match (kind, &card.pool, &card.pinned, &card.managed) {
+            (Kind::DevicePool, Some(pool), ..) => {
+                (Memory::Device(pool.alloc(stream, len)?), Reach::Own(device))
+            }
+            (Kind::PinnedPool, _, Some(pool), _) => {
+                (Memory::Pinned(pool.alloc(stream, len)?), Reach::Only(device))
+            }
+            (Kind::ManagedPool, .., Some(pool)) => {
+                (Memory::Managed(pool.alloc(stream, len)?), Reach::All)
+            }
+            (Kind::Device | Kind::DevicePool, ..) => {
+                (Memory::Device(stream.alloc(len)?), Reach::Own(device))
+            }
+            (Kind::Pinned | Kind::PinnedPool, ..) => {
+                (Memory::Pinned(stream.alloc_pinned(len)?), Reach::All)
+            }
+            (Kind::Managed | Kind::ManagedPool, ..) => {
+                (Memory::Managed(stream.alloc_managed(len)?), Reach::All)
+            }
+            (Kind::Registered, ..) => {
+                (Memory::Registered(stream.register(Pages::new(len))?), Reach::All)
+            }
+            (Kind::Growable, ..) => {
+                let mut buffer = stream.alloc_growable(len)?;
+                buffer.grow(len)?;
+                (Memory::Growable(buffer), Reach::Own(device))
+            }
+        };
+        Ok(Self { memory, cells: Cells::arbitrary(), reach })
+    }
+}
+
+impl Memory {
+    pub fn view(&self) -> View<'_, u32> {
+        match self {
+            Self::Device(buffer) => buffer.view(),
+            Self::Growable(buffer) => buffer.view(),
+            Self::Pinned(buffer) => buffer.view(),
+            Self::Registered(buffer) => buffer.view(),
+            Self::Managed(buffer) => buffer.view(),
+        }
+    }
+
+    pub fn view_mut(&mut self) -> ViewMut<'_, u32> {
+        match self {
+            Self::Device(buffer) => buffer.view_mut(),
+            Self::Growable(buffer) => buffer.view_mut(),
+            Self::Pinned(buffer) => buffer.view_mut(),
+            Self::Registered(buffer) => buffer.view_mut(),
+            Self::Managed(buffer) => buffer.view_mut(),
+        }
+    }
+
+    pub fn on_host(&self) -> Option<Result<&[u32]>> {
+        match self {
+            Self::Device(_) | Self::Growable(_) => None,
+            Self::Pinned(buffer) => Some(buffer.as_slice()),
+            Self::Registered(buffer) => Some(buffer.as_slice()),
+            Self::Managed(buffer) => Some(buffer.as_slice()),
+        }
+    }
+
+    pub fn on_host_mut(&mut self) -> Option<Result<&mut [u32]>> {
+        match self {
+            Self::Device(_) | Self::Growable(_) => None,
+            Self::Pinned(buffer) => Some(buffer.as_mut_slice()),
+            Self::Registered(buffer) => Some(buffer.as_mut_slice()),
+            Self::Managed(buffer) => Some(buffer.as_mut_slice()),
+        }
+    }
+}
+
+/// Words that share no page with anything else, since a page can be registered only once.
+pub struct Pages(Vec<u32>);
+
+const PAGE: usize = 4096 / size_of::<u32>();
+
+impl Pages {
+    fn new(len: usize) -> Self {
+        Self(vec![0; len + 2 * PAGE])
+    }
+}
+
+impl Deref for Pages {
+    type Target = [u32];
+
+    fn deref(&self) -> &[u32] {
+        &self.0[PAGE..self.0.len() - PAGE]
+    }
+}
+
+impl DerefMut for Pages {
+    fn deref_mut(&mut self) -> &mut [u32] {
+        let end = self.0.len() - PAGE;
+        &mut self.0[PAGE..end]
+    }
+}

@@ -1,0 +1,139 @@
+//! Running a program, and checking it against the model and the fake driver.
+
+mod grammar;
+mod held;
+mod loans;
+mod model;
+mod ops;
+mod threads;
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use cuda_core::Stream;
+use fake_driver::{Fake, Mishap};
+pub use grammar::{Program, programs};
+
+use self::grammar::{STREAMS, Step, Way};
+use self::loans::Loan;
+use crate::{Card, Machine};
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+/// All that the threads of a program share.
+struct World<'a> {
+    machine: &'a Machine,
+    words_per_cell: usize,
+    /// For each device.
+    streams: Vec<Vec<Stream>>,
+    /// The status that one driver call will be made to give.
+    expected: Option<u32>,
+    /// These are not dropped while the program runs, which is all that `mem::forget` means. They
+    /// are dropped afterwards, so that any leak at all is a fault.
+    forgotten: Mutex<Vec<Box<dyn Send>>>,
+}
+
+impl Program {
+    /// Says what went wrong, if a value differs from the model's or the fake finds a fault.
+    pub fn check(&self, machine: &Machine) -> Result<(), String> {
+        let Some(fake) = &machine.fake else {
+            return self.run(machine, None).map_err(|error| error.to_string());
+        };
+        let before = alive(fake)?;
+        self.check_on(fake, machine, None)?;
+        let after = alive(fake)?;
+        if after == before { Ok(()) } else { Err(format!("a leak: {before:?} became {after:?}")) }
+    }
+
+    /// As [`check`](Self::check), while one driver call goes wrong and the program carries on.
+    /// Memory may then leak.
+    pub fn check_despite(
+        &self,
+        machine: &Machine,
+        calls_before: usize,
+        mishap: Mishap,
+    ) -> Result<(), String> {
+        let (Mishap::Fails(status) | Mishap::Misreports(status) | Mishap::Loses(status)) = mishap;
+        let fake = machine.fake.as_ref().ok_or("only the fake can be made to fail")?;
+        fake.plan(calls_before, mishap);
+        self.check_on(fake, machine, Some(status))
+    }
+
+    fn check_on(
+        &self,
+        fake: &Fake,
+        machine: &Machine,
+        expected: Option<u32>,
+    ) -> Result<(), String> {
+        let outcome = self.run(machine, expected);
+        fake.take_struck();
+        fake.start_afresh();
+        match fake.take_violations().first() {
+            Some(violation) => Err(violation.clone()),
+            None => outcome.map_err(|error| error.to_string()),
+        }
+    }
+
+    fn run(&self, machine: &Machine, expected: Option<u32>) -> Outcome {
+        let (words_per_cell, forgotten) = (self.words_per_cell, Mutex::default());
+        let mut world = World { machine, words_per_cell, streams: Vec::new(), expected, forgotten };
+        for card in &machine.cards {
+            let streams = (0..STREAMS).map(|_| world.insist(|| card.device.stream()));
+            world.streams.push(streams.collect::<Outcome<_>>()?);
+        }
+        let slots = self.buffers.iter().map(|(kind, on)| world.allocate(*kind, *on).map(Some));
+        let mut slots = slots.collect::<Outcome<Vec<_>>>()?;
+        for step in &self.steps {
+            match step {
+                Step::Alone(op) => {
+                    world.perform(&mut slots.iter_mut().map(Loan::Whole).collect::<Vec<_>>(), op)?
+                }
+                Step::NewStream(place) => {
+                    let device = place.device % machine.cards.len();
+                    world.streams[device][place.stream] =
+                        world.insist(|| machine.cards[device].device.stream())?;
+                }
+                Step::Together(section) => world.run_section(&mut slots, section)?,
+            }
+        }
+        let mut last = slots.iter().flatten().zip(self.buffers.iter().rev());
+        last.try_for_each(|(held, (_, on))| world.download(loans::source(held), *on, Way::Plain))
+    }
+}
+
+impl World<'_> {
+    fn card(&self, stream: &Stream) -> &Card {
+        &self.machine.cards[stream.device().ordinal()]
+    }
+
+    fn forget(&self, value: impl Send + 'static) {
+        self.forgotten.lock().unwrap().push(Box::new(value));
+    }
+
+    /// Turns the failure that was planned into `None`.
+    fn allow<T>(&self, outcome: cuda_core::Result<T>) -> Outcome<Option<T>> {
+        match outcome {
+            Err(error) if error.status().is_some() && error.status() == self.expected => Ok(None),
+            outcome => Ok(Some(outcome?)),
+        }
+    }
+
+    /// Tries again after the failure that was planned.
+    fn insist<T>(&self, attempt: impl Fn() -> cuda_core::Result<T>) -> Outcome<T> {
+        self.allow(attempt())?.map_or_else(|| Ok(attempt()?), Ok)
+    }
+}
+
+/// What exists between programs, but for the two things that the library keeps for reuse.
+fn alive(fake: &Fake) -> Result<BTreeMap<&'static str, usize>, String> {
+    /// One for each staging slot, and for each device those of one program.
+    const MOST_EVENTS: usize = 200;
+    /// No buffer of a program is a whole number of these.
+    const STAGING_BLOCK: usize = 2 << 20;
+    let (live, mut counts) = (fake.live(), fake.census());
+    counts.extend([("allocations", live.allocations), ("pinned", live.host_bytes % STAGING_BLOCK)]);
+    match counts.remove("cuEventCreate") {
+        Some(events) if events > MOST_EVENTS => Err(format!("a leak: there are {events} events")),
+        _ => Ok(counts),
+    }
+}

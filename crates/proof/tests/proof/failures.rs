@@ -1,0 +1,112 @@
+//! Each driver call of each scenario goes wrong in turn, in a process of its own.
+
+use std::sync::Mutex;
+
+use cuda_core::ErrorKind;
+use fake_driver::{Config, Fake, Mishap, in_child, run_each};
+
+use crate::scenarios::{SCENARIOS, Scenario};
+
+const OUT_OF_MEMORY: u32 = 2;
+const ORDINARY: u32 = 999;
+const FATAL: u32 = 719;
+
+static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+struct Logger;
+
+impl log::Log for Logger {
+    fn enabled(&self, _: &log::Metadata) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record) {
+        WARNINGS.lock().unwrap().push(record.args().to_string());
+    }
+
+    fn flush(&self) {}
+}
+
+/// Gives nothing if the scenario ends before that call, "ok", or else what is wrong.
+fn trial(fake: &Fake, scenario: Scenario, calls_before: usize, mishap: Mishap) -> String {
+    let (Mishap::Fails(status) | Mishap::Misreports(status) | Mishap::Loses(status)) = mishap;
+    fake.plan(calls_before, mishap);
+    let outcome = scenario();
+    let Some(function) = fake.take_struck() else {
+        return outcome.map(|()| String::new()).unwrap();
+    };
+    let warnings = std::mem::take(&mut *WARNINGS.lock().unwrap());
+    let is_logged = warnings.iter().any(|text| text.contains(&format!("({status})")));
+    let wrong = |what: &str| format!("{function}: {what}");
+    match outcome {
+        Err(error) if error.status() != Some(status) => return wrong(&error.to_string()),
+        Err(error) if (error.kind() == ErrorKind::Fatal) != (status == FATAL) => {
+            return wrong(&format!("{error:?}"));
+        }
+        // Memory that has run out is asked for again, after the pools give back theirs.
+        Ok(()) if !is_logged && status != OUT_OF_MEMORY => return wrong("it went unnoticed"),
+        _ => {}
+    }
+    // A copy that was left running would now use a slice that is gone.
+    fake.finish();
+    if status != FATAL
+        && let Err(error) = scenario()
+    {
+        return wrong(&format!("the scenario no longer works: {error}"));
+    }
+    let (live, violations) = (fake.live(), fake.take_violations());
+    // Staging keeps whole blocks.
+    let left = (live.allocations, live.host_bytes % (2 << 20), live.streams, live.modules);
+    match violations.first() {
+        Some(violation) => wrong(violation),
+        None if left != (0, 0, 0, 0) && !is_logged && status != FATAL => {
+            wrong(&format!("{live:?} leaked silently"))
+        }
+        None => "ok".to_owned(),
+    }
+}
+
+fn strike_every_call(drivers: &[(u32, u32)], mishap: Mishap) {
+    let config = |&(major, minor)| Config { devices: 2, ..Config::cuda(major, minor) };
+    run_each(drivers.iter().map(config), |fake| {
+        log::set_logger(&Logger).unwrap();
+        log::set_max_level(log::LevelFilter::Warn);
+        // Pinning a block would be most of a trial's time. One scenario turns it on.
+        cuda_core::set_staging_limit(0);
+        let (mut problems, mut total) = (Vec::new(), 0);
+        for (name, scenario) in SCENARIOS {
+            let verdicts = (0..).map(|calls| in_child(|| trial(fake, *scenario, calls, mishap)));
+            let verdicts = verdicts.map(|verdict| verdict.unwrap_or_else(|ending| ending));
+            let start = total;
+            for (call, verdict) in verdicts.take_while(|it| !it.is_empty()).enumerate() {
+                problems
+                    .extend((verdict != "ok").then(|| format!("{name}, call {call}, {verdict}")));
+                assert!(problems.len() < 20, "{}", problems.join("\n"));
+                total += 1;
+            }
+            assert!(total - start >= 10, "{name} made {} calls", total - start);
+        }
+        assert!(problems.is_empty(), "of {total} calls:\n{}", problems.join("\n"));
+        println!("{total} calls");
+    });
+}
+
+#[test]
+fn an_ordinary_status_is_reported_and_survived() {
+    strike_every_call(&[(13, 2), (12, 9)], Mishap::Fails(ORDINARY));
+}
+
+#[test]
+fn an_ordinary_status_from_a_call_that_did_its_work_is_reported_and_survived() {
+    strike_every_call(&[(13, 0)], Mishap::Misreports(ORDINARY));
+}
+
+#[test]
+fn running_out_of_memory_is_survived() {
+    strike_every_call(&[(13, 0)], Mishap::Fails(OUT_OF_MEMORY));
+}
+
+#[test]
+fn a_fatal_status_is_reported_and_every_drop_completes() {
+    strike_every_call(&[(13, 2), (12, 9)], Mishap::Loses(FATAL));
+}

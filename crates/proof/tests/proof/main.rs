@@ -1,0 +1,8 @@
+//! Attempts to break cuda-core.
+
+mod checker;
+#[cfg(unix)]
+mod failures;
+mod programs;
+#[cfg(unix)]
+mod scenarios;
