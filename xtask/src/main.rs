@@ -10,6 +10,7 @@ mod machine;
 mod pins;
 mod process;
 mod release;
+mod remove_waits;
 mod tags;
 mod tiers;
 mod toolkit;
@@ -40,6 +41,8 @@ enum Command {
     Test(tiers::Options),
     /// Write a folder that runs the GPU tests, examples and benchmarks on a machine without Rust
     GpuBundle(bundle::Options),
+    /// Remove each wait from a copy of cuda-core in turn, and check that a test then fails
+    RemoveWaits,
     /// Write the sys crates from the headers of the pinned toolkits
     RegenBindings(bindings::Options),
     /// Write the support table in docs/support.md from the pins and floors
@@ -62,6 +65,7 @@ fn main() -> ExitCode {
         Command::Demo => demo::run(&workspace),
         Command::Test(options) => tiers::run(&workspace, options),
         Command::GpuBundle(options) => bundle::run(&workspace, options),
+        Command::RemoveWaits => remove_waits::run(&workspace),
         Command::RegenBindings(options) => bindings::run(&workspace, options),
         Command::RegenDocs => floors::support::run(&workspace),
         Command::CheckFloors(options) => floors::gate::run(&workspace, options),

@@ -1,5 +1,6 @@
 //! Releases. A crate's version is released once the tag `<crate>-v<version>` exists.
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
@@ -63,4 +64,12 @@ fn export(workspace: &Workspace, tag: &str, to: &Path, index: &Path) -> Result<(
         process::output(git(workspace).env("GIT_INDEX_FILE", index).args(arguments))?;
     }
     Ok(())
+}
+
+/// The path and the bytes of each file in the working tree that git does not ignore.
+pub fn working_files(workspace: &Workspace) -> Result<BTreeMap<String, Vec<u8>>> {
+    let listing = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
+    let listing = process::output(git(workspace).args(listing))?;
+    let paths = listing.split('\0').filter(|path| workspace.path(path).is_file());
+    paths.map(|path| Ok((path.to_owned(), std::fs::read(workspace.path(path))?))).collect()
 }

@@ -35,6 +35,19 @@ impl Machine {
         let cards = (0..Device::count()?.min(2)).map(Card::new).collect::<Result<_>>()?;
         Ok(Self { cards, fake: fake.cloned() })
     }
+
+    /// Makes every pool give back what it keeps, and adds up the bytes in their live buffers.
+    pub fn trim(&self) -> Result<usize> {
+        fn trim<M>(pool: &Pool<M>) -> Result<usize> {
+            pool.trim().and_then(|()| Ok(pool.statistics()?.used))
+        }
+        let pools = self.cards.iter().flat_map(|card| {
+            let own = card.pool.as_ref().map(|_| card.device.pool().and_then(trim));
+            let made = card.pool.as_ref().map(trim);
+            [own, made, card.pinned.as_ref().map(trim), card.managed.as_ref().map(trim)]
+        });
+        pools.flatten().sum()
+    }
 }
 
 impl Card {

@@ -11,7 +11,7 @@ use crate::workspace::Workspace;
 use crate::{pins, process, tiers};
 
 /// The test programs that have GPU tests in them.
-const GPU_TESTS: [&str; 3] = ["suite", "cuda_core", "interop"];
+const GPU_TESTS: [&str; 4] = ["suite", "cuda_core", "interop", "proof"];
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -36,6 +36,8 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     }
     let peers = ["--package", "peer-bench", "--bench", "*", "--test", "interop", "--examples"];
     build(workspace, &peers, &staging.path().join("peers"))?;
+    let proof = ["--package", "proof", "--bench", "*", "--test", "proof"];
+    build(workspace, &proof, &staging.path().join("proof"))?;
 
     let out = options.out.clone().unwrap_or_else(|| workspace.target_dir().join("gpu-bundle"));
     fs::create_dir_all(&out)?;

@@ -6,3 +6,4 @@ mod failures;
 mod programs;
 #[cfg(unix)]
 mod scenarios;
+mod waits;

@@ -1,7 +1,6 @@
 //! Builds and tests cuda-core against chosen copies of the sys crates.
 
 use std::collections::BTreeMap;
-use std::fs;
 
 use anyhow::{Context, Result};
 use semver::Version;
@@ -9,8 +8,8 @@ use semver::Version;
 use crate::changes::{self, Changes};
 use crate::floors::manifest::Manifest;
 use crate::floors::reasons::Reason;
+use crate::tags;
 use crate::workspace::{CORE, CORE_MANIFEST, Workspace, sys_dir, sys_name};
-use crate::{process, tags};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -69,13 +68,7 @@ pub fn run(workspace: &Workspace, selection: &Selection, shown: bool) -> Result<
 
 /// The working tree with the released sys crates in it. It is kept, so that Cargo rebuilds little.
 fn copy(workspace: &Workspace, selection: &Selection) -> Result<Workspace> {
-    let listing = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
-    let listing = process::output(tags::git(workspace).args(listing))?;
-    let mut files = BTreeMap::new();
-    for path in listing.split('\0').filter(|path| workspace.path(path).is_file()) {
-        files.insert(path.to_owned(), fs::read(workspace.path(path))?);
-    }
-
+    let mut files = tags::working_files(workspace)?;
     let mut manifest = Manifest::read(workspace)?;
     for (major, source) in selection {
         let Source::Tag(version) = source else { continue };
