@@ -58,6 +58,12 @@ pub(crate) fn is_ready(query: Result<()>) -> Result<bool> {
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Handle<T>(pub(crate) *mut T);
 
+impl<T> Clone for Handle<T> {
+    fn clone(&self) -> Self {
+        Self(self.0)
+    }
+}
+
 // SAFETY: the driver's objects belong to a context, not a thread, and its calls are thread safe.
 unsafe impl<T> Send for Handle<T> {}
 // SAFETY: as above.

@@ -1,6 +1,7 @@
 //! Events.
 
 use std::any::Any;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::backend::sys::{self, CUevent_flags};
@@ -8,7 +9,7 @@ use crate::driver::{self, Handle};
 use crate::error::log_failure;
 use crate::{Device, Error, Result, Stream};
 
-/// A point in a stream's work, from [`Stream::record`].
+/// A point in a stream's work, from [`Stream::record`]. Clones are the same event.
 ///
 /// ```no_run
 /// # let stream = cuda_core::Device::new(0)?.stream()?;
@@ -17,18 +18,18 @@ use crate::{Device, Error, Result, Stream};
 /// println!("{:?}", stream.record()?.duration_since(&start)?);
 /// # Ok::<(), cuda_core::Error>(())
 /// ```
-#[derive(Debug)]
-pub struct Event(RawEvent);
+#[derive(Clone, Debug)]
+pub struct Event(Arc<RawEvent>);
 
 impl Event {
     pub(crate) fn record(stream: &Stream) -> Result<Self> {
         let event = RawEvent::create(stream.device(), CUevent_flags::CU_EVENT_DEFAULT.0)?;
         event.record(stream)?;
-        Ok(Self(event))
+        Ok(Self::assemble(event))
     }
 
     pub(crate) fn assemble(raw: RawEvent) -> Self {
-        Self(raw)
+        Self(Arc::new(raw))
     }
 
     pub(crate) fn raw(&self) -> &RawEvent {

@@ -46,6 +46,7 @@ mod doctor;
 mod error;
 mod event;
 mod fork;
+mod graph;
 mod interop;
 mod launch;
 mod memory;
@@ -69,13 +70,14 @@ pub use doctor::Diagnosis;
 pub use driver::{driver_version, set_search_path};
 pub use error::{Error, ErrorKind, Result};
 pub use event::Event;
+pub use graph::{Graph, GraphExec, Node};
 pub use interop::{BufferHandle, EventHandle, Tensor, TensorElement};
 pub use launch::{Arg, ArgList, Args, Dim3, Indirect, LaunchConfig};
 pub use launch::{CppType, Fits, Parameter, Signature, Untyped};
 pub use memory::{
-    Advice, Buffer, DeviceMemory, GrowableBuffer, GrowableMemory, HostAccessible, Location,
-    ManagedBuffer, ManagedMemory, PinnedBuffer, PinnedMemory, Pool, PoolOptions, PoolStatistics,
-    RegisterError, RegisteredMemory, ShareableMemory, View, ViewMut,
+    Advice, Buffer, DeviceMemory, GrowableBuffer, GrowableMemory, HostAccessible, HostMut, HostRef,
+    Location, ManagedBuffer, ManagedMemory, PinnedBuffer, PinnedMemory, Pool, PoolOptions,
+    PoolStatistics, RegisterError, RegisteredMemory, ShareableMemory, View, ViewMut,
 };
 pub use stream::Stream;
 pub use transfer::{CopyOptions, Region, Source, SourceOrder, set_copy_threads, set_staging_limit};

@@ -9,7 +9,9 @@ use crate::backend::sys;
 use crate::device::Current;
 use crate::driver::{self, Handle};
 use crate::error::log_failure;
+use crate::graph::Lane;
 use crate::memory::StreamCache;
+use crate::ordering::Mark;
 use crate::transfer::Progress;
 use crate::{Device, Error, ErrorKind, Event, Partition, Result};
 
@@ -43,6 +45,8 @@ struct Shared {
     /// The part of the device that it is confined to, which must outlive it.
     partition: Option<Partition>,
     staged: Progress,
+    /// Its place in a capture, if it is one of a capture's streams.
+    lane: Option<Lane>,
 }
 
 #[derive(Debug)]
@@ -70,7 +74,6 @@ impl Stream {
     }
 
     /// A new stream on the same device, and the same part of it.
-    #[allow(dead_code, reason = "it is for graph capture")]
     pub(crate) fn sibling(&self) -> Result<Self> {
         self.0.partition.as_ref().map_or_else(|| Self::create(self.device()), Partition::stream)
     }
@@ -81,8 +84,24 @@ impl Stream {
         owner: Option<Box<dyn Any + Send + Sync>>,
         partition: Option<Partition>,
     ) -> Self {
+        Self::with_lane(device, raw, owner, partition, None)
+    }
+
+    /// A stream of a capture, whose work goes to `private`.
+    pub(crate) fn of_lane(private: &Self, lane: Lane) -> Self {
+        Self::with_lane(private.device(), private.raw(), Some(Box::new(())), None, Some(lane))
+    }
+
+    fn with_lane(
+        device: &Device,
+        raw: sys::CUstream,
+        owner: Option<Box<dyn Any + Send + Sync>>,
+        partition: Option<Partition>,
+        lane: Option<Lane>,
+    ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         Self(Arc::new(Shared {
+            lane,
             raw: Handle(raw),
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             device: device.clone(),
@@ -119,7 +138,7 @@ impl Stream {
     /// An event that happens when the work queued so far is done.
     #[doc(alias = "cuEventRecord")]
     pub fn record(&self) -> Result<Event> {
-        Event::record(self)
+        self.lane().map_or_else(|| Event::record(self), Lane::record)
     }
 
     /// Makes work queued from now on wait for an event, of any device. The caller does not wait.
@@ -127,7 +146,47 @@ impl Stream {
     /// Buffers never need this: it is for ordering that they do not express.
     #[doc(alias = "cuStreamWaitEvent")]
     pub fn wait(&self, event: &Event) -> Result<()> {
-        event.raw().hold_back(self)
+        self.lane().map_or_else(|| event.raw().hold_back(self), |lane| lane.wait(event))
+    }
+
+    /// A new stream, whose work comes after the work queued here so far.
+    ///
+    /// In a capture it is a branch of the graph, which needs no join.
+    pub fn fork(&self) -> Result<Self> {
+        let outside = || self.sibling().and_then(|fork| fork.join(self).map(|()| fork));
+        self.lane().map_or_else(outside, Lane::fork)
+    }
+
+    /// Makes work queued from now on wait for the work that is in another stream now.
+    ///
+    /// As with [`wait`](Self::wait), buffers never need this.
+    pub fn join(&self, other: &Self) -> Result<()> {
+        match self.lane() {
+            Some(lane) => lane.join(other),
+            None => Mark::record(other)?.event().hold_back(self),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn lane(&self) -> Option<&Lane> {
+        self.0.lane.as_ref()
+    }
+
+    /// Where work goes that is done now: itself, or for a capture's stream the one that began it.
+    #[inline]
+    pub(crate) fn outside(&self) -> &Self {
+        self.lane().map_or(self, Lane::outside)
+    }
+
+    /// Refuses a capture's stream, for what a graph cannot do.
+    #[inline]
+    pub(crate) fn check_not_captured(&self) -> Result<()> {
+        self.lane().map_or(Ok(()), |_| Err(captured()))
+    }
+
+    #[inline(always)]
+    pub(crate) fn needs_care(&self) -> bool {
+        self.0.needs_care
     }
 
     #[inline]
@@ -147,6 +206,7 @@ impl Stream {
     }
 
     fn enter_with_care(&self) -> Result<Current> {
+        self.check_not_captured()?;
         let current = self.device().enter()?;
         let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
         if self.is_adopted() {
@@ -182,6 +242,12 @@ impl Stream {
     pub(crate) fn downgrade(&self) -> WeakStream {
         WeakStream(Arc::downgrade(&self.0))
     }
+}
+
+#[cold]
+fn captured() -> Error {
+    Error::invalid("a capture's stream only records work, so it cannot wait, download or replay")
+        .advise("do this on another stream; to nest a graph, use `Graph::add_child`")
 }
 
 impl Drop for Shared {

@@ -57,6 +57,8 @@ pub struct Live {
     pub streams: usize,
     pub events: usize,
     pub modules: usize,
+    /// With their instances.
+    pub graphs: usize,
 }
 
 pub struct Object {
@@ -72,6 +74,8 @@ pub enum Kind {
     Event(Clock),
     /// Physical memory, or a mapping of it.
     Pages,
+    /// A graph or an instance of one.
+    Graph,
     Module {
         text: String,
         launches: Clock,
@@ -97,6 +101,7 @@ pub struct Driver {
     next_handle: Handle,
     pub memory: Memory,
     pub timeline: Timeline,
+    pub graphs: crate::graphs::Graphs,
     /// All that was ever queued on each device, including on streams since destroyed.
     pub queued: BTreeMap<usize, Clock>,
     pub calls: Vec<&'static str>,
@@ -150,6 +155,9 @@ pub fn enter(name: &'static str, work: impl FnOnce(&mut Driver) -> Outcome) -> u
         if !driver.is_started && name != "cuInit" {
             return Err(driver.misuse(NOT_INITIALIZED, "comes before cuInit"));
         }
+        if !driver.graphs.captures.is_empty() {
+            driver.check_beside_captures(name)?;
+        }
         match driver
             .faults
             .iter()
@@ -182,6 +190,7 @@ impl Driver {
             next_handle: 0x1000,
             memory: Memory::default(),
             timeline: Timeline::default(),
+            graphs: Default::default(),
             queued: BTreeMap::new(),
             calls: Vec::new(),
             launches: Vec::new(),
@@ -239,6 +248,9 @@ impl Driver {
 
     /// The clock of a stream or an event.
     pub fn clock(&mut self, handle: Handle) -> Outcome<&mut Clock> {
+        if self.graphs.captures.contains_key(&handle) {
+            return Err(self.misuse(crate::graphs::CAPTURE_UNSUPPORTED, "got a capturing stream"));
+        }
         match &mut self.object(handle)?.kind {
             Kind::Stream(clock) | Kind::Event(clock) => Ok(clock),
             _ => Err(INVALID_HANDLE),
@@ -252,18 +264,38 @@ impl Driver {
         touches: &[(u64, usize, Touch)],
         work: Work,
     ) -> Outcome<Clock> {
-        let (device, host) = (self.stream_device(stream)?, self.timeline.host.clone());
-        let clock = self.clock(stream)?;
-        clock.join(&host);
-        let (moment, clock) = (clock.tick(stream), clock.clone());
+        let (device, mut clock) = (self.stream_device(stream)?, self.timeline.host.clone());
+        if self.graphs.captures.contains_key(&stream)
+            && !self.call().starts_with("cuMemAlloc")
+            && self.call() != "cuMemFreeAsync"
+        {
+            let action =
+                crate::graphs::Action::Work(touches.to_vec(), Arc::new(Mutex::new(work)), None);
+            return self.capture(stream, action).map(|()| clock);
+        }
+        clock.join(self.clock(stream)?);
+        self.submit(device, (stream, &mut clock), touches, work)?;
+        *self.clock(stream)? = clock.clone();
+        Ok(clock)
+    }
+
+    /// Queues work as the next of a stream, or of a line of nodes, that has this clock.
+    pub fn submit(
+        &mut self,
+        device: usize,
+        (line, clock): (Handle, &mut Clock),
+        touches: &[(u64, usize, Touch)],
+        work: Work,
+    ) -> Outcome {
+        let moment = clock.tick(line);
         for touch in touches {
-            if let Err(what) = self.memory.touch(*touch, (moment, &clock), self.call()) {
+            if let Err(what) = self.memory.touch(*touch, (moment, clock), self.call()) {
                 return Err(self.misuse(INVALID_VALUE, &what));
             }
         }
-        self.queued.entry(device).or_default().join(&clock);
+        self.queued.entry(device).or_default().join(clock);
         self.timeline.push(moment, work);
-        Ok(clock)
+        Ok(())
     }
 
     /// Blocks the host until a clock.
@@ -292,6 +324,7 @@ impl Driver {
                 .sum(),
             streams: count(|kind| matches!(kind, Kind::Stream(_))),
             events: count(|kind| matches!(kind, Kind::Event(_))),
+            graphs: count(|kind| matches!(kind, Kind::Graph)),
             modules: count(|kind| matches!(kind, Kind::Module { .. })),
         }
     }

@@ -14,6 +14,7 @@ mod audit;
 #[cfg(unix)]
 mod child;
 mod driver;
+mod graphs;
 mod harness;
 mod isolate;
 mod memory;

@@ -32,7 +32,7 @@ impl Clock {
     }
 }
 
-pub type Work = Box<dyn FnOnce(&mut Memory) + Send>;
+pub type Work = Box<dyn FnMut(&mut Memory) + Send>;
 
 #[derive(Default)]
 pub struct Timeline {
@@ -63,6 +63,6 @@ impl Timeline {
     pub fn advance(&mut self, until: &Clock, memory: &mut Memory) {
         self.queue
             .extract_if(.., |(moment, _)| until.has_seen(*moment))
-            .for_each(|(_, work)| work(memory));
+            .for_each(|(_, mut work)| work(memory));
     }
 }

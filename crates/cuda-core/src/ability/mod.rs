@@ -45,6 +45,8 @@ pub enum Obstacle {
 enum Need {
     /// A driver function. It is `None` where it takes CUDA 13's bindings, and the build lacks them.
     Function(Option<&'static Function>),
+    /// A driver that takes new values in a function that it already had.
+    Driver(Version),
     /// CUDA 13's bindings, for their types.
     Cuda13,
     /// An attribute that is not zero.
@@ -126,6 +128,7 @@ impl Device {
             Need::Function(Some(function)) => {
                 function.address().is_err().then_some(Obstacle::Library { name: "the CUDA driver" })
             }
+            Need::Driver(_) => None,
             Need::Cuda13 => (NEWEST_MAJOR < 13).then_some(feature),
             Need::Attribute(row) => match self.device_value(row) {
                 Err(error) if error.kind() == ErrorKind::Unsupported => Some(Obstacle::Device),
@@ -141,6 +144,7 @@ impl Need {
         match self {
             Self::Function(function) => function?.min_driver(),
             Self::Attribute(row) => Some(row.since),
+            Self::Driver(version) => Some(version),
             Self::Cuda13 | Self::Library(..) => None,
         }
     }
@@ -178,6 +182,7 @@ mod tests {
                 Need::Function(Some(own))
                     if sys::functions::ALL.iter().any(|old| old.name() == own.name()) => {}
                 Need::Function(_) | Need::Cuda13 => others.push("feature `cuda-13`"),
+                Need::Driver(_) => {}
                 Need::Attribute(_) => others.push("the device"),
                 Need::Library(name, _) => others.push(name),
             }

@@ -1,10 +1,10 @@
 //! Each ability and what it takes. The table in docs/abilities.md is generated from this.
 
-use super::Need::{self, Attribute, Cuda13, Function, Library};
+use super::Need::{self, Attribute, Cuda13, Driver, Function, Library};
 use super::has_nvrtc;
 use crate::backend::sys::functions;
 use crate::backend::{NvJitLink, function_of_13};
-use crate::device_attribute as attribute;
+use crate::{Version, device_attribute as attribute};
 
 macro_rules! abilities {
     ($(#[doc = $doc:literal] $name:ident = $needs:expr;)*) => {
@@ -72,6 +72,10 @@ abilities! {
     Partitions = [Function(Some(&functions::cuGreenCtxStreamCreate))];
     /// The driver's own call for a split into unequal parts; else they are joined from equal ones.
     StructuredSplit = [Function(function_of_13!(cuDevSmResourceSplit))];
+    /// `if` and `while` nodes in graphs.
+    ConditionalNodes = [Function(Some(&functions::cuGraphConditionalHandleCreate))];
+    /// `switch` nodes, and `if` nodes with a second body.
+    SwitchNodes = [Driver(Version::new(12, 8))];
     /// Sharing buffers and events with other processes.
     ProcessSharing = [Attribute(attribute::IPC_EVENT_SUPPORTED.row)];
 }

@@ -5,6 +5,7 @@
 #![allow(unused_variables, reason = "each build uses a part")]
 
 use super::newest::{self, CUdevResource, CUmem_advise, CUmemLocation, CUmemcpyAttributes};
+use super::sys;
 use crate::{Device, Result, Stream};
 
 /// Sets the arm that 13.4 added.
@@ -157,4 +158,54 @@ impl Batch {
         }?;
         Ok(())
     }
+}
+
+/// The nodes that a capturing stream's next work would depend on.
+pub(crate) fn capture_ends(stream: &Stream) -> Result<Vec<sys::CUgraphNode>> {
+    use std::ptr::{null, null_mut};
+    let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+    let (raw, mut ends, mut count) = (stream.raw(), null(), 0);
+    // SAFETY: it writes only its results, and its array lasts until the next call on the stream.
+    unsafe {
+        // The call with edge data is the only one in CUDA 13, and needs 12.3.
+        #[cfg(feature = "cuda-12")]
+        call!(cuStreamGetCaptureInfo_v2(
+            raw,
+            &mut status,
+            null_mut(),
+            null_mut(),
+            &mut ends,
+            &mut count
+        ))?;
+        #[cfg(not(feature = "cuda-12"))]
+        call!(cuStreamGetCaptureInfo_v3(
+            raw,
+            &mut status,
+            null_mut(),
+            null_mut(),
+            &mut ends,
+            null_mut(),
+            &mut count
+        ))?;
+        if status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_ACTIVE {
+            let void = newest::CUresult::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+            return Err(crate::Error::from_status("the capture", void.0));
+        }
+        Ok(if count == 0 { Vec::new() } else { std::slice::from_raw_parts(ends, count).to_vec() })
+    }
+}
+
+/// Sets those nodes, which must be of the stream's capture.
+pub(crate) fn set_capture_ends(stream: &Stream, mut ends: Vec<sys::CUgraphNode>) -> Result<()> {
+    let replace =
+        sys::CUstreamUpdateCaptureDependencies_flags::CU_STREAM_SET_CAPTURE_DEPENDENCIES.0;
+    let (raw, first, count) = (stream.raw(), ends.as_mut_ptr(), ends.len());
+    // SAFETY: there are that many nodes.
+    unsafe {
+        #[cfg(feature = "cuda-12")]
+        call!(cuStreamUpdateCaptureDependencies(raw, first, count, replace))?;
+        #[cfg(not(feature = "cuda-12"))]
+        call!(cuStreamUpdateCaptureDependencies_v2(raw, first, std::ptr::null(), count, replace))?;
+    }
+    Ok(())
 }

@@ -89,23 +89,23 @@ impl Module {
         &self.0.image
     }
 
-    pub(super) fn raw(&self) -> sys::CUmodule {
+    pub(crate) fn raw(&self) -> sys::CUmodule {
         self.0.raw.0
-    }
-}
-
-impl Loaded {
-    fn unload(&self) -> Result<()> {
-        let _current = self.device.enter()?;
-        // Launches are not counted, which keeps them free, so any of them may be unfinished.
-        self.device.synchronize()?;
-        // SAFETY: this was the last owner, and none of its kernels is running.
-        unsafe { call!(cuModuleUnload(self.raw.0)) }
     }
 }
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        log_failure("unload a module", self.unload());
+        let (device, raw) = (self.device.clone(), self.raw.clone());
+        self.device
+            .after_captures(Box::new(move || log_failure("unload a module", unload(&device, raw))));
     }
+}
+
+fn unload(device: &Device, raw: Handle<sys::CUmod_st>) -> Result<()> {
+    let _current = device.enter()?;
+    // Launches are not counted, which keeps them free, so any of them may be unfinished.
+    device.synchronize()?;
+    // SAFETY: its last owner is gone, and none of its kernels is running.
+    unsafe { call!(cuModuleUnload(raw.0)) }
 }

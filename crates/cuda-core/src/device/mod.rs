@@ -1,5 +1,6 @@
 //! Devices.
 
+mod captures;
 mod context;
 mod partition;
 mod properties;
@@ -7,6 +8,7 @@ mod properties;
 use std::sync::{Mutex, OnceLock};
 use std::{fmt, ptr};
 
+pub(crate) use captures::Capturing;
 pub(crate) use context::Current;
 pub use partition::Partition;
 pub use properties::{Limits, Uuid};
@@ -17,7 +19,7 @@ use crate::driver::{self, Handle};
 use crate::event::RawEvent;
 use crate::ordering::EventPool;
 use crate::sync::lock;
-use crate::{Arch, Error, Pool, Result, Stream, Version};
+use crate::{Arch, Error, Kernel, Pool, Result, Stream, Version};
 
 /// A GPU.
 ///
@@ -43,6 +45,9 @@ pub(crate) struct Shared {
     context: OnceLock<Handle<sys::CUctx_st>>,
     pub(crate) events: EventPool,
     pub(crate) pool: OnceLock<Pool>,
+    captures: captures::Captures,
+    /// The kernel that sets the conditions of graphs.
+    pub(crate) decider: OnceLock<Kernel>,
 }
 
 static OPENED: Mutex<Vec<&'static Shared>> = Mutex::new(Vec::new());
@@ -76,6 +81,8 @@ impl Device {
             context: OnceLock::new(),
             events: EventPool::default(),
             pool: OnceLock::new(),
+            captures: Default::default(),
+            decider: OnceLock::new(),
         }));
         opened.push(shared);
         Ok(Self(shared))
@@ -112,18 +119,22 @@ impl Device {
     }
 
     /// Waits for all work on this device, including that of other libraries in this process.
+    ///
+    /// It first waits for other threads' captures to end, and is refused inside one.
     #[doc(alias = "cuCtxSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
         let _current = self.enter()?;
         if sys::functions::cuCtxRecordEvent.address().is_err() {
             // SAFETY: it acts on the current context.
-            return unsafe { call!(cuCtxSynchronize()) };
+            return self.between_captures(&|| unsafe { call!(cuCtxSynchronize()) });
         }
         // In the 13.0 driver, cuCtxSynchronize can deadlock with a pool that gives memory back
         // during a wait on another thread. An event for the whole context does the same job.
         let event = RawEvent::create(self, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING.0)?;
         // SAFETY: the context is retained, and the event is one of its own.
-        unsafe { call!(cuCtxRecordEvent(self.context()?, event.handle())) }?;
+        self.between_captures(&|| unsafe {
+            call!(cuCtxRecordEvent(self.context()?, event.handle()))
+        })?;
         event.synchronize()
     }
 }

@@ -74,6 +74,12 @@ pub(super) fn for_status(status: S) -> (ErrorKind, &'static str) {
             (InvalidInput, "the block needs more registers than there are; use fewer threads")
         }
 
+        S::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED | S::CUDA_ERROR_STREAM_CAPTURE_INVALIDATED => (
+            Other,
+            "something was done during a graph capture that it does not allow; have other libraries \
+             allocate and wait before it, as by running their work once",
+        ),
+
         S::CUDA_ERROR_ILLEGAL_ADDRESS
         | S::CUDA_ERROR_MISALIGNED_ADDRESS
         | S::CUDA_ERROR_INVALID_ADDRESS_SPACE

@@ -12,6 +12,7 @@ use bytemuck::Pod;
 use crate::backend::sys::{self, CUevent_flags};
 use crate::event::RawEvent;
 use crate::memory::{Allocation, Backing, Span};
+use crate::ordering::Role;
 use crate::{Args, Buffer, Device, Error, ErrorKind, Event, Result, Stream};
 
 impl Device {
@@ -48,7 +49,8 @@ impl Device {
 impl Stream {
     /// Its `CUstream`, which is valid while this stream or a clone lives.
     ///
-    /// Other code may queue work on it, but must not destroy or capture it.
+    /// Other code may queue work on it, but must not destroy or capture it. In a capture, that
+    /// takes [`lend`](Self::lend).
     pub fn as_raw(&self) -> *mut c_void {
         self.raw().cast()
     }
@@ -84,7 +86,8 @@ impl Stream {
     ///
     /// `buffers` are given as to a launch. `work` gets the `CUstream`, and runs with the device's
     /// context current. What it queues there comes after earlier uses of the buffers on any stream,
-    /// and before later ones.
+    /// and before later ones. In a capture it becomes a part of the graph, which keeps the buffers
+    /// alive, but nothing of the other library's.
     ///
     /// ```no_run
     /// # fn scale(_: *mut std::ffi::c_void, _: u64, _: u64) {}
@@ -100,13 +103,20 @@ impl Stream {
         work: impl FnOnce(*mut c_void) -> R,
     ) -> Result<R> {
         let _current = self.device().enter()?;
-        let mut outcome = Err(Error::invalid("the work did not run"));
+        let (mut work, mut outcome) = (Some(work), Err(Error::invalid("the work did not run")));
         let ordered = crate::launch::with_uses(buffers, |uses| {
-            self.ordered(uses, || {
-                // What was queued before a panic must be noted all the same.
-                outcome = Ok(panic::catch_unwind(AssertUnwindSafe(|| work(self.as_raw()))));
-                Ok(())
-            })
+            self.ordered_as(
+                Role::Loan,
+                uses,
+                &|used| used.allocation.check_reach(self.device()),
+                &mut || {
+                    if let Some(work) = work.take() {
+                        // What was queued before a panic must be noted all the same.
+                        outcome = Ok(panic::catch_unwind(AssertUnwindSafe(|| work(self.as_raw()))));
+                    }
+                    Ok(())
+                },
+            )
         });
         let result =
             outcome.map(|caught| caught.unwrap_or_else(|payload| panic::resume_unwind(payload)));

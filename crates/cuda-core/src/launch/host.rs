@@ -6,6 +6,8 @@ use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 use std::time::Duration;
 
+use crate::backend::sys::CUhostFn;
+use crate::graph::{Kind, Needs};
 use crate::sync::lock;
 use crate::{Result, Stream};
 
@@ -17,7 +19,7 @@ impl Stream {
     /// It runs on a thread of its own. If it panics, that is logged and the stream goes on. It must
     /// not wait for the GPU, which may be waiting for it. What it captures is dropped after the
     /// stream has gone on, so it can own buffers and kernels. After a kernel has faulted, it is
-    /// never run or dropped.
+    /// never run or dropped. In a capture, it runs at each replay.
     ///
     /// ```no_run
     /// # let stream = cuda_core::Device::new(0)?.stream()?;
@@ -28,22 +30,64 @@ impl Stream {
     /// ```
     #[doc(alias = "cuLaunchHostFunc")]
     pub fn launch_host(&self, function: impl FnMut() + Send + 'static) -> Result<()> {
+        self.launch_boxed(Box::new(function))
+    }
+
+    fn launch_boxed(&self, function: Function) -> Result<()> {
+        if let Some(lane) = self.lane() {
+            let (function, needs) = RepeatedFunction::keep(lane.outside(), function);
+            let (callback, data) = function.parts();
+            // SAFETY: the stream is alive, and the function is held.
+            let mut enqueue = || unsafe { call!(cuLaunchHostFunc(self.raw(), callback, data)) };
+            return lane.queue(Kind::Other, needs, &mut enqueue);
+        }
         let _current = (self.enter()?, self.device().enter()?);
-        let function: *mut Function = Box::into_raw(Box::new(Box::new(function)));
+        let function: *mut Function = Box::into_raw(Box::new(function));
         // SAFETY: the stream is alive, and `callback` takes this pointer. After an error it is not
         // known whether the driver has it, so it leaks.
         unsafe { call!(cuLaunchHostFunc(self.raw(), Some(callback), function.cast())) }
     }
 }
 
-/// The driver's thread may not call the driver, as safe code and its drops can. So it only waits.
+/// The address of a graph's host function.
+#[derive(Clone, Copy)]
+pub(crate) struct RepeatedFunction(usize);
+
+impl RepeatedFunction {
+    /// It is valid for as long as the needs are held, and their replays last.
+    pub(crate) fn keep(home: &Stream, function: Function) -> (Self, Needs) {
+        let function = Arc::new(Mutex::new(function));
+        (Self(Arc::as_ptr(&function).expose_provenance()), Needs::keeping(home, Box::new(function)))
+    }
+
+    pub(crate) fn parts(self) -> (CUhostFn, *mut c_void) {
+        (Some(repeat), std::ptr::with_exposed_provenance_mut(self.0))
+    }
+}
+
+/// # Safety
 ///
+/// `function` must be a valid [`RepeatedFunction`].
+unsafe extern "C" fn repeat(function: *mut c_void) {
+    let function = function.cast_const().cast::<Mutex<Function>>();
+    // SAFETY: by the contract above, it points into a live `Arc`.
+    let function = unsafe {
+        Arc::increment_strong_count(function);
+        Arc::from_raw(function)
+    };
+    run_aside(Box::new(move || lock(&function)()));
+}
+
 /// # Safety
 ///
 /// `function` must be a boxed [`Function`], and is given up.
 unsafe extern "C" fn callback(function: *mut c_void) {
     // SAFETY: by the contract above.
-    let function = unsafe { *Box::from_raw(function.cast::<Function>()) };
+    run_aside(unsafe { *Box::from_raw(function.cast::<Function>()) });
+}
+
+/// The driver's thread may not call the driver, as safe code and its drops can. So it only waits.
+fn run_aside(function: Function) {
     let finished = Arc::new(Barrier::new(2));
     let job = Arc::new(Mutex::new(Some((function, Arc::clone(&finished)))));
     let start = || {

@@ -6,20 +6,26 @@ mod extended;
 mod host;
 mod limits;
 mod list;
+mod node;
 mod typed;
 
+use std::ffi::c_void;
 use std::ptr;
 
 pub use args::{Arg, Args, Indirect};
 pub use config::{Dim3, LaunchConfig};
 pub(crate) use extended::with_raw_config;
+pub(crate) use host::RepeatedFunction;
 pub(crate) use limits::explain;
 pub use list::ArgList;
+pub(crate) use node::{KernelNode, NodeOptions};
 pub(crate) use typed::check_signature;
 pub use typed::{CppType, Fits, Parameter, Signature, Untyped};
 
 use self::args::Lowered;
-use crate::{Error, Kernel, Result, Stream};
+use crate::graph::{Kind, Lane, Needs};
+use crate::ordering::{Held, Use};
+use crate::{Device, Error, Kernel, Result, Stream};
 
 impl Stream {
     /// Queues a kernel. A grid with no blocks does nothing.
@@ -58,22 +64,33 @@ impl Stream {
         config: &LaunchConfig,
         args: Lowered<'_>,
     ) -> Result<()> {
-        if kernel.device() != self.device() {
-            return Err(wrong_device(kernel, self));
-        }
-        if let Some(sizes) = kernel.parameter_sizes()
-            && !sizes.iter().eq(args.sizes)
-        {
-            return Err(mismatch(kernel, sizes, args.sizes));
-        }
-        let LaunchConfig { grid, block, shared_bytes, has_options, .. } = *config;
-        if grid.is_empty() {
+        check(kernel, self.device(), args.sizes)?;
+        if config.grid.is_empty() {
             return Ok(());
         }
         let values = args.values.as_ptr().cast_mut().cast();
-        // SAFETY: the driver copies each value before it returns, and writes to none. The caller
-        // vouches for what the kernel does, and `ordered` for when.
-        self.ordered(args.uses, || unsafe {
+        // SAFETY: the caller vouches for what the kernel does, and `ordered` or the graph for when.
+        unsafe {
+            match self.lane() {
+                None => self.ordered(args.uses, || self.enqueue(kernel, config, values)),
+                Some(lane) => self.capture_launch(lane, kernel, *config, values, args.uses),
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch), with `values` pointing at each argument.
+    #[inline(always)]
+    unsafe fn enqueue(
+        &self,
+        kernel: &Kernel,
+        config: &LaunchConfig,
+        values: *mut *mut c_void,
+    ) -> Result<()> {
+        let LaunchConfig { grid, block, shared_bytes, has_options, .. } = *config;
+        // SAFETY: the driver copies each value before it returns, and writes to none.
+        unsafe {
             if has_options {
                 return extended::launch(self, kernel, *config, values);
             }
@@ -91,14 +108,46 @@ impl Stream {
                 ptr::null_mut(),
             ))
             .map_err(|error| explain(error, kernel, *config))
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`enqueue`](Self::enqueue).
+    #[cold]
+    unsafe fn capture_launch(
+        &self,
+        lane: &Lane,
+        kernel: &Kernel,
+        config: LaunchConfig,
+        values: *mut *mut c_void,
+        uses: &[Use<'_>],
+    ) -> Result<()> {
+        uses.iter().try_for_each(|used| used.allocation.check_reach(self.device()))?;
+        let options = config.node_options();
+        let needs = Needs::of_launch(Held::all(uses), kernel.module(), options);
+        // SAFETY: the caller's contract is the same.
+        lane.queue(Kind::Kernel(options), needs, &mut || unsafe {
+            self.enqueue(kernel, &config, values)
         })
     }
 }
 
+/// Whether a kernel can be launched on a device with arguments of these sizes.
+#[inline(always)]
+fn check(kernel: &Kernel, device: &Device, arguments: &[usize]) -> Result<()> {
+    if kernel.device() != device {
+        return Err(wrong_device(kernel, device));
+    }
+    match kernel.parameter_sizes() {
+        Some(sizes) if !sizes.iter().eq(arguments) => Err(mismatch(kernel, sizes, arguments)),
+        _ => Ok(()),
+    }
+}
+
 #[cold]
-fn wrong_device(kernel: &Kernel, stream: &Stream) -> Error {
-    let (name, loaded, wanted) =
-        (kernel.name(), kernel.device().ordinal(), stream.device().ordinal());
+fn wrong_device(kernel: &Kernel, device: &Device) -> Error {
+    let (name, loaded, wanted) = (kernel.name(), kernel.device().ordinal(), device.ordinal());
     Error::invalid(format!(
         "kernel `{name}` is loaded on device {loaded}, but the stream is on device {wanted}"
     ))
@@ -127,9 +176,6 @@ fn mismatch(kernel: &Kernel, parameters: &[usize], arguments: &[usize]) -> Error
 }
 
 /// What a list of arguments does with buffers, for work that is not a launch.
-pub(crate) fn with_uses<'a, R>(
-    args: impl Args<'a>,
-    work: impl FnOnce(&[crate::ordering::Use<'_>]) -> R,
-) -> R {
+pub(crate) fn with_uses<'a, R>(args: impl Args<'a>, work: impl FnOnce(&[Use<'_>]) -> R) -> R {
     args.lower(|args| work(args.uses))
 }

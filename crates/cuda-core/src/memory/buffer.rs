@@ -33,7 +33,13 @@ impl Stream {
     #[doc(alias = "cuMemAllocAsync", alias = "cuMemAlloc")]
     #[inline]
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        Buffer::over(Allocation::on_device(self, Span::<T>::size_of(len)?)?, len)
+        let bytes = Span::<T>::size_of(len)?;
+        let allocation = match self.lane() {
+            None => Arc::new(Allocation::on_device(self, bytes)?),
+            Some(lane) => lane.allocate(bytes)?,
+        };
+        Span::<T>::check_alignment(allocation.address)?;
+        Ok(Buffer { span: Span::new(allocation.address, len), allocation, _memory: PhantomData })
     }
 
     /// A buffer of `len` elements whose bytes are all zero.

@@ -15,7 +15,7 @@ use crate::{Ability, Location, Result, Stream};
 /// # let device = cuda_core::Device::new(0)?;
 /// # let stream = device.stream()?;
 /// let mut table = stream.alloc_managed::<u32>(1 << 20)?;
-/// table.as_mut_slice()?.fill(7);
+/// table.write()?.fill(7);
 /// table.advise(.., cuda_core::Advice::ReadMostly(true))?;
 /// stream.prefetch(&table, .., &device)?;
 /// # Ok::<(), cuda_core::Error>(())
@@ -63,7 +63,9 @@ impl Stream {
     ) -> Result<()> {
         let (view, location) =
             (buffer.slice(range)?.cast::<u8>()?, location.into().to_hint(self.device())?);
-        let Some(location) = location.filter(|_| !view.is_empty()) else { return Ok(()) };
+        let Some(location) = location.filter(|_| self.takes_hint(view.len())) else {
+            return Ok(());
+        };
         let _current = self.device().enter()?;
         // SAFETY: the range is managed memory, and its values do not change.
         self.ordered(&[view.used()], || unsafe {
@@ -85,7 +87,9 @@ impl Stream {
         const LARGEST_PAGE: u64 = 64 << 10;
         let (view, location) =
             (buffer.slice_mut(range)?.cast::<u8>()?, location.into().to_hint(self.device())?);
-        let Some(location) = location.filter(|_| !view.is_empty()) else { return Ok(()) };
+        let Some(location) = location.filter(|_| self.takes_hint(view.len())) else {
+            return Ok(());
+        };
         let (start, end) = (view.address(), view.address() + view.len() as u64);
         let inside = start.next_multiple_of(LARGEST_PAGE)..end / LARGEST_PAGE * LARGEST_PAGE;
         let discards = !inside.is_empty() && self.device().has(Ability::Discarding)?;
@@ -98,6 +102,11 @@ impl Stream {
             }
             calls::prefetch(self, start, view.len(), location)
         })
+    }
+
+    /// A graph has no node for one.
+    fn takes_hint(&self, bytes: usize) -> bool {
+        bytes > 0 && self.lane().is_none()
     }
 }
 
@@ -126,7 +135,7 @@ impl<T: Pod> ManagedBuffer<T> {
         let Some(location) = location.filter(|_| !view.is_empty()) else { return Ok(()) };
         // Memory from a pool exists only once its stream gets to the allocation.
         if matches!(self.allocation.backing, Backing::Pool(..)) {
-            self.as_slice()?;
+            self.read()?;
         }
         let _current = self.device().enter()?;
         // SAFETY: the range is managed memory, and its values do not change.

@@ -3,6 +3,7 @@
 mod allocation;
 mod buffer;
 mod growable;
+mod host_access;
 mod kind;
 mod location;
 mod managed;
@@ -15,6 +16,7 @@ mod view;
 pub(crate) use allocation::{Allocation, Backing};
 pub use buffer::Buffer;
 pub use growable::GrowableBuffer;
+pub use host_access::{HostMut, HostRef};
 pub use kind::{
     DeviceMemory, GrowableMemory, HostAccessible, ManagedMemory, PinnedMemory, RegisteredMemory,
     ShareableMemory,

@@ -1,15 +1,12 @@
-//! Host memory that devices can use directly, and the host's access to it.
+//! Host memory that devices can use directly.
 
 use std::ffi::c_void;
-use std::ptr::NonNull;
-use std::slice;
 
 use bytemuck::Pod;
 
-use super::{Allocation, Backing, Buffer, HostAccessible, PinnedMemory, Span};
+use super::{Allocation, Backing, Buffer, PinnedMemory, Span};
 use crate::backend::sys;
 use crate::error::Status;
-use crate::ordering::Access;
 use crate::{Result, Stream};
 
 /// Host memory that copies overlap with, and that kernels can use over the bus.
@@ -20,9 +17,9 @@ use crate::{Result, Stream};
 /// # let stream = cuda_core::Device::new(0)?.stream()?;
 /// let mut input = stream.alloc_pinned::<f32>(1024)?;
 /// let mut on_device = stream.alloc(1024)?;
-/// input.as_mut_slice()?.fill(1.0);
+/// input.write()?.fill(1.0);
 /// stream.copy(&input, &mut on_device)?; // returns at once
-/// input.as_mut_slice()?.fill(2.0); // waits for the copy
+/// input.write()?.fill(2.0); // waits for the copy
 /// # Ok::<(), cuda_core::Error>(())
 /// ```
 pub type PinnedBuffer<T> = Buffer<T, PinnedMemory>;
@@ -59,28 +56,5 @@ impl crate::Device {
                 false => error,
             }
         })
-    }
-}
-
-impl<T: Pod, M: HostAccessible> Buffer<T, M> {
-    /// Waits for the work that writes it, and lends its elements to the host.
-    pub fn as_slice(&self) -> Result<&[T]> {
-        // SAFETY: the elements are aligned, any bytes are a `T`, the device has finished writing,
-        // and more writes take a mutable borrow.
-        Ok(unsafe { slice::from_raw_parts(self.wait_for_host(Access::Read)?, self.len()) })
-    }
-
-    /// Waits for all work on it, and lends its elements to the host.
-    pub fn as_mut_slice(&mut self) -> Result<&mut [T]> {
-        // SAFETY: as above, and any more work takes a borrow.
-        Ok(unsafe { slice::from_raw_parts_mut(self.wait_for_host(Access::Write)?, self.len()) })
-    }
-
-    fn wait_for_host(&self, access: Access) -> Result<*mut T> {
-        if self.span.bytes() == 0 {
-            return Ok(NonNull::dangling().as_ptr());
-        }
-        self.allocation.tracker.wait(access)?;
-        Ok(self.allocation.host_pointer().cast())
     }
 }

@@ -4,17 +4,22 @@
 //! from overlapping on the host, so this only has to carry their order over to the device.
 //! docs/architecture.md has the argument.
 
+mod claim;
 mod history;
 mod mark;
+mod replay;
 mod tracker;
 
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
+pub(crate) use claim::{Claim, Role};
 pub(crate) use mark::{EventPool, Mark};
+pub(crate) use replay::{Held, Holdings};
 pub(crate) use tracker::Tracker;
 
 use self::history::Ticket;
+use crate::graph::{Kind, Needs};
 use crate::memory::Allocation;
 use crate::{Error, Result, Stream};
 
@@ -44,39 +49,56 @@ impl Stream {
     pub(crate) fn ordered(
         &self,
         uses: &[Use<'_>],
-        enqueue: impl FnOnce() -> Result<()>,
+        mut enqueue: impl FnMut() -> Result<()>,
     ) -> Result<()> {
-        self.ordered_across_devices(
-            uses,
-            |used| used.allocation.check_reach(self.device()),
-            enqueue,
-        )
+        if self.needs_care() || !uses.iter().all(|used| used.allocation.tracker.is_plainly_on(self))
+        {
+            let check = |used: &Use<'_>| used.allocation.check_reach(self.device());
+            return self.ordered_as(Role::Operation, uses, &check, &mut enqueue);
+        }
+        let queued = enqueue();
+        self.look_again(uses, Ticket::NONE, queued)
     }
 
     /// As [`ordered`](Self::ordered), with `check` deciding which foreign memory is in reach.
-    #[inline(always)]
-    pub(crate) fn ordered_across_devices(
+    #[inline(never)]
+    pub(crate) fn ordered_as(
         &self,
+        role: Role,
         uses: &[Use<'_>],
-        check: impl Fn(&Use<'_>) -> Result<()>,
-        enqueue: impl FnOnce() -> Result<()>,
+        check: &dyn Fn(&Use<'_>) -> Result<()>,
+        enqueue: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
+        if let Some(lane) = self.lane() {
+            uses.iter().try_for_each(check)?;
+            let needs = Needs::holding(Held::all(uses));
+            return match role {
+                Role::Loan => lane.queue_foreign(needs, enqueue),
+                _ => lane.queue(Kind::Other, needs, enqueue),
+            };
+        }
         let _current = self.enter()?;
-        let all_at_home = || uses.iter().all(|used| used.is_at_home(self));
-        let ticket =
-            if all_at_home() { Ticket::NONE } else { self.wait_for_conflicts(uses, &check)? };
+        let _claim = Claim::take(role, uses.iter().copied())?;
+        let ticket = match uses.iter().all(|used| used.is_at_home(self)) {
+            true => Ticket::NONE,
+            false => self.wait_for_conflicts(uses, check)?,
+        };
         let queued = enqueue();
-        // Another thread may have promoted a buffer meanwhile. If its event went into this stream
-        // ahead of our work, and so missed it, then this second look sees the promotion.
+        self.look_again(uses, ticket, queued)
+    }
+
+    /// Another thread may have promoted a buffer meanwhile. If its event went into this stream ahead
+    /// of our work, and so missed it, then this second look sees the promotion.
+    #[inline(always)]
+    fn look_again(&self, uses: &[Use<'_>], ticket: Ticket, queued: Result<()>) -> Result<()> {
         fence(Ordering::Acquire);
-        if all_at_home() {
+        if uses.iter().all(|used| used.is_at_home(self)) {
             return queued;
         }
         // Even after a failure, part of the work may be in the stream.
         queued.and(self.publish(uses, ticket))
     }
 
-    #[inline(never)]
     fn wait_for_conflicts(
         &self,
         uses: &[Use<'_>],

@@ -4,12 +4,15 @@ use std::sync::atomic::{AtomicU64, Ordering, fence};
 use std::sync::{Mutex, MutexGuard};
 
 use super::Access;
+use super::claim::Claims;
 use super::history::{History, Ticket};
 use super::mark::Mark;
 use crate::sync::lock;
 use crate::{Result, Stream};
 
 const SHARED: u64 = 0;
+/// Added for good once a graph holds it, so that its operations leave the quickest path.
+const HELD: u64 = 1 << 63;
 
 #[derive(Debug)]
 pub(crate) struct Tracker {
@@ -17,13 +20,19 @@ pub(crate) struct Tracker {
     only_stream: AtomicU64,
     home: Stream,
     history: Mutex<History>,
+    /// How many operations the history has been told of.
+    notes: AtomicU64,
+    pub(super) claims: Claims,
 }
 
 impl Tracker {
     #[inline]
     pub(crate) fn new(home: &Stream) -> Self {
+        let home = home.outside();
         Self {
             only_stream: AtomicU64::new(home.id()),
+            notes: AtomicU64::new(1),
+            claims: Claims::default(),
             home: home.clone(),
             history: Mutex::default(),
         }
@@ -62,13 +71,33 @@ impl Tracker {
     /// borrow rules.
     #[inline(always)]
     pub(crate) fn is_only_on(&self, stream: &Stream) -> bool {
+        self.only_stream.load(Ordering::Relaxed) & !HELD == stream.id()
+    }
+
+    /// Whether it is only on this stream, and no graph holds it.
+    #[inline(always)]
+    pub(super) fn is_plainly_on(&self, stream: &Stream) -> bool {
         self.only_stream.load(Ordering::Relaxed) == stream.id()
+    }
+
+    #[inline]
+    pub(super) fn is_held(&self) -> bool {
+        self.only_stream.load(Ordering::Relaxed) & HELD != 0
+    }
+
+    pub(super) fn hold(&self) {
+        self.only_stream.fetch_or(HELD, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn notes(&self) -> u64 {
+        self.notes.load(Ordering::Relaxed)
     }
 
     /// The history, which starts with everything that home has done.
     fn promote(&self) -> MutexGuard<'_, History> {
         let mut history = lock(&self.history);
-        if self.only_stream.swap(SHARED, Ordering::Relaxed) != SHARED {
+        if self.only_stream.fetch_and(HELD, Ordering::Relaxed) & !HELD != SHARED {
             // Pairs with the fence in `Stream::ordered`, through the driver's queue for home.
             fence(Ordering::Release);
             history.add(&self.home, Access::Write, None, Ticket::NONE);
@@ -88,15 +117,21 @@ impl Tracker {
     }
 
     /// Notes an operation that is now in a stream. With no mark, one is made when it is needed.
+    ///
+    /// It gives the count of [`notes`](Self::notes) with this one.
     pub(super) fn publish(
         &self,
         stream: &Stream,
         access: Access,
         mark: Option<&Mark>,
         ticket: Ticket,
-    ) {
+    ) -> u64 {
         let mut history = self.promote();
-        history.add(stream, access, mark, ticket);
+        // First, since a graph counts on its latest note being there until another is made.
         history.forget_finished();
+        history.add(stream, access, mark, ticket);
+        let notes = self.notes() + 1;
+        self.notes.store(notes, Ordering::Relaxed);
+        notes
     }
 }

@@ -4,6 +4,7 @@ use bytemuck::Pod;
 
 use super::{CopyOptions, Source, SourceOrder, check_lengths};
 use crate::backend::calls::Batch;
+use crate::backend::newest::CUmemcpyAttributes;
 use crate::ordering::Use;
 use crate::{Ability, Result, Stream, ViewMut};
 
@@ -51,8 +52,33 @@ impl Stream {
         self.copy_checked(checked, options)
     }
 
-    fn copy_checked(&self, mut copies: Copies<'_, '_>, options: &CopyOptions) -> Result<()> {
+    fn copy_checked(&self, copies: Copies<'_, '_>, options: &CopyOptions) -> Result<()> {
         let attributes = options.to_raw(self.device())?;
+        let in_reach = |used: Use<'_>| used.allocation.check_reach(self.device()).is_ok();
+        let (mut is_native, mut has_buffers) = (!copies.is_empty() && self.lane().is_none(), false);
+        for (source, destination) in &copies {
+            if let Source::View(view) = source {
+                (is_native, has_buffers) = (is_native && in_reach(view.used()), true);
+            }
+            is_native &= in_reach(destination.used());
+        }
+        let waits = has_buffers && options.order == SourceOrder::DuringCall;
+        if waits {
+            self.check_not_captured()?;
+        }
+        if is_native && self.device().has(Ability::NativeBatchCopies)? {
+            return self.copy_natively(copies, attributes, waits);
+        }
+        self.copy_each(copies)?;
+        if waits { self.synchronize() } else { Ok(()) }
+    }
+
+    fn copy_natively(
+        &self,
+        mut copies: Copies<'_, '_>,
+        attributes: [CUmemcpyAttributes; 2],
+        waits: bool,
+    ) -> Result<()> {
         // Buffers first, so that two sets of attributes cover the batch.
         let slices: Vec<_> =
             copies.extract_if(.., |(source, _)| matches!(source, Source::Slice(_))).collect();
@@ -75,25 +101,14 @@ impl Stream {
             batch.destinations.push(destination.address());
             batch.sizes.push(destination.len());
         }
-
-        let in_reach = |used: &Use<'_>| used.allocation.check_reach(self.device()).is_ok();
-        let during_call = options.order == SourceOrder::DuringCall;
         let has_slices = last_kind == Some(true);
-        let has_buffers = matches!(copies.first(), Some((Source::View(_), _)));
-        if copies.is_empty()
-            || !uses.iter().all(in_reach)
-            || !self.device().has(Ability::NativeBatchCopies)?
-        {
-            self.copy_each(copies)?;
-            return if during_call && has_buffers { self.synchronize() } else { Ok(()) };
-        }
         let _current = self.device().enter()?;
         self.ordered(&uses, || {
             // SAFETY: the borrows keep the ranges apart, and `finish` waits until slices are read.
             let queued = unsafe { batch.enqueue(self) };
             // The header promises that a slice is read during the call if the order says so. Behind
             // a busy stream, the 13.0 driver gave wrong bytes from 256 KiB on, so that is not relied on.
-            if has_slices || (during_call && has_buffers) { self.finish(queued) } else { queued }
+            if has_slices || waits { self.finish(queued) } else { queued }
         })
     }
 

@@ -3,6 +3,7 @@
 use bytemuck::Pod;
 
 use super::check_lengths;
+use crate::ordering::Role;
 use crate::{Result, Stream, View, ViewMut};
 
 impl Stream {
@@ -46,12 +47,8 @@ impl Stream {
         let (from_context, to_context) = (devices[0].context()?, devices[1].context()?);
         let _current = self.device().enter()?;
         // SAFETY: as above, and each range is given with its own context.
-        self.ordered_across_devices(
-            &uses,
-            |_| Ok(()),
-            || unsafe {
-                call!(cuMemcpyPeerAsync(to, to_context, from, from_context, bytes, self.raw()))
-            },
-        )
+        self.ordered_as(Role::Operation, &uses, &|_| Ok(()), &mut || unsafe {
+            call!(cuMemcpyPeerAsync(to, to_context, from, from_context, bytes, self.raw()))
+        })
     }
 }

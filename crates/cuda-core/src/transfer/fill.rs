@@ -11,22 +11,18 @@ impl Stream {
         self.fill_bytes(destination.into().cast()?, bytemuck::bytes_of(&value))
     }
 
-    fn fill_bytes(&self, destination: ViewMut<'_, u8>, value: &[u8]) -> Result<()> {
+    pub(crate) fn fill_bytes(&self, destination: ViewMut<'_, u8>, value: &[u8]) -> Result<()> {
         let (start, bytes) = (destination.address(), destination.len());
         if bytes == 0 {
             return Ok(());
         }
-        let fits = |width: &usize| {
-            start.is_multiple_of(*width as u64) && value.len().is_multiple_of(*width)
-        };
-        let repeats = |width: &usize| value.chunks(*width).all(|word| word == &value[..*width]);
         self.ordered(&[destination.used()], || {
-            if let Some(width) = [4, 2, 1].into_iter().filter(fits).find(repeats) {
+            if let Some(word) = repeated_word(start, value) {
                 // SAFETY: the range is the destination.
-                return unsafe { self.set_words(start, &value[..width], bytes / width) };
+                return unsafe { self.set_words(start, word, bytes / word.len()) };
             }
             // The driver sets at most four bytes at a time, so write one element and double it.
-            let width = [4, 2].into_iter().find(fits).unwrap_or(1);
+            let width = widths(start, value).next().unwrap_or(1);
             for (index, word) in value.chunks(width).enumerate() {
                 // SAFETY: the word is in the destination's first element.
                 unsafe { self.set_words(start + (index * width) as u64, word, 1) }?;
@@ -62,4 +58,18 @@ impl Stream {
             }
         }
     }
+}
+
+/// The sizes of word that can set copies of `value` from `start` on, widest first.
+fn widths(start: u64, value: &[u8]) -> impl Iterator<Item = usize> {
+    let fits = move |width: &usize| {
+        start.is_multiple_of(*width as u64) && value.len().is_multiple_of(*width)
+    };
+    [4, 2, 1].into_iter().filter(fits)
+}
+
+/// The word that a value, which has bytes, is copies of, if there is one.
+pub(crate) fn repeated_word(start: u64, value: &[u8]) -> Option<&[u8]> {
+    let mut words = widths(start, value).map(|width| &value[..width]);
+    words.find(|word| value.chunks(word.len()).all(|other| other == *word))
 }

@@ -70,6 +70,9 @@ impl Stream {
     }
 
     pub(super) fn upload_bytes(&self, source: &[u8], destination: ViewMut<'_, u8>) -> Result<()> {
+        if self.lane().is_some() {
+            return self.copy_bytes(self.outside().upload(source)?.view(), destination);
+        }
         let (to, from) = (destination.address(), source.as_ptr().expose_provenance() as u64);
         let stages = staging::suits_an_upload(source.len())?
             && self.gains_by_staging(from, source.len(), destination.allocation)?;
@@ -97,6 +100,7 @@ impl Stream {
         source: View<'_, u8>,
         destination: &mut [MaybeUninit<u8>],
     ) -> Result<()> {
+        self.check_not_captured()?;
         if source.is_empty() {
             return Ok(());
         }

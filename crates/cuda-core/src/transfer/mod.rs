@@ -8,6 +8,7 @@ mod options;
 mod region;
 mod staging;
 
+pub(crate) use fill::repeated_word;
 pub use options::{CopyOptions, Source, SourceOrder};
 pub use region::Region;
 pub(crate) use staging::Progress;
@@ -16,7 +17,7 @@ pub use staging::{set_copy_threads, set_staging_limit};
 use crate::{Error, Result};
 
 #[inline]
-fn check_lengths(source: usize, destination: usize) -> Result<()> {
+pub(crate) fn check_lengths(source: usize, destination: usize) -> Result<()> {
     if source == destination {
         return Ok(());
     }

@@ -101,6 +101,9 @@ impl Stream {
                 raw.srcDevice = view.address();
                 self.copy_checked_region(&raw, &[view.used(), destination.used()])
             }
+            Source::Slice(slice) if self.lane().is_some() => {
+                self.copy_region(&self.outside().upload(slice)?, destination, region)
+            }
             Source::Slice(slice) => {
                 (raw.srcMemoryType, raw.srcHost) =
                     (CUmemorytype::CU_MEMORYTYPE_HOST, slice.as_ptr().cast());
@@ -116,6 +119,7 @@ impl Stream {
         destination: &mut [T],
         region: &Region,
     ) -> Result<()> {
+        self.check_not_captured()?;
         let source = source.into();
         let Some(mut raw) = region.to_raw::<T>(source.len(), destination.len())? else {
             return Ok(());

@@ -120,7 +120,7 @@ mod faults {
             rig.a.synchronize(),
             rig.c.download(at_home).map(drop),
             rig.a.download(shared).map(drop),
-            pinned.as_slice().map(drop),
+            pinned.read().map(drop),
             event.synchronize(),
             rig.device.synchronize(),
         ];
@@ -134,12 +134,12 @@ mod faults {
     fn a_forked_child_gets_errors_and_frees_nothing(_: Option<&Fake>) {
         log_to_stderr();
         let mut resources = Some(Resources::new());
-        assert_eq!(resources.as_ref().unwrap().pinned.as_slice().unwrap(), [3, 4]);
+        assert_eq!(*resources.as_ref().unwrap().pinned.read().unwrap(), [3, 4]);
         assert_eq!(in_child(|| use_in_child(resources.take().unwrap())), Ok(REFUSAL.to_owned()));
         let Resources { rig: Rig { a, .. }, at_home, shared, large, pinned, .. } =
             &resources.unwrap();
         assert_eq!([at_home, shared].map(|buffer| a.download(buffer).unwrap()), [[1, 2], [3, 4]]);
-        assert_eq!(pinned.as_slice().unwrap(), [3, 4]);
+        assert_eq!(*pinned.read().unwrap(), [3, 4]);
         assert!(a.download(large).unwrap() == vec![5; 2 << 20]);
     }
 
@@ -197,7 +197,7 @@ fn use_in_child(mut all: Resources) -> String {
         a.download(x).map(drop),
         b.fill(y, 0),
         a.fill(&mut all.shared, 0),
-        all.pinned.as_mut_slice().map(|elements| elements.fill(0)),
+        all.pinned.write().map(|mut elements| elements.fill(0)),
         all.growable.grow(1 << 20),
         all.event.synchronize(),
         a.synchronize(),

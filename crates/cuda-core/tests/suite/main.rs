@@ -17,6 +17,7 @@ mod drivers;
 mod endings;
 mod events;
 mod faults;
+mod graphs;
 mod images;
 mod interop;
 mod kernels;

@@ -6,16 +6,16 @@ use crate::support::*;
 
 fn host_and_device_take_turns<M: HostAccessible>(rig: &Rig, host: &mut Buffer<u32, M>) {
     let (last, mut on_device) = (host.len() - 1, rig.a.alloc(host.len()).unwrap());
-    host.as_mut_slice().unwrap().fill(1);
+    host.write().unwrap().fill(1);
     rig.stall(&rig.b);
     rig.b.copy(&*host, &mut on_device).unwrap();
-    host.as_mut_slice().unwrap()[last] = 2;
+    host.write().unwrap()[last] = 2;
     assert_eq!(rig.a.download(on_device.slice(last..).unwrap()).unwrap(), [1]);
 
     rig.stall(&rig.c);
     rig.c.fill(&mut on_device, 3).unwrap();
     rig.a.copy(&on_device, &mut *host).unwrap();
-    assert_eq!(host.as_slice().unwrap()[last], 3);
+    assert_eq!(host.read().unwrap()[last], 3);
 
     // A copy within host memory, and one to a slice, also keep their turn.
     let (front, back) = host.view_mut().split_at(last).unwrap();
@@ -28,7 +28,7 @@ fn host_and_device_take_turns<M: HostAccessible>(rig: &Rig, host: &mut Buffer<u3
     let (front, back) = host.view_mut().split_at(1).unwrap();
     // SAFETY: it reads one element of each input and writes one.
     unsafe { rig.b.launch(&rig.add, one_thread(), (&back, &on_device, front, 10)) }.unwrap();
-    assert_eq!(host.as_slice().unwrap()[0], if fake_driver::is_installed() { 4 } else { 16 });
+    assert_eq!(host.read().unwrap()[0], if fake_driver::is_installed() { 4 } else { 16 });
     rig.stall(&rig.b);
     rig.b.fill(host.slice_mut(1..).unwrap(), 5).unwrap();
 }
@@ -37,7 +37,7 @@ on_fake_and_gpu!(the_host_waits_its_turn_at_pinned_and_managed_memory);
 fn the_host_waits_its_turn_at_pinned_and_managed_memory(rig: &Rig) {
     host_and_device_take_turns(rig, &mut rig.a.alloc_pinned(1 << 16).unwrap());
     host_and_device_take_turns(rig, &mut rig.a.alloc_managed(1 << 16).unwrap());
-    assert_eq!(rig.a.alloc_pinned::<u64>(0).unwrap().as_slice().unwrap(), [0_u64; 0]);
+    assert_eq!(*rig.a.alloc_pinned::<u64>(0).unwrap().read().unwrap(), [0_u64; 0]);
 }
 
 on_fake_and_gpu!(registered_memory_comes_back_with_what_the_device_wrote);
@@ -68,13 +68,13 @@ fn the_host_waits_for_a_pinned_buffers_work_and_not_for_its_whole_stream() {
         let mut x = rig.a.alloc_pinned::<u8>(1).unwrap();
         rig.a.fill(&mut x, 1).unwrap();
         rig.stall(&rig.a);
-        assert_eq!((x.as_slice().unwrap(), fake.pending()), (&[1][..], 1));
+        assert_eq!((&*x.read().unwrap(), fake.pending()), (&[1][..], 1));
     });
 }
 
 fn give_hints(Rig { a, b, device, .. }: &Rig) {
     let mut x = a.alloc_managed::<u32>(4096).unwrap();
-    x.as_mut_slice().unwrap().fill(1);
+    x.write().unwrap().fill(1);
     x.advise(..1024, Advice::ReadMostly(true)).unwrap();
     x.advise(.., Advice::PreferredLocation(Some(device.into()))).unwrap();
     x.advise(.., Advice::AccessedBy(Location::CurrentHostNuma, true)).unwrap();
@@ -83,7 +83,7 @@ fn give_hints(Rig { a, b, device, .. }: &Rig) {
     a.prefetch(&x, 0..0, device).unwrap();
     a.prefetch(&x, .., Location::HostNuma(0)).unwrap();
     b.fill(x.slice_mut(2048..).unwrap(), 2).unwrap();
-    assert_eq!(x.as_slice().unwrap(), [[1; 2048], [2; 2048]].concat());
+    assert_eq!(*x.read().unwrap(), [[1; 2048], [2; 2048]].concat());
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn a_discard_spares_the_elements_around_its_range(Rig { a, b, device, .. }: &Rig
     b.discard(&mut x, 3..LEN - 5, Location::Host).unwrap();
     a.discard(&mut x, 3..LEN - 5, device).unwrap();
     b.fill(x.slice_mut(3..LEN - 5).unwrap(), 2).unwrap();
-    assert!(x.as_slice().unwrap() == [vec![1; 3], vec![2; LEN - 8], vec![1; 5]].concat());
+    assert!(*x.read().unwrap() == [vec![1; 3], vec![2; LEN - 8], vec![1; 5]].concat());
 }
 
 #[test]

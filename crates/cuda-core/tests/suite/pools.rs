@@ -122,10 +122,10 @@ fn pinned_and_managed_pools_work_where_the_driver_has_them(rig: &Rig) {
         let pool = pool.unwrap();
         for value in [1, 2] {
             let mut x = pool.alloc::<u32>(&rig.a, 4).unwrap();
-            x.as_mut_slice().unwrap().fill(value);
+            x.write().unwrap().fill(value);
             rig.stall(&rig.b);
             rig.b.fill(x.slice_mut(1..).unwrap(), 9).unwrap();
-            assert_eq!(x.as_slice().unwrap(), [value, 9, 9, 9]);
+            assert_eq!(*x.read().unwrap(), [value, 9, 9, 9]);
         }
     }
     let on_node = PoolOptions::new().location(cuda_core::Location::HostNuma(0));

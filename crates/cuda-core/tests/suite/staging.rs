@@ -115,7 +115,7 @@ fn a_slice_that_is_pinned_already_is_not_staged() {
     run(Config::cuda(13, 0), |fake| {
         let Rig { a, .. } = &Rig::new();
         let pinned = a.alloc_pinned::<u8>(8 * MIB).unwrap();
-        let _held = a.upload(pinned.as_slice().unwrap()).unwrap();
+        let _held = a.upload(&pinned.read().unwrap()).unwrap();
         assert_eq!((fake.live().host_bytes, fake.pending()), (8 * MIB, 0));
     });
 }

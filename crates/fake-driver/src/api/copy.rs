@@ -38,7 +38,7 @@ pub fn require_local(driver: &mut Driver, address: u64, stream: Handle) -> Outco
     require_device(driver, address, context)
 }
 
-fn fill<const N: usize>(
+pub fn fill<const N: usize>(
     driver: &mut Driver,
     to: u64,
     word: [u8; N],
@@ -106,7 +106,7 @@ fn batch(
 }
 
 /// Either side may be a slice, or memory that the stream's device can reach.
-fn copy_any(driver: &mut Driver, to: u64, from: u64, bytes: usize, stream: Handle) -> Outcome {
+pub fn copy_any(driver: &mut Driver, to: u64, from: u64, bytes: usize, stream: Handle) -> Outcome {
     for address in [to, from] {
         if driver.memory.block(address, 1).is_some() {
             require_local(driver, address, stream)?;

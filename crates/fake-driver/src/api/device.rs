@@ -120,8 +120,4 @@ functions! {
         driver.wait(&driver.queued.get(&device).cloned().unwrap_or_default());
         Ok(())
     }
-
-    fn cuThreadExchangeStreamCaptureMode(_, _mode: &mut u32) since 10010 {
-        Ok(())
-    }
 }

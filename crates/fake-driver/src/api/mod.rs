@@ -14,6 +14,7 @@ macro_rules! functions {
 
 mod copy;
 mod device;
+mod graph;
 mod host;
 mod memory;
 mod module;
@@ -58,6 +59,7 @@ pub unsafe extern "C" fn look_up(
         let tables = [
             copy::TABLE,
             device::TABLE,
+            graph::TABLE,
             host::TABLE,
             memory::TABLE,
             partition::TABLE,

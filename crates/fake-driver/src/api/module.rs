@@ -69,7 +69,26 @@ fn parameters(ptx: &str, kernel: &str) -> Option<Vec<(String, usize)>> {
     Some(list.split(',').filter_map(parameter).collect())
 }
 
-fn launch(
+pub fn check_options(launch: &Launch) -> Outcome {
+    let (grid, block, _) = launch.shape;
+    for (id, value) in &launch.options {
+        let cluster = value.map(i32::unsigned_abs);
+        let is_whole = || grid.iter().zip(cluster).all(|(grid, cluster)| grid % cluster == 0);
+        let blocks: u64 = grid.iter().map(|size| u64::from(*size)).product();
+        match *id {
+            CLUSTER if !is_whole() || cluster.iter().product::<u32>() > 8 => {
+                return Err(INVALID_CLUSTER_SIZE);
+            }
+            COOPERATIVE if blocks > 132 * u64::from(resident(block.iter().product())) => {
+                return Err(COOPERATIVE_LAUNCH_TOO_LARGE);
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+pub fn launch(
     driver: &mut Driver,
     kernel: Handle,
     launch: Launch,
@@ -93,20 +112,7 @@ fn launch(
     {
         return Err(INVALID_VALUE);
     }
-    for (id, value) in &launch.options {
-        let cluster = value.map(i32::unsigned_abs);
-        let is_whole = || grid.iter().zip(cluster).all(|(grid, cluster)| grid % cluster == 0);
-        let blocks: u64 = grid.iter().map(|size| u64::from(*size)).product();
-        match *id {
-            CLUSTER if !is_whole() || cluster.iter().product::<u32>() > 8 => {
-                return Err(INVALID_CLUSTER_SIZE);
-            }
-            COOPERATIVE if blocks > 132 * u64::from(resident(threads as u32)) => {
-                return Err(COOPERATIVE_LAUNCH_TOO_LARGE);
-            }
-            _ => {}
-        }
-    }
+    check_options(&launch)?;
     let (module, mut launch, mut touches) =
         (*module, Launch { kernel: name.clone(), ..launch }, Vec::new());
     for (index, (name, size)) in parameters.iter().enumerate() {
@@ -128,11 +134,7 @@ fn launch(
     touches.retain(|touch| touch.0 != 0);
     touches.iter().try_for_each(|touch| super::copy::require_local(driver, touch.0, stream))?;
     let clock = driver.enqueue(stream, &touches, Box::new(|_| ()))?;
-    if let Kind::Module { launches, .. } = &mut driver.object(module)?.kind {
-        launches.join(&clock);
-    }
-    driver.launches.push(launch);
-    Ok(())
+    driver.launched(stream, module, launch, &clock)
 }
 
 functions! {

@@ -7,6 +7,9 @@ use crate::timeline::{Clock, Handle};
 fn destroy(driver: &mut Driver, handle: Handle) -> Outcome {
     driver.in_context(handle)?;
     driver.objects.remove(&handle);
+    if let Some(capture) = driver.graphs.captures.remove(&handle) {
+        driver.objects.remove(&capture.graph);
+    }
     Ok(())
 }
 
@@ -53,8 +56,11 @@ functions! {
         query(driver, stream)
     }
 
-    fn cuStreamWaitEvent(driver, stream: Handle, event: Handle, _flags: u32) since 3020 {
+    fn cuStreamWaitEvent(driver, stream: Handle, event: Handle, flags: u32) since 3020 {
         driver.stream_device(stream)?;
+        if flags == 1 {
+            return driver.capture(stream, crate::graphs::Action::Wait(event));
+        }
         let event = driver.clock(event)?.clone();
         driver.clock(stream)?.join(&event);
         Ok(())

@@ -91,21 +91,21 @@ impl Memory {
         }
     }
 
-    pub fn on_host(&self) -> Option<Result<&[u32]>> {
+    pub fn on_host(&self) -> Option<Result<cuda_core::HostRef<'_, u32>>> {
         match self {
             Self::Device(_) | Self::Growable(_) => None,
-            Self::Pinned(buffer) => Some(buffer.as_slice()),
-            Self::Registered(buffer) => Some(buffer.as_slice()),
-            Self::Managed(buffer) => Some(buffer.as_slice()),
+            Self::Pinned(buffer) => Some(buffer.read()),
+            Self::Registered(buffer) => Some(buffer.read()),
+            Self::Managed(buffer) => Some(buffer.read()),
         }
     }
 
-    pub fn on_host_mut(&mut self) -> Option<Result<&mut [u32]>> {
+    pub fn on_host_mut(&mut self) -> Option<Result<cuda_core::HostMut<'_, u32>>> {
         match self {
             Self::Device(_) | Self::Growable(_) => None,
-            Self::Pinned(buffer) => Some(buffer.as_mut_slice()),
-            Self::Registered(buffer) => Some(buffer.as_mut_slice()),
-            Self::Managed(buffer) => Some(buffer.as_mut_slice()),
+            Self::Pinned(buffer) => Some(buffer.write()),
+            Self::Registered(buffer) => Some(buffer.write()),
+            Self::Managed(buffer) => Some(buffer.write()),
         }
     }
 }

@@ -170,8 +170,8 @@ impl World<'_> {
         let Some(slot) = find(loans, op.from, is_on_host) else { return Ok(()) };
         let words = loans[slot].memory().and_then(Memory::on_host).unwrap();
         let Some(words) = self.allow(words)? else { return Ok(()) };
-        self.touch(words, false);
-        Ok(loans[slot].source().unwrap().cells.check(words)?)
+        self.touch(&words, false);
+        Ok(loans[slot].source().unwrap().cells.check(&words)?)
     }
 
     fn write_on_host(&self, loans: &mut [Loan<'_>], op: &Op) -> Outcome {
@@ -179,9 +179,11 @@ impl World<'_> {
         let Some(Loan::Whole(Some(held))) = slot.map(|slot| &mut loans[slot]) else {
             return Ok(());
         };
-        let Some(words) = self.allow(held.memory.on_host_mut().unwrap())? else { return Ok(()) };
-        self.touch(words, true);
-        held.cells.check(words)?;
+        let Some(mut words) = self.allow(held.memory.on_host_mut().unwrap())? else {
+            return Ok(());
+        };
+        self.touch(&words, true);
+        held.cells.check(&words)?;
         words.copy_from_slice(&self.counting(op.value, CELLS));
         Effect::Count(op.value).apply(&held.cells);
         Ok(())

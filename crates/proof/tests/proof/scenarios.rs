@@ -94,13 +94,13 @@ fn host_memory() -> Result<()> {
     let (a, b) = streams()?;
     let (mut pinned, mut managed) = (a.alloc_pinned(2)?, b.alloc_managed(2)?);
     let mut registered = a.register(vec![0, 0])?;
-    pinned.as_mut_slice()?.fill(3);
+    pinned.write()?.fill(3);
     managed.advise(.., Advice::ReadMostly(true))?;
     a.discard(&mut managed, .., a.device())?;
     b.copy(&pinned, &mut managed)?;
     a.prefetch(&managed, .., Location::Host)?;
     a.copy(&managed, &mut registered)?;
-    assert_eq!(managed.as_slice()?, [3, 3]);
+    assert_eq!(*managed.read()?, [3, 3]);
     assert_eq!(may_leak(registered.unregister())?, [3, 3]);
     Ok(())
 }
@@ -111,7 +111,7 @@ fn pools() -> Result<()> {
     let (mut x, mut y) = (pool.alloc::<u32>(&a, 64)?, host.alloc(&b, 64)?);
     b.fill(&mut x, 7)?;
     a.copy(&x, &mut y)?;
-    assert_eq!((y.as_slice()?, pool.statistics()?.used), (&[7; 64][..], 256));
+    assert_eq!((&*y.read()?, pool.statistics()?.used), (&[7; 64][..], 256));
     drop((x, a.alloc::<u8>(1)?));
     pool.enable_peer_access(&Device::new(1)?)?;
     may_leak(a.device().pool()?.trim())

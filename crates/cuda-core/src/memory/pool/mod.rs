@@ -149,7 +149,7 @@ impl<M> Pool<M> {
     /// A buffer of `len` elements with arbitrary values, on a stream of the pool's device.
     #[doc(alias = "cuMemAllocFromPoolAsync")]
     pub fn alloc<T: Pod>(&self, stream: &Stream, len: usize) -> Result<Buffer<T, M>> {
-        let (pool, bytes) = (&self.0, Span::<T>::size_of(len)?);
+        let (pool, bytes, stream) = (&self.0, Span::<T>::size_of(len)?, stream.outside());
         if stream.device() != &pool.device {
             return Err(Error::invalid(format!(
                 "the pool is for {:?}, but the stream is on {:?}",

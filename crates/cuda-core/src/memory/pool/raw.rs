@@ -190,7 +190,9 @@ impl RawPool {
     pub(super) fn trim(&self) -> Result<()> {
         self.empty_caches()?;
         // The driver gives back only what the host has seen to be freed.
-        self.device.synchronize()?;
+        if !crate::device::Capturing::is_on_this_thread() {
+            self.device.synchronize()?;
+        }
         // SAFETY: the pool is alive.
         unsafe { call!(in newest, cuMemPoolTrimTo(self.handle.0, 0)) }
     }

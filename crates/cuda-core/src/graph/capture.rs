@@ -1,0 +1,122 @@
+//! Beginning and ending a capture.
+
+use std::ptr;
+
+use super::{Graph, Lane, Node, RawGraph};
+use crate::backend::sys::CUstreamCaptureMode as Mode;
+use crate::device::Capturing;
+use crate::error::log_failure;
+use crate::{Error, Result, Stream};
+
+impl Stream {
+    /// Records what `work` queues on the stream that it is given, as a graph. Nothing runs.
+    ///
+    /// That stream is the capture's own, for this thread, and cannot be waited for. An upload keeps
+    /// a copy of its slice. An allocation is made once, now, and its values are arbitrary at that
+    /// point of each replay. A launch's contract holds at every replay. If `work` fails or panics,
+    /// everything stays usable.
+    ///
+    /// ```no_run
+    /// # let stream = cuda_core::Device::new(0)?.stream()?;
+    /// let (mut input, mut output) = (stream.zeros::<u32>(2)?, stream.zeros::<u32>(2)?);
+    /// let mut step = stream.capture(|stream| stream.copy(&input, &mut output))?.instantiate()?;
+    /// for round in 0..3 {
+    ///     stream.fill(&mut input, round)?;
+    ///     stream.replay(&mut step)?;
+    ///     assert_eq!(stream.download(&output)?, [round; 2]);
+    /// }
+    /// # Ok::<(), cuda_core::Error>(())
+    /// ```
+    #[doc(alias = "cuStreamBeginCapture")]
+    pub fn capture(&self, work: impl FnOnce(&Self) -> Result<()>) -> Result<Graph> {
+        self.capture_returning(work).map(|(graph, ())| graph)
+    }
+
+    /// As [`capture`](Self::capture), for work with a result, such as the buffers that it made, or
+    /// an error type of its own.
+    pub fn capture_returning<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, E>,
+    ) -> Result<(Graph, T), E> {
+        let mut capture = Capture::begin(self)?;
+        let result = work(&capture.stream)?;
+        Ok((capture.finish()?, result))
+    }
+
+    /// In a capture, the node of the launch that was just queued on this stream, for
+    /// [`GraphExec::set_kernel`](crate::GraphExec::set_kernel) and
+    /// [`set_enabled`](crate::GraphExec::set_enabled).
+    pub fn captured_launch(&self) -> Result<Node> {
+        let lane = self.lane().ok_or_else(|| {
+            Error::invalid("the stream is not a capture's").advise("call this inside `capture`")
+        })?;
+        lane.last_launch()
+    }
+}
+
+/// A capture under way, which ends on unwinding too.
+struct Capture {
+    stream: Stream,
+    has_ended: bool,
+    _relaxed: ThreadMode,
+    _counted: Capturing,
+}
+
+impl Capture {
+    fn begin(origin: &Stream) -> Result<Self> {
+        let (origin, device) = (origin.outside(), origin.device());
+        let (private, _current) = (origin.sibling()?, device.enter()?);
+        // Safe code may allocate, wait and drop beside a capture, which the driver would otherwise
+        // take for a mistake. Other libraries' calls are still checked: see `Lane::queue_foreign`.
+        let (counted, relaxed) =
+            (Capturing::begin(device)?, ThreadMode::set(Mode::CU_STREAM_CAPTURE_MODE_RELAXED)?);
+        // SAFETY: the stream is new, and nothing else has it.
+        unsafe {
+            call!(cuStreamBeginCapture(private.raw(), Mode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
+        }?;
+        let stream = Lane::first(origin, private);
+        Ok(Self { stream, has_ended: false, _relaxed: relaxed, _counted: counted })
+    }
+
+    fn finish(&mut self) -> Result<Graph> {
+        self.has_ended = true;
+        let (device, mut raw) = (self.stream.device(), ptr::null_mut());
+        // SAFETY: this thread began the capture, and the result is all that it writes.
+        let end = |_current| unsafe { call!(cuStreamEndCapture(self.stream.raw(), &mut raw)) };
+        let ended = device.enter().and_then(end);
+        let raw = (!raw.is_null()).then(|| RawGraph::adopt(device, raw));
+        // What failed first says more than the driver's word that the capture is void.
+        let recorded = self.stream.lane().map(Lane::close).transpose()?;
+        ended?;
+        let whole = raw.zip(recorded).ok_or_else(|| Error::invalid("the capture gave no graph"));
+        whole.map(|(raw, (id, steps))| Graph::over(raw, id, self.stream.outside().clone(), steps))
+    }
+}
+
+impl Drop for Capture {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            // The caller has the error or the panic that this would repeat.
+            _ = self.finish();
+        }
+    }
+}
+
+/// Puts back what this thread may do during a capture.
+pub(super) struct ThreadMode(Mode);
+
+impl ThreadMode {
+    pub(super) fn set(mut mode: Mode) -> Result<Self> {
+        // SAFETY: it swaps this thread's mode with the one given.
+        unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut mode)) }?;
+        Ok(Self(mode))
+    }
+}
+
+impl Drop for ThreadMode {
+    fn drop(&mut self) {
+        // SAFETY: as above.
+        let restored = unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut self.0)) };
+        log_failure("restore the capture mode", restored);
+    }
+}

@@ -1,0 +1,145 @@
+//! `if`, `while` and `switch` nodes.
+//!
+//! The driver's conditions are handles that a kernel sets. Here a condition is a word in a buffer,
+//! which a kernel of our own passes on, so no handle can outlive its graph or reach another.
+
+use std::ptr;
+use std::sync::Arc;
+
+use super::{Emit, Graph, Kind, Needs, Node};
+use crate::backend::sys::{CUgraphConditionalNodeType as Type, CUgraphNodeParams, CUgraphNodeType};
+use crate::launch::KernelNode;
+use crate::{Ability, Device, Error, Image, Kernel, LaunchConfig, Result, View};
+
+impl Graph {
+    /// Adds a node that runs `then` if the one element of `condition` is not 0 when the replay gets
+    /// there, and else `otherwise`. It needs a driver for CUDA 12.3, and with `otherwise` 12.8.
+    ///
+    /// A body is copied as it is now, and may have no host or event nodes.
+    #[doc(alias = "cudaGraphSetConditional", alias = "cuGraphConditionalHandleCreate")]
+    pub fn add_if<'c>(
+        &mut self,
+        after: &[Node],
+        condition: impl Into<View<'c, u32>>,
+        then: &Self,
+        otherwise: Option<&Self>,
+    ) -> Result<Node> {
+        let bodies: &[&Self] = &[then, otherwise.unwrap_or(then)];
+        let bodies = &bodies[..1 + usize::from(otherwise.is_some())];
+        self.add_conditional(after, Type::CU_GRAPH_COND_TYPE_IF, condition.into(), bodies)
+    }
+
+    /// Adds a node that runs `body` for as long as the one element of `condition` is not 0, with no
+    /// trip to the host. It is read before each round. It needs a driver for CUDA 12.3.
+    ///
+    /// ```no_run
+    /// # use cuda_core::{Graph, LaunchConfig};
+    /// # fn f(stream: cuda_core::Stream, refine: cuda_core::Kernel) -> cuda_core::Result<()> {
+    /// let (mut x, mut again) = (stream.zeros::<f32>(256)?, stream.alloc::<u32>(1)?);
+    /// let round = stream.capture(|stream| {
+    ///     stream.fill(&mut again, 0)?;
+    ///     // SAFETY: the kernel updates 256 elements, and sets `again` if any of them moved.
+    ///     unsafe { stream.launch(&refine, LaunchConfig::for_len(256), (&mut x, &mut again)) }
+    /// })?;
+    /// let mut solve = Graph::new(stream.device())?;
+    /// solve.add_fill(&[], &mut again, 1)?;
+    /// solve.add_while(&[], &again, &round)?;
+    /// stream.replay(&mut solve.instantiate()?)
+    /// # }
+    /// ```
+    pub fn add_while<'c>(
+        &mut self,
+        after: &[Node],
+        condition: impl Into<View<'c, u32>>,
+        body: &Self,
+    ) -> Result<Node> {
+        self.add_conditional(after, Type::CU_GRAPH_COND_TYPE_WHILE, condition.into(), &[body])
+    }
+
+    /// Adds a node that runs the body whose index is the one element of `choice`, or none if that is
+    /// past the last. It needs a driver for CUDA 12.8.
+    pub fn add_switch<'c>(
+        &mut self,
+        after: &[Node],
+        choice: impl Into<View<'c, u32>>,
+        bodies: &[&Self],
+    ) -> Result<Node> {
+        self.add_conditional(after, Type::CU_GRAPH_COND_TYPE_SWITCH, choice.into(), bodies)
+    }
+
+    fn add_conditional(
+        &mut self,
+        after: &[Node],
+        type_: Type,
+        condition: View<'_, u32>,
+        bodies: &[&Self],
+    ) -> Result<Node> {
+        let device = self.device().clone();
+        let is_plain = bodies.len() == 1 && type_ != Type::CU_GRAPH_COND_TYPE_SWITCH;
+        device.require(if is_plain { Ability::ConditionalNodes } else { Ability::SwitchNodes })?;
+        if condition.len() != 1 {
+            let message = format!("a condition is one element, not {}", condition.len());
+            return Err(Error::invalid(message).advise("slice the buffer"));
+        }
+        if bodies.is_empty() {
+            return self.add_empty(after);
+        }
+        let (mut needs, mut emits) = (vec![self.hold(&[condition.used()])?], Vec::new());
+        for body in bodies {
+            needs.push(Needs::merged(&body.steps.needs));
+            emits.push(self.embed(body)?);
+        }
+        let needs = Needs::merged(&needs);
+        if needs.leaves_the_device {
+            return Err(Error::invalid("a conditional body cannot have host or event nodes")
+                .advise(
+                    "put them before or after the conditional node; in a capture, use `join`",
+                ));
+        }
+        let (decide, word) = (device.decider()?, condition.address());
+        let emit: Emit = Arc::new(move |graph, after| {
+            let (mut parameters, mut node) = (CUgraphNodeParams::default(), ptr::null_mut());
+            parameters.type_ = CUgraphNodeType::CU_GRAPH_NODE_TYPE_CONDITIONAL;
+            let (own, context) = (parameters.conditional_mut(), device.context()?);
+            // SAFETY: callers of an `Emit` vouch for the graph, and so for its bodies, of which the
+            // driver makes `size`. The kernel reads one word, which is held.
+            unsafe {
+                let handle = get!(cuGraphConditionalHandleCreate(graph, context, 0, 0))?;
+                (own.handle, own.type_, own.size, own.ctx) =
+                    (handle, type_, emits.len() as u32, context);
+                let (decision, _) =
+                    KernelNode::new(&device, decide, LaunchConfig::new(1, 1), (handle, word))?;
+                let decided = decision.add_to(graph, after)?;
+                call!(cuGraphAddNode_v2(
+                    &mut node,
+                    graph,
+                    &decided,
+                    ptr::null(),
+                    1,
+                    &mut parameters
+                ))?;
+                for (index, emit) in emits.iter().enumerate() {
+                    let body = *parameters.conditional().phGraph_out.add(index);
+                    let end = emit(body, &[])?;
+                    if type_ == Type::CU_GRAPH_COND_TYPE_WHILE {
+                        decision.add_to(body, &[end])?;
+                    }
+                }
+            }
+            Ok(node)
+        });
+        let node = self.add(after, Kind::Opaque, needs, emit)?;
+        self.has_conditional = true;
+        Ok(node)
+    }
+}
+
+impl Device {
+    fn decider(&self) -> Result<&'static Kernel> {
+        if let Some(kernel) = self.0.decider.get() {
+            return Ok(kernel);
+        }
+        let kernel = Image::from_ptx(include_str!("decide.ptx"))?.load(self)?.kernel("decide")?;
+        Ok(self.0.decider.get_or_init(|| kernel))
+    }
+}

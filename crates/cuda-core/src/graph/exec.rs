@@ -1,0 +1,294 @@
+//! Instantiated graphs: replaying and updating them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::steps::Shape;
+use super::{Graph, GraphId, Kind, Needs, Node, RawGraph, foreign_node, is_clean_refusal};
+use crate::backend::sys::{
+    self, CUgraphExecUpdateResult as Refusal, CUgraphExecUpdateResultInfo, CUgraphInstantiate_flags,
+};
+use crate::driver::Handle;
+use crate::error::{Status, log_failure};
+use crate::launch::KernelNode;
+use crate::ordering::{Access, Held, Holdings};
+use crate::{Args, Device, Error, ErrorKind, Kernel, LaunchConfig, Result, Stream};
+
+/// A [`Graph`] that is ready for [`Stream::replay`].
+///
+/// It keeps alive what it refers to, and may be dropped at any time. Changes to it affect only the
+/// replays queued after them.
+#[doc(alias = "CUgraphExec")]
+pub struct GraphExec {
+    raw: Handle<sys::CUgraphExec_st>,
+    /// The driver knows the nodes by those of the graph that this was made from.
+    original: Arc<RawGraph>,
+    shapes: Vec<Shape>,
+    /// The graphs whose nodes name those steps: the original, and the last update. `None` after an
+    /// update whose steps may not be the same nodes.
+    names: (GraphId, Option<GraphId>),
+    needs: Vec<Needs>,
+    holdings: Holdings,
+}
+
+impl Graph {
+    /// Makes it ready to run. Nodes added later are no part of the result.
+    ///
+    /// A graph with conditional nodes can have only one instance at a time.
+    #[doc(alias = "cuGraphInstantiate")]
+    pub fn instantiate(&self) -> Result<GraphExec> {
+        self.check_whole()?;
+        let all = Needs::merged(&self.steps.needs);
+        let by_node = CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY;
+        let flags = if all.has_priority { by_node.0.into() } else { 0 };
+        // SAFETY: the graph is alive, and the result is all that it writes.
+        let attempt =
+            || self.raw.with(|graph| unsafe { get!(cuGraphInstantiateWithFlags(graph, flags)) });
+        let raw =
+            crate::memory::after_trimming(self.device(), attempt).map_err(|error| {
+                match self.has_conditional && error.is(Status::CUDA_ERROR_NOT_SUPPORTED) {
+                    true => {
+                        error.advise("a graph with conditional nodes has one instance at a time")
+                    }
+                    false => error,
+                }
+            })?;
+        Ok(GraphExec {
+            raw: Handle(raw),
+            original: Arc::clone(&self.raw),
+            shapes: self.steps.shapes.clone(),
+            names: (self.id, Some(self.id)),
+            needs: self.steps.needs.clone(),
+            holdings: Holdings::new(all.held),
+        })
+    }
+}
+
+impl Stream {
+    /// Queues a graph of this device. It is ordered like one launch that uses all its buffers.
+    ///
+    /// It borrows none of them. So it waits for another thread's call that conflicts to return, and
+    /// is refused while a buffer that conflicts is lent out by `read`, `write` or `lend`.
+    #[doc(alias = "cuGraphLaunch")]
+    #[inline]
+    pub fn replay(&self, graph: &mut GraphExec) -> Result<()> {
+        graph.check_stream(self)?;
+        let raw = graph.raw.0;
+        // SAFETY: all that the graph refers to is held, and each launch's caller vouched for it.
+        graph.holdings.ordered(self, || unsafe { call!(cuGraphLaunch(raw, self.raw())) })
+    }
+
+    /// Queues the copying of a graph to the device, which its first replay would otherwise do.
+    #[doc(alias = "cuGraphUpload")]
+    pub fn upload_graph(&self, graph: &mut GraphExec) -> Result<()> {
+        graph.check_stream(self)?;
+        let _current = (self.enter()?, self.device().enter()?);
+        // SAFETY: both are alive, and nothing runs.
+        unsafe { call!(cuGraphUpload(graph.raw.0, self.raw())) }
+    }
+}
+
+impl GraphExec {
+    /// The device that it runs on.
+    #[inline]
+    pub fn device(&self) -> &Device {
+        &self.original.device
+    }
+
+    #[inline]
+    fn check_stream(&self, stream: &Stream) -> Result<()> {
+        if stream.device() == self.device() {
+            Ok(())
+        } else {
+            Err(self.wrong_device(stream.device()))
+        }
+    }
+
+    #[cold]
+    fn wrong_device(&self, other: &Device) -> Error {
+        let (own, other) = (self.device().ordinal(), other.ordinal());
+        Error::invalid(format!("the graph is for device {own}, not device {other}"))
+            .advise("make one for each device that runs it")
+    }
+
+    /// Takes on the kernels, arguments and buffers of a graph with the same kinds of nodes and the
+    /// same edges, which is quicker than instantiating that. If it differs more, nothing changes.
+    ///
+    /// Either graph's [`Node`]s then name its nodes, unless they have conditional nodes or work of
+    /// other libraries.
+    #[doc(alias = "cuGraphExecUpdate")]
+    pub fn update(&mut self, graph: &Graph) -> Result<()> {
+        graph.check_whole()?;
+        if graph.device() != self.device() {
+            return Err(self.wrong_device(graph.device()));
+        }
+        let mut why = CUgraphExecUpdateResultInfo::default();
+        // SAFETY: both are alive, and from here on all that the graph refers to is held.
+        let updated = graph
+            .raw
+            .with(|graph| unsafe { call!(cuGraphExecUpdate(self.raw.0, graph, &mut why)) });
+        let is_same = |(own, new): (&Shape, &Shape)| {
+            own.kind == new.kind && own.kind != Kind::Opaque && own.parents == new.parents
+        };
+        let shapes = &graph.steps.shapes;
+        let is_same =
+            self.shapes.len() == shapes.len() && self.shapes.iter().zip(shapes).all(is_same);
+        match &updated {
+            Ok(()) => self.needs.clear(),
+            Err(error) if error.is(Status::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE) => {
+                return Err(explain(error.clone(), why.result));
+            }
+            // There is no telling which graph's buffers it has now.
+            Err(_) => {}
+        }
+        self.names.1 = (is_same && updated.is_ok()).then_some(graph.id);
+        self.needs.extend_from_slice(&graph.steps.needs);
+        self.holdings = Holdings::new(Needs::merged(&self.needs).held);
+        updated
+    }
+
+    /// Turns a kernel, copy or fill node off, so that it does nothing, or on again.
+    #[doc(alias = "cuGraphNodeSetEnabled")]
+    pub fn set_enabled(&mut self, node: Node, enabled: bool) -> Result<()> {
+        let shape = self.shape_of(node)?;
+        match (shape.kind, &*shape.ends) {
+            (Kind::Empty, _) => Ok(()),
+            // SAFETY: the node is the original's, and what it uses stays held.
+            (Kind::Kernel(_) | Kind::Transfer, [end]) => self.original.with(|_| unsafe {
+                call!(cuGraphNodeSetEnabled(self.raw.0, end.0, enabled.into()))
+            }),
+            _ => Err(Error::invalid(
+                "only a launch, a copy, or a fill that repeats within 4 bytes can be turned off",
+            )
+            .advise("put other work in the body of `add_if`")),
+        }
+    }
+
+    /// Replaces a launch's kernel, grid and arguments. Its cluster, cooperation and priority stay,
+    /// and must be given again.
+    ///
+    /// The edges stay too, so a new buffer is refused if a node that may run at the same time has a
+    /// conflicting use of it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Graph::add_kernel`].
+    #[doc(alias = "cuGraphExecKernelNodeSetParams")]
+    pub unsafe fn set_kernel<'a, S>(
+        &mut self,
+        node: Node,
+        kernel: &Kernel<S>,
+        config: LaunchConfig,
+        args: impl Args<'a, S>,
+    ) -> Result<()> {
+        let (launch, held) = KernelNode::new(self.device(), kernel, config, args)?;
+        self.set_launch(node, &launch, held)
+    }
+
+    fn set_launch(&mut self, node: Node, launch: &KernelNode, held: Vec<Held>) -> Result<()> {
+        let (shape, options) = (self.shape_of(node)?, launch.options());
+        let (Kind::Kernel(fixed), [end]) = (shape.kind, &*shape.ends) else {
+            return Err(
+                Error::invalid("the node is not a launch").advise("`update` the whole graph")
+            );
+        };
+        if options != fixed {
+            return Err(Error::invalid("a node's cluster, cooperation and priority cannot change")
+                .advise("give those that it was made with"));
+        }
+        if launch.is_empty() {
+            return Err(
+                Error::invalid("a node's grid cannot be made empty").advise("use `set_enabled`")
+            );
+        }
+        let is_same = |(old, new): (&Held, &Held)| {
+            Arc::ptr_eq(&old.allocation, &new.allocation) && old.access == new.access
+        };
+        let old = &self.needs[node.step].held;
+        let has_same_buffers = old.len() == held.len() && old.iter().zip(&held).all(is_same);
+        if !has_same_buffers {
+            self.check_order(node.step, &held)?;
+        }
+        // SAFETY: the node is the original's, and from here on what it uses is held.
+        let mut set =
+            |raw: &_| unsafe { call!(cuGraphExecKernelNodeSetParams(self.raw.0, end.0, raw)) };
+        let outcome = self.original.with(|_| launch.with_raw(&mut set));
+        let (old, new) =
+            (&mut self.needs[node.step], Needs::of_launch(held, launch.kernel.module(), options));
+        *old = match &outcome {
+            Ok(()) => new,
+            Err(error) if is_clean_refusal(error) => return outcome,
+            Err(_) => Needs::merged(&[std::mem::take(old), new]),
+        };
+        if !has_same_buffers {
+            self.holdings = Holdings::new(Needs::merged(&self.needs).held);
+        }
+        outcome
+    }
+
+    /// Whether every other step whose uses conflict with these is before this one or after it.
+    fn check_order(&self, step: usize, held: &[Held]) -> Result<()> {
+        let mut is_ordered = vec![false; self.shapes.len()];
+        is_ordered[step] = true;
+        for later in step + 1..self.shapes.len() {
+            is_ordered[later] = self.shapes[later].parents.iter().any(|parent| is_ordered[*parent]);
+        }
+        for earlier in (0..=step).rev() {
+            if is_ordered[earlier] {
+                self.shapes[earlier].parents.iter().for_each(|parent| is_ordered[*parent] = true);
+            }
+        }
+        let conflicts = |other: &Held| {
+            held.iter().any(|own| {
+                Arc::ptr_eq(&own.allocation, &other.allocation)
+                    && [own.access, other.access].contains(&Access::Write)
+            })
+        };
+        let mut others = self.needs.iter().zip(is_ordered);
+        if others.any(|(needs, is_ordered)| !is_ordered && needs.held.iter().any(conflicts)) {
+            return Err(Error::invalid(
+                "the launch would race with another node for one of its new buffers",
+            )
+            .advise("give the graph an edge between the two, or instantiate a new one"));
+        }
+        Ok(())
+    }
+
+    fn shape_of(&self, node: Node) -> Result<&Shape> {
+        let Some(latest) = self.names.1 else {
+            return Err(Error::invalid(
+                "since its last update, the graph's nodes cannot be told apart",
+            )
+            .advise("`update` it whole, or instantiate a new one"));
+        };
+        let is_own = [self.names.0, latest].contains(&node.graph);
+        self.shapes.get(node.step).filter(|_| is_own).ok_or_else(foreign_node)
+    }
+}
+
+#[cold]
+fn explain(error: Error, why: Refusal) -> Error {
+    let difference = match why {
+        Refusal::CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED => "it has other nodes or edges",
+        Refusal::CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED => "a node is of another kind",
+        Refusal::CU_GRAPH_EXEC_UPDATE_ERROR_ATTRIBUTES_CHANGED => "a launch has other options",
+        _ => "a node differs in a way that cannot be changed in place",
+    };
+    error
+        .with_kind(ErrorKind::InvalidInput)
+        .advise(format!("{difference}; instantiate the new graph"))
+}
+
+impl Drop for GraphExec {
+    fn drop(&mut self) {
+        // SAFETY: this is the only owner, and the driver lets queued replays finish.
+        let destroy = |_| unsafe { call!(cuGraphExecDestroy(self.raw.0)) };
+        log_failure("destroy a graph", self.original.with(destroy));
+    }
+}
+
+impl fmt::Debug for GraphExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GraphExec").field("device", self.device()).finish_non_exhaustive()
+    }
+}

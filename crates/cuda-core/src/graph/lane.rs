@@ -1,0 +1,248 @@
+//! The streams of a capture.
+//!
+//! A capture and all its forks are one stream of the driver's. Before each operation the driver is
+//! told what it comes after, so forks need no events and no join, and nothing is left capturing.
+
+use std::sync::{Arc, Mutex};
+use std::thread::{self, ThreadId};
+
+use super::capture::ThreadMode;
+use super::steps::{Shape, Steps};
+use super::{GraphId, Kind, Needs, Node};
+use crate::backend::calls::{capture_ends, set_capture_ends};
+use crate::backend::sys::{CUevent_flags, CUgraphNode, CUstreamCaptureMode as Mode};
+use crate::driver::Handle;
+use crate::event::RawEvent;
+use crate::memory::Allocation;
+use crate::sync::lock;
+use crate::{Error, Event, Result, Stream};
+
+/// The values of `CU_EVENT_RECORD_EXTERNAL` and `CU_EVENT_WAIT_EXTERNAL`.
+const EXTERNAL: u32 = 1;
+
+pub(crate) struct Lane {
+    recording: Arc<Recording>,
+    index: usize,
+}
+
+struct Recording {
+    id: GraphId,
+    /// The stream that `capture` was called on, which is home to what the capture allocates.
+    outside: Stream,
+    private: Stream,
+    thread: ThreadId,
+    /// `None` once it has ended, and while an operation has it.
+    state: Mutex<Option<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    steps: Steps,
+    /// The last step of each lane.
+    tails: Vec<Option<usize>>,
+    /// The lane that was last used, whose tail is where the driver's stream stands.
+    current: usize,
+    /// An operation that failed may have left nodes that the steps do not account for.
+    failure: Option<Error>,
+    /// What it allocated, and the bytes in each.
+    temporaries: Vec<(Arc<Allocation>, usize)>,
+    /// The step that records each event.
+    events: Vec<(Event, usize)>,
+}
+
+impl Lane {
+    pub(super) fn first(outside: &Stream, private: Stream) -> Stream {
+        let state = Mutex::new(Some(State { tails: vec![None], ..State::default() }));
+        let (id, thread) = (super::next_id(), thread::current().id());
+        let recording =
+            Arc::new(Recording { id, outside: outside.clone(), private, thread, state });
+        Self { recording, index: 0 }.into_stream()
+    }
+
+    fn into_stream(self) -> Stream {
+        Stream::of_lane(&self.recording.private.clone(), self)
+    }
+
+    pub(crate) fn outside(&self) -> &Stream {
+        &self.recording.outside
+    }
+
+    fn with_state<T>(&self, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        crate::fork::check()?;
+        let is_here = self.recording.thread == thread::current().id();
+        let Some(mut state) = lock(&self.recording.state).take_if(|_| is_here) else {
+            return Err(Error::invalid("a capture's stream takes no work here").advise(
+                "use it only in the capture's closure, on that thread, and not within `lend`",
+            ));
+        };
+        let outcome = state.failure.clone().map_or_else(|| work(&mut state), Err);
+        *lock(&self.recording.state) = Some(state);
+        outcome
+    }
+
+    pub(super) fn close(&self) -> Result<(GraphId, Steps)> {
+        let closed =
+            self.with_state(|state| Ok((self.recording.id, std::mem::take(&mut state.steps))));
+        if !crate::fork::is_child() {
+            let state = lock(&self.recording.state).take();
+            drop(state);
+        }
+        closed
+    }
+
+    /// Runs `enqueue` as the lane's next step, which also comes after `also`.
+    fn step(
+        &self,
+        state: &mut State,
+        also: Option<usize>,
+        (kind, needs): (Kind, Needs),
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        let private = &self.recording.private;
+        let _current = private.device().enter()?;
+        let mut attempt = || {
+            // Other code may have queued work through the raw handle.
+            let (mut ends, tail) =
+                (capture_ends(private)?, Vec::from_iter(state.tails[state.current]));
+            if ends != state.steps.ends_of(&tail) {
+                state.push(state.current, (Kind::Opaque, Needs::default()), tail, &ends);
+            }
+            let after = state.tails[self.index].into_iter().chain(also).collect();
+            let parents = state.steps.parents_for(after, &needs.held);
+            let wanted = state.steps.ends_of(&parents);
+            if wanted != ends {
+                set_capture_ends(private, wanted)?;
+            }
+            enqueue()?;
+            ends = capture_ends(private)?;
+            Ok((parents, ends))
+        };
+        let (parents, ends) =
+            attempt().inspect_err(|error: &Error| state.failure = Some(error.clone()))?;
+        state.push(self.index, (kind, needs), parents, &ends);
+        Ok(())
+    }
+
+    /// Captures work that has these needs.
+    pub(crate) fn queue(
+        &self,
+        kind: Kind,
+        needs: Needs,
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        self.with_state(|state| self.step(state, None, (kind, needs), enqueue))
+    }
+
+    /// Captures another library's work. The driver refuses its calls that a replay would miss.
+    pub(crate) fn queue_foreign(
+        &self,
+        needs: Needs,
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        self.queue(Kind::Opaque, needs, &mut || {
+            let _strict = ThreadMode::set(Mode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
+            enqueue()
+        })
+    }
+
+    pub(crate) fn fork(&self) -> Result<Stream> {
+        self.with_state(|state| {
+            state.tails.push(state.tails[self.index]);
+            Ok(Self { recording: Arc::clone(&self.recording), index: state.tails.len() - 1 }
+                .into_stream())
+        })
+    }
+
+    pub(crate) fn join(&self, other: &Stream) -> Result<()> {
+        let other = other.lane().filter(|other| Arc::ptr_eq(&other.recording, &self.recording));
+        let other = other.ok_or_else(|| {
+            Error::invalid("a capture can join only its own forks")
+                .advise("have the stream that replays it join the other one")
+        })?;
+        let nothing = (Kind::Empty, Needs::default());
+        self.with_state(|state| self.step(state, state.tails[other.index], nothing, &mut || Ok(())))
+    }
+
+    pub(crate) fn record(&self) -> Result<Event> {
+        let private = &self.recording.private;
+        let event =
+            Event::assemble(RawEvent::create(private.device(), CUevent_flags::CU_EVENT_DEFAULT.0)?);
+        let step = (Kind::Other, Needs::keeping(self.outside(), Box::new(event.clone())));
+        self.with_state(|state| {
+            // SAFETY: the stream is alive, and the event is held.
+            self.step(state, None, step, &mut || unsafe {
+                call!(cuEventRecordWithFlags(event.raw().handle(), private.raw(), EXTERNAL))
+            })?;
+            state.events.push((event.clone(), state.steps.shapes.len() - 1));
+            Ok(event)
+        })
+    }
+
+    pub(crate) fn wait(&self, event: &Event) -> Result<()> {
+        let (handle, stream) = (event.raw().handle(), self.recording.private.raw());
+        self.with_state(|state| {
+            match state.events.iter().rfind(|(own, _)| own.raw().handle() == handle) {
+                Some(&(_, step)) => {
+                    self.step(state, Some(step), (Kind::Empty, Needs::default()), &mut || Ok(()))
+                }
+                None => {
+                    let step =
+                        (Kind::Other, Needs::keeping(self.outside(), Box::new(event.clone())));
+                    // SAFETY: the stream is alive, and the event is held.
+                    self.step(state, None, step, &mut || unsafe {
+                        call!(cuStreamWaitEvent(stream, handle, EXTERNAL))
+                    })
+                }
+            }
+        })
+    }
+
+    /// Ordinary memory, or some that this capture has dropped. It stays the same allocation, so its
+    /// new uses follow its old ones.
+    pub(crate) fn allocate(&self, bytes: usize) -> Result<Arc<Allocation>> {
+        /// Looking through all would make a capture that keeps what it allocates quadratic.
+        const RECENT: usize = 256;
+        self.with_state(|state| {
+            let State { temporaries, steps, .. } = state;
+            let skipped = temporaries.len().saturating_sub(RECENT);
+            let dropped = temporaries[skipped..].iter().rposition(|(allocation, room)| {
+                (room / 2..=*room).contains(&bytes)
+                    && Arc::strong_count(allocation) == 1 + steps.handles_to(allocation)
+            });
+            // As in `Arc`'s own drop: another thread's last use comes before the next.
+            std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+            let (allocation, room) = match dropped {
+                Some(at) => temporaries.remove(skipped + at),
+                None => (Arc::new(Allocation::on_device(self.outside(), bytes)?), bytes),
+            };
+            temporaries.push((Arc::clone(&allocation), room));
+            Ok(allocation)
+        })
+    }
+
+    pub(super) fn last_launch(&self) -> Result<Node> {
+        self.with_state(|state| {
+            let is_launch =
+                |step: &usize| matches!(state.steps.shapes[*step].kind, Kind::Kernel(_));
+            let step = state.tails[self.index].filter(is_launch).ok_or_else(|| {
+                Error::invalid("the last work that this stream captured is not a launch")
+                    .advise("ask right after `launch`, of a grid that has blocks")
+            })?;
+            Ok(Node { graph: self.recording.id, step })
+        })
+    }
+}
+
+impl State {
+    fn push(
+        &mut self,
+        lane: usize,
+        (kind, needs): (Kind, Needs),
+        parents: Vec<usize>,
+        ends: &[CUgraphNode],
+    ) {
+        let ends = ends.iter().map(|node| Handle(*node)).collect();
+        self.tails[lane] = Some(self.steps.push(Shape { kind, parents, ends }, needs));
+        self.current = lane;
+    }
+}

@@ -1,0 +1,96 @@
+//! The host's access to the kinds of memory that it can use as a slice.
+
+use std::iter::{self, Once};
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::{fmt, slice};
+
+use bytemuck::Pod;
+
+use super::{Buffer, HostAccessible};
+use crate::Result;
+use crate::ordering::{Access, Claim, Role, Use};
+
+type Loan<'a> = Option<Claim<'a, Once<Use<'a>>>>;
+
+/// A buffer's elements, lent to the host by [`Buffer::read`].
+///
+/// While it lives, a graph that writes the buffer refuses to be replayed.
+pub struct HostRef<'a, T> {
+    elements: NonNull<[T]>,
+    _loan: Loan<'a>,
+}
+
+/// A buffer's elements, lent to the host by [`Buffer::write`].
+///
+/// While it lives, a graph that uses the buffer refuses to be replayed.
+pub struct HostMut<'a, T>(HostRef<'a, T>, std::marker::PhantomData<&'a mut T>);
+
+// SAFETY: it stands for a shared slice. It is no reference only because its loan can end first.
+unsafe impl<T: Send + Sync> Send for HostRef<'_, T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Sync for HostRef<'_, T> {}
+
+impl<T: Pod, M: HostAccessible> Buffer<T, M> {
+    /// Waits for the work that writes it, and lends its elements to the host.
+    pub fn read(&self) -> Result<HostRef<'_, T>> {
+        self.lend_to_host(Access::Read)
+    }
+
+    /// Waits for all work on it, and lends its elements to the host.
+    pub fn write(&mut self) -> Result<HostMut<'_, T>> {
+        Ok(HostMut(self.lend_to_host(Access::Write)?, std::marker::PhantomData))
+    }
+
+    fn lend_to_host(&self, access: Access) -> Result<HostRef<'_, T>> {
+        let (mut start, mut loan) = (None, None);
+        if self.span.bytes() > 0 {
+            loan =
+                Claim::take(Role::Loan, iter::once(Use { allocation: &self.allocation, access }))?;
+            self.allocation.tracker.wait(access)?;
+            start = NonNull::new(self.allocation.host_pointer().cast());
+        }
+        let start = start.unwrap_or(NonNull::dangling());
+        Ok(HostRef { elements: NonNull::slice_from_raw_parts(start, self.len()), _loan: loan })
+    }
+}
+
+impl<T> Deref for HostRef<'_, T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        // SAFETY: the elements are aligned, any bytes are a `T`, and the device has finished
+        // writing. More writes take a mutable borrow, or are replays, which the loan keeps away.
+        unsafe { self.elements.as_ref() }
+    }
+}
+
+impl<T> Deref for HostMut<'_, T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for HostMut<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as for reading, and the borrow and the loan keep away readers too.
+        unsafe { slice::from_raw_parts_mut(self.0.elements.as_ptr().cast(), self.0.elements.len()) }
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for HostRef<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for HostMut<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
