@@ -23,7 +23,7 @@ pub(crate) use typed::check_signature;
 pub use typed::{CppType, Fits, Parameter, Signature, Untyped};
 
 use self::args::Lowered;
-use crate::graph::{Kind, Lane, Needs};
+use crate::graph::{Kind, Needs};
 use crate::ordering::{Held, Use};
 use crate::{Device, Error, Kernel, Result, Stream};
 
@@ -71,9 +71,9 @@ impl Stream {
         let values = args.values.as_ptr().cast_mut().cast();
         // SAFETY: the caller vouches for what the kernel does, and `ordered` or the graph for when.
         unsafe {
-            match self.lane() {
-                None => self.ordered(args.uses, || self.enqueue(kernel, config, values)),
-                Some(lane) => self.capture_launch(lane, kernel, *config, values, args.uses),
+            match self.is_enough_for(args.uses) {
+                true => self.after_plain(args.uses, self.enqueue(kernel, config, values)),
+                false => self.launch_with_care(kernel, *config, values, args.uses),
             }
         }
     }
@@ -114,22 +114,21 @@ impl Stream {
     /// # Safety
     ///
     /// As for [`enqueue`](Self::enqueue).
-    #[cold]
-    unsafe fn capture_launch(
+    #[inline(never)]
+    unsafe fn launch_with_care(
         &self,
-        lane: &Lane,
         kernel: &Kernel,
         config: LaunchConfig,
         values: *mut *mut c_void,
         uses: &[Use<'_>],
     ) -> Result<()> {
+        // SAFETY: the caller's contract is the same.
+        let mut enqueue = || unsafe { self.enqueue(kernel, &config, values) };
+        let Some(lane) = self.lane() else { return self.ordered(uses, enqueue) };
         uses.iter().try_for_each(|used| used.allocation.check_reach(self.device()))?;
         let options = config.node_options();
         let needs = Needs::of_launch(Held::all(uses), kernel.module(), options);
-        // SAFETY: the caller's contract is the same.
-        lane.queue(Kind::Kernel(options), needs, &mut || unsafe {
-            self.enqueue(kernel, &config, values)
-        })
+        lane.queue(Kind::Kernel(options), needs, &mut enqueue)
     }
 }
 

@@ -1,9 +1,12 @@
 //! The operations on a shared allocation that a later one may have to wait for.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Access;
 use super::mark::Mark;
+use super::tail::Tail;
+use crate::error::log_failure;
 use crate::stream::StreamId;
 use crate::{Result, Stream};
 
@@ -43,31 +46,30 @@ struct Entry {
 }
 
 #[derive(Debug)]
-enum End {
+pub(super) enum End {
     Marked(Mark),
     /// Somewhere in this stream: home's work before the promotion, or work whose mark failed.
     Unmarked(Stream),
+    Replayed(Arc<Tail>),
 }
 
 impl History {
     /// Call this only under the lock, which orders the clock with the entry.
-    pub(super) fn add(
-        &mut self,
-        stream: &Stream,
-        access: Access,
-        mark: Option<&Mark>,
-        ticket: Ticket,
-    ) {
+    pub(super) fn add(&mut self, stream: &Stream, access: Access, end: End, ticket: Ticket) {
         let stands_for = |earlier: &Entry| match access {
             Access::Write => true,
-            Access::Read => earlier.access == Access::Read && earlier.stream == stream.id(),
+            Access::Read => match (&earlier.end, &end) {
+                (End::Replayed(old), End::Replayed(new)) if Arc::ptr_eq(old, new) => true,
+                // It may come to stand for a replay that is after this read.
+                (End::Replayed(tail), _) if tail.is_open() => false,
+                _ => earlier.access == Access::Read && earlier.stream == stream.id(),
+            },
         };
         self.entries.retain(|earlier| !(earlier.noted < ticket && stands_for(earlier)));
         self.entries.push(Entry {
             stream: stream.id(),
             access,
-            end: mark
-                .map_or_else(|| End::Unmarked(stream.clone()), |mark| End::Marked(mark.clone())),
+            end,
             noted: Ticket(CLOCK.fetch_add(1, Ordering::AcqRel)),
             waited_until: ticket,
         });
@@ -102,6 +104,16 @@ impl History {
             self.entries.retain(|entry| match &entry.end {
                 End::Marked(mark) => !mark.has_passed(),
                 End::Unmarked(_) => true,
+                End::Replayed(tail) => {
+                    let mut has_passed = false;
+                    if !tail.is_open() {
+                        log_failure(
+                            "mark a replay",
+                            tail.mark().map(|mark| has_passed = mark.has_passed()),
+                        );
+                    }
+                    !has_passed
+                }
             });
             self.swept_to = self.entries.len();
         }
@@ -112,6 +124,7 @@ impl Entry {
     fn mark(&mut self) -> Result<Mark> {
         let mark = match &self.end {
             End::Marked(mark) => return Ok(mark.clone()),
+            End::Replayed(tail) => return tail.mark(),
             End::Unmarked(stream) => Mark::record(stream)?,
         };
         self.end = End::Marked(mark.clone());

@@ -8,6 +8,7 @@ mod claim;
 mod history;
 mod mark;
 mod replay;
+mod tail;
 mod tracker;
 
 use std::sync::Arc;
@@ -18,7 +19,7 @@ pub(crate) use mark::{EventPool, Mark};
 pub(crate) use replay::{Held, Holdings};
 pub(crate) use tracker::Tracker;
 
-use self::history::Ticket;
+use self::history::{End, Ticket};
 use crate::graph::{Kind, Needs};
 use crate::memory::Allocation;
 use crate::{Error, Result, Stream};
@@ -51,12 +52,21 @@ impl Stream {
         uses: &[Use<'_>],
         mut enqueue: impl FnMut() -> Result<()>,
     ) -> Result<()> {
-        if self.needs_care() || !uses.iter().all(|used| used.allocation.tracker.is_plainly_on(self))
-        {
+        if !self.is_enough_for(uses) {
             let check = |used: &Use<'_>| used.allocation.check_reach(self.device());
             return self.ordered_as(Role::Operation, uses, &check, &mut enqueue);
         }
-        let queued = enqueue();
+        self.after_plain(uses, enqueue())
+    }
+
+    /// Whether work that touches `uses` can simply be queued, and then passed to `after_plain`.
+    #[inline(always)]
+    pub(crate) fn is_enough_for(&self, uses: &[Use<'_>]) -> bool {
+        !self.needs_care() && uses.iter().all(|used| used.allocation.tracker.is_plainly_on(self))
+    }
+
+    #[inline(always)]
+    pub(crate) fn after_plain(&self, uses: &[Use<'_>], queued: Result<()>) -> Result<()> {
         self.look_again(uses, Ticket::NONE, queued)
     }
 
@@ -78,10 +88,12 @@ impl Stream {
             };
         }
         let _current = self.enter()?;
+        // Before the claim: an operation that needs none must not pass for one after a replay.
+        let ticket = Ticket::now();
         let _claim = Claim::take(role, uses.iter().copied())?;
         let ticket = match uses.iter().all(|used| used.is_at_home(self)) {
             true => Ticket::NONE,
-            false => self.wait_for_conflicts(uses, check)?,
+            false => self.wait_for_conflicts(uses, check).map(|()| ticket)?,
         };
         let queued = enqueue();
         self.look_again(uses, ticket, queued)
@@ -103,19 +115,18 @@ impl Stream {
         &self,
         uses: &[Use<'_>],
         check: &dyn Fn(&Use<'_>) -> Result<()>,
-    ) -> Result<Ticket> {
-        let ticket = Ticket::now();
+    ) -> Result<()> {
         let mut away = uses.iter().filter(|used| !used.is_at_home(self));
         away.clone().try_for_each(check)?;
-        away.try_for_each(|used| used.allocation.tracker.hold_back(self, used.access))?;
-        Ok(ticket)
+        away.try_for_each(|used| used.allocation.tracker.hold_back(self, used.access))
     }
 
     #[inline(never)]
     fn publish(&self, uses: &[Use<'_>], ticket: Ticket) -> Result<()> {
         let mark = Mark::record(self);
         for used in uses.iter().filter(|used| !used.is_at_home(self)) {
-            used.allocation.tracker.publish(self, used.access, mark.as_ref().ok(), ticket);
+            let end = mark.clone().map_or_else(|_| End::Unmarked(self.clone()), End::Marked);
+            used.allocation.tracker.publish(self, used.access, end, ticket);
         }
         mark.map(drop)
     }

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 
-use super::history::Ticket;
-use super::{Access, Claim, Mark, Role, Use};
+use super::history::{End, Ticket};
+use super::tail::Tail;
+use super::{Access, Claim, Role, Use};
 use crate::memory::Allocation;
-use crate::stream::StreamId;
 use crate::{Result, Stream};
+
+const NEVER: u64 = u64::MAX;
 
 /// A [`Use`] that outlasts its borrow.
 #[derive(Clone, Debug)]
@@ -35,21 +37,22 @@ impl Held {
 /// What a graph holds, each allocation once, and where its last replay went.
 #[derive(Debug)]
 pub(crate) struct Holdings {
-    /// Each with how many notes its history had when this graph's was the latest.
+    /// Each with the count of notes that conflict with it, as of this graph's own.
     held: Vec<(Held, AtomicU64)>,
-    /// What those notes end with.
-    end: Option<(StreamId, Mark)>,
+    /// What its own notes end with.
+    tail: Option<Arc<Tail>>,
 }
 
 impl Holdings {
     pub(crate) fn new(held: Vec<Held>) -> Self {
-        Self { held: held.into_iter().map(|held| (held, AtomicU64::new(0))).collect(), end: None }
+        Self {
+            held: held.into_iter().map(|held| (held, AtomicU64::new(NEVER))).collect(),
+            tail: None,
+        }
     }
 
-    /// As [`Stream::ordered`].
-    ///
-    /// A shared buffer that nothing has used since the last replay on this stream needs no wait and
-    /// no new note: recording the old note's event again moves its end.
+    /// As [`Stream::ordered`]. A shared buffer that has had no conflicting use since the last replay
+    /// on this stream needs no wait and no new note.
     #[inline]
     pub(crate) fn ordered(
         &mut self,
@@ -58,31 +61,44 @@ impl Holdings {
     ) -> Result<()> {
         let _current = stream.enter()?;
         let _claim = Claim::take(Role::Replay, self.held.iter().map(|(held, _)| held.used()))?;
-        let away = self.held.iter().filter(|(held, _)| !held.used().is_at_home(stream));
-        let is_untouched = |(held, notes): &&(Held, AtomicU64)| {
-            notes.load(Ordering::Relaxed) == held.allocation.tracker.notes()
-        };
-        let repeats = self.end.as_ref().is_some_and(|(last, _)| *last == stream.id());
+        if let Some(tail) = self.tail.take_if(|tail| tail.stream != *stream) {
+            tail.close();
+            self.held.iter().for_each(|(_, notes)| notes.store(NEVER, Ordering::Relaxed));
+        }
+        let touched = self.held.iter().filter(|(held, notes)| {
+            let tracker = &held.allocation.tracker;
+            !tracker.is_only_on(stream)
+                && notes.load(Ordering::Relaxed) != tracker.notes(held.access)
+        });
         let ticket = Ticket::now();
-        for (held, _) in away.clone().filter(|held| !(repeats && is_untouched(held))) {
+        for (held, _) in touched.clone() {
             held.allocation.tracker.hold_back(stream, held.access)?;
         }
         let queued = enqueue();
+        // The second look, as for any operation.
         fence(Ordering::Acquire);
-        if away.clone().next().is_none() {
+        let has_company = touched.clone().next().is_some();
+        if self.tail.is_none() && !has_company {
             return queued;
         }
-        let mark = match self.end.take() {
-            Some((_, mark)) if repeats => mark.event().record(stream).map(|()| mark),
-            _ => Mark::record(stream),
-        };
-        for (held, notes) in away.filter(|held| !(repeats && mark.is_ok() && is_untouched(held))) {
-            let tracker = &held.allocation.tracker;
+        let tail = self.tail.get_or_insert_with(|| Arc::new(Tail::new(stream)));
+        let advanced = tail.advance(has_company);
+        if !has_company {
+            return queued.and(advanced);
+        }
+        for (held, notes) in touched {
+            let end = End::Replayed(Arc::clone(tail));
             notes.store(
-                tracker.publish(stream, held.access, mark.as_ref().ok(), ticket),
+                held.allocation.tracker.publish(stream, held.access, end, ticket),
                 Ordering::Relaxed,
             );
         }
-        queued.and(mark.map(|mark| self.end = Some((stream.id(), mark))))
+        queued.and(advanced)
+    }
+}
+
+impl Drop for Holdings {
+    fn drop(&mut self) {
+        self.tail.iter().for_each(|tail| tail.close());
     }
 }

@@ -5,8 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use super::Access;
 use super::claim::Claims;
-use super::history::{History, Ticket};
-use super::mark::Mark;
+use super::history::{End, History, Ticket};
 use crate::sync::lock;
 use crate::{Result, Stream};
 
@@ -20,8 +19,8 @@ pub(crate) struct Tracker {
     only_stream: AtomicU64,
     home: Stream,
     history: Mutex<History>,
-    /// How many operations the history has been told of.
-    notes: AtomicU64,
+    /// How many reads and writes the history has been told of.
+    notes: [AtomicU64; 2],
     pub(super) claims: Claims,
 }
 
@@ -31,7 +30,7 @@ impl Tracker {
         let home = home.outside();
         Self {
             only_stream: AtomicU64::new(home.id()),
-            notes: AtomicU64::new(1),
+            notes: Default::default(),
             claims: Claims::default(),
             home: home.clone(),
             history: Mutex::default(),
@@ -89,9 +88,11 @@ impl Tracker {
         self.only_stream.fetch_or(HELD, Ordering::Relaxed);
     }
 
+    /// How many operations have been noted that conflict with this access.
     #[inline]
-    pub(super) fn notes(&self) -> u64 {
-        self.notes.load(Ordering::Relaxed)
+    pub(super) fn notes(&self, access: Access) -> u64 {
+        let count = |kind: Access| self.notes[kind as usize].load(Ordering::Relaxed);
+        count(Access::Write) + if access == Access::Write { count(Access::Read) } else { 0 }
     }
 
     /// The history, which starts with everything that home has done.
@@ -100,7 +101,7 @@ impl Tracker {
         if self.only_stream.fetch_and(HELD, Ordering::Relaxed) & !HELD != SHARED {
             // Pairs with the fence in `Stream::ordered`, through the driver's queue for home.
             fence(Ordering::Release);
-            history.add(&self.home, Access::Write, None, Ticket::NONE);
+            history.add(&self.home, Access::Write, End::Unmarked(self.home.clone()), Ticket::NONE);
         }
         history
     }
@@ -116,22 +117,13 @@ impl Tracker {
             .for_each_conflict(Some(stream.id()), access, |mark| mark.event().hold_back(stream))
     }
 
-    /// Notes an operation that is now in a stream. With no mark, one is made when it is needed.
-    ///
-    /// It gives the count of [`notes`](Self::notes) with this one.
-    pub(super) fn publish(
-        &self,
-        stream: &Stream,
-        access: Access,
-        mark: Option<&Mark>,
-        ticket: Ticket,
-    ) -> u64 {
+    /// Notes an operation that is now in a stream, and gives its [`notes`](Self::notes).
+    pub(super) fn publish(&self, stream: &Stream, access: Access, end: End, ticket: Ticket) -> u64 {
         let mut history = self.promote();
-        // First, since a graph counts on its latest note being there until another is made.
+        history.add(stream, access, end, ticket);
         history.forget_finished();
-        history.add(stream, access, mark, ticket);
-        let notes = self.notes() + 1;
-        self.notes.store(notes, Ordering::Relaxed);
-        notes
+        let count = &self.notes[access as usize];
+        count.store(count.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+        self.notes(access)
     }
 }

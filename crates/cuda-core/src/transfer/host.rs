@@ -21,7 +21,8 @@ impl Stream {
 
     /// Copies a slice into a buffer of the same length.
     ///
-    /// It returns once the slice has been read. Above 64 KiB, that may mean waiting for the stream.
+    /// It returns once the slice has been read. That means waiting for the stream only if the staging
+    /// memory runs out, or the slice is pinned.
     pub fn upload_into<'d, T: Pod>(
         &self,
         source: &[T],

@@ -68,6 +68,6 @@ fn readers_that_come_and_go_leave_nothing_behind() {
         for _ in 0..500 {
             assert_eq!(rig.device.stream().unwrap().download(&x).unwrap(), [1]);
         }
-        assert_eq!((fake.live().streams, fake.live().events), (3, 19));
+        assert_eq!((fake.live().streams, fake.live().events), (3, 18));
     });
 }

@@ -31,10 +31,9 @@ struct Plan {
     turn: Option<Mutex<()>>,
 }
 
-/// Whether an upload is small enough not to wait for its stream, or has enough threads and bytes to
-/// beat the driver's own staging.
+/// Whether an upload fits one slot, or has the threads to beat the driver's own staging.
 pub(super) fn suits_an_upload(bytes: usize) -> Result<bool> {
-    Ok(bytes <= slots::SMALL || (bytes >= MIB && helpers::copy_threads()? > 1))
+    Ok(bytes < MIB || helpers::copy_threads()? > 1)
 }
 
 impl Plan {
@@ -88,13 +87,8 @@ impl Plan {
 
 /// Queues a copy of `source` to device memory that this stream may write, unless there is no slot.
 pub(super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Option<()>> {
-    if source.len() <= slots::SMALL {
-        let Some(mut slot) = Slot::take(stream, source.len())? else { return Ok(None) };
-        slot.idle(source.len())?.copy_from_slice(source);
-        // SAFETY: the slot holds the source, and the destination is as long.
-        let copy =
-            |from| unsafe { call!(cuMemcpyHtoDAsync(address, from, source.len(), stream.raw())) };
-        return slot.queue(stream, |from| copy(from.cast_const())).map(Some);
+    if source.len() < MIB {
+        return upload_alone(stream, source, address);
     }
     if source.len() <= burst::LONGEST && burst::upload(stream, source, address)?.is_some() {
         return Ok(Some(()));
@@ -114,6 +108,26 @@ pub(super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Opt
         }
         Ok(())
     })
+}
+
+/// For one that would be over before a helper woke.
+fn upload_alone(stream: &Stream, source: &[u8], address: u64) -> Result<Option<()>> {
+    let Some(mut slot) = Slot::take(stream, source.len())? else { return Ok(None) };
+    let room = slot.idle(source.len())?.as_mut_ptr();
+    // From here on, overlapping the first half's transfer saves more than the second call costs.
+    let part = if source.len() < 96 << 10 { source.len() } else { source.len().div_ceil(2) };
+    let send = |_| {
+        source.chunks(part).enumerate().try_for_each(|(index, bytes)| {
+            let to = address + (index * part) as u64;
+            // SAFETY: this part of the slot is idle, and its place is in the destination.
+            unsafe {
+                let from = room.add(index * part);
+                from.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+                call!(cuMemcpyHtoDAsync(to, from.cast(), bytes.len(), stream.raw()))
+            }
+        })
+    };
+    slot.queue(stream, send).map(Some)
 }
 
 /// Copies device memory that this stream may read to `destination`, unless there is no slot.

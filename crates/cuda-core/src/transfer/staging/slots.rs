@@ -15,7 +15,7 @@ use crate::{ErrorKind, Result, Stream};
 /// The size of the blocks that are pinned, and of a large slot.
 pub(super) const LARGE: usize = 2 << 20;
 /// One block is cut into slots of this size, so that small copies do not use up the large ones.
-pub(super) const SMALL: usize = 64 << 10;
+const SMALL: usize = 64 << 10;
 const DEFAULT_LIMIT: usize = 64 << 20;
 
 static LIMIT: Setting = Setting::new("CUDA_CORE_STAGING_LIMIT");

@@ -72,7 +72,7 @@ fn a_replay_waits_for_a_call_that_another_thread_is_in() {
 }
 
 #[test]
-fn a_replay_is_one_call_at_home_and_two_on_buffers_that_nothing_else_has_used() {
+fn a_replay_is_one_call_at_home_and_on_buffers_that_nothing_else_has_used() {
     run(Config::cuda(13, 0), |fake| {
         let rig = Rig::new();
         let [mut x, mut y] = words(&rig.a, [1, 0]);
@@ -82,13 +82,54 @@ fn a_replay_is_one_call_at_home_and_two_on_buffers_that_nothing_else_has_used() 
         assert_eq!(calls(&rig.a), ["cuGraphLaunch"]);
         assert_eq!(fake.calls_of(|| rig.a.fill(&mut x, 2).unwrap()), ["cuMemsetD32Async"]);
         calls(&rig.b);
-        assert_eq!(calls(&rig.b), ["cuGraphLaunch", "cuEventRecord"]);
+        assert_eq!(value(&rig.c, &x), 2);
+        assert_eq!(calls(&rig.b), ["cuGraphLaunch"]);
         rig.c.fill(&mut x, 3).unwrap();
-        assert_eq!(calls(&rig.b), ["cuStreamWaitEvent", "cuGraphLaunch", "cuEventRecord"]);
+        let ordering = calls(&rig.b)
+            .into_iter()
+            .filter(|call| !call.starts_with("cuCtx") && *call != "cuEventCreate");
+        assert_eq!(
+            Vec::from_iter(ordering),
+            ["cuStreamWaitEvent", "cuGraphLaunch", "cuEventRecord"]
+        );
+        rig.c.fill(&mut x, 3).unwrap();
         fake.fail_next("cuEventRecord", 999);
         assert_eq!(rig.b.replay(&mut graph).unwrap_err().status(), Some(999));
         rig.c.fill(&mut x, 4).unwrap();
         assert_eq!(value(&rig.a, &y), 3);
+    });
+}
+
+#[test]
+fn a_write_waits_for_every_replay_whatever_was_read_between_them() {
+    run_each(drivers(), |fake| {
+        let rig = Rig::new();
+        let [mut x, mut y] = words(&rig.a, [1, 0]);
+        let mut graph =
+            rig.a.capture(|stream| stream.copy(&x, &mut y)).unwrap().instantiate().unwrap();
+        for _ in 0..40 {
+            rig.b.replay(&mut graph).unwrap();
+            fake.finish();
+            assert_eq!([value(&rig.b, &x), value(&rig.device.stream().unwrap(), &x)], [1, 1]);
+        }
+        rig.b.replay(&mut graph).unwrap();
+        rig.c.fill(&mut x, 2).and(rig.c.synchronize()).unwrap();
+        assert_eq!(value(&rig.a, &y), 1);
+    });
+}
+
+#[test]
+fn the_host_waits_for_the_replay_that_it_reads_and_not_for_later_work() {
+    run_each(drivers(), |fake| {
+        let rig = Rig::new();
+        let mut output = rig.a.alloc_pinned::<u32>(1).unwrap();
+        let mut graph =
+            rig.a.capture(|stream| stream.fill(&mut output, 1)).unwrap().instantiate().unwrap();
+        for _ in 0..3 {
+            rig.a.replay(&mut graph).unwrap();
+            rig.stall(&rig.a);
+            assert_eq!((output.read().unwrap()[0], fake.pending()), (1, 1));
+        }
     });
 }
 
