@@ -75,7 +75,11 @@ impl Stream {
 
     /// A new stream on the same device, and the same part of it.
     pub(crate) fn sibling(&self) -> Result<Self> {
-        self.0.partition.as_ref().map_or_else(|| Self::create(self.device()), Partition::stream)
+        self.partition().map_or_else(|| Self::create(self.device()), Partition::stream)
+    }
+
+    pub(crate) fn partition(&self) -> Option<&Partition> {
+        self.0.partition.as_ref()
     }
 
     pub(crate) fn assemble(

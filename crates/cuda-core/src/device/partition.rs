@@ -1,22 +1,21 @@
 //! Parts of a device's multiprocessors, which CUDA calls green contexts.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::backend::calls::split_exactly;
 use crate::backend::newest::{self, CUdevResource, CUdevResourceType, CUgreenCtxCreate_flags};
-use crate::backend::sys::{self, CUevent_flags, CUstream_flags};
+use crate::backend::sys::{self, CUstream_flags};
 use crate::driver::Handle;
 use crate::error::{Status, log_failure};
-use crate::event::RawEvent;
 use crate::sync::lock;
 use crate::{Ability, Device, Error, Result, Stream};
 
 /// Some of a device's multiprocessors, from [`Device::split`]: a green context.
 ///
 /// Kernels on its streams run only there. In all else they are streams of the device, and take the
-/// same buffers, kernels and events. It lives while a clone or one of its streams does, and dropping
-/// the last of those waits for its work.
+/// same buffers, kernels and events. It lives while a clone, one of its streams or a graph captured on
+/// one does, and dropping the last of those waits for the device.
 ///
 /// ```no_run
 /// # let device = cuda_core::Device::new(0)?;
@@ -139,6 +138,14 @@ impl Partition {
         })))
     }
 
+    pub(crate) fn add_new(known: &mut Vec<Self>, more: &[Self]) {
+        for part in more {
+            if !known.iter().any(|other| Arc::ptr_eq(&other.0, &part.0)) {
+                known.push(part.clone());
+            }
+        }
+    }
+
     /// The device that it is a part of.
     pub fn device(&self) -> &Device {
         &self.0.device
@@ -159,24 +166,21 @@ impl Partition {
     }
 }
 
-impl Green {
-    fn destroy(&self) -> Result<()> {
-        let (_current, raw) = (self.device.enter()?, lock(&self.raw).0);
-        // Its streams are gone, but their work may not be, and nothing says that it would go on.
-        let end = RawEvent::create(&self.device, CUevent_flags::CU_EVENT_DISABLE_TIMING.0)?;
-        // SAFETY: the green context is alive, and the event is of its primary context.
-        unsafe { call!(cuGreenCtxRecordEvent(raw, end.handle())) }?;
-        end.synchronize()?;
-        drop(end);
-        // SAFETY: this was the last owner, and it has no streams and no work.
-        unsafe { call!(cuGreenCtxDestroy(raw)) }
+impl Drop for Green {
+    fn drop(&mut self) {
+        let raw = self.raw.get_mut().unwrap_or_else(PoisonError::into_inner).clone();
+        let device = self.device.clone();
+        let destroy = move || log_failure("destroy a partition", destroy(&device, raw));
+        self.device.after_captures(Box::new(destroy));
     }
 }
 
-impl Drop for Green {
-    fn drop(&mut self) {
-        log_failure("destroy a partition", self.destroy());
-    }
+fn destroy(device: &Device, raw: Handle<sys::CUgreenCtx_st>) -> Result<()> {
+    let _current = device.enter()?;
+    // Its streams are gone, but their work may not be, nor a graph's replay on any other stream.
+    device.synchronize()?;
+    // SAFETY: its last owner is gone, and it has no streams and no work.
+    unsafe { call!(cuGreenCtxDestroy(raw.0)) }
 }
 
 impl fmt::Debug for Partition {

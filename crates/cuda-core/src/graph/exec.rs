@@ -12,7 +12,7 @@ use crate::driver::Handle;
 use crate::error::{Status, log_failure};
 use crate::launch::KernelNode;
 use crate::ordering::{Access, Held, Holdings};
-use crate::{Args, Device, Error, ErrorKind, Kernel, LaunchConfig, Result, Stream};
+use crate::{Args, Device, Error, ErrorKind, Kernel, LaunchConfig, Partition, Result, Stream};
 
 /// A [`Graph`] that is ready for [`Stream::replay`].
 ///
@@ -29,6 +29,8 @@ pub struct GraphExec {
     names: (GraphId, Option<GraphId>),
     needs: Vec<Needs>,
     holdings: Holdings,
+    /// All that its nodes were ever on, since a change to a node may not move it.
+    partitions: Vec<Partition>,
 }
 
 impl Graph {
@@ -60,6 +62,7 @@ impl Graph {
             names: (self.id, Some(self.id)),
             needs: self.steps.needs.clone(),
             holdings: Holdings::new(all.held),
+            partitions: all.partitions,
         })
     }
 }
@@ -143,7 +146,9 @@ impl GraphExec {
         }
         self.names.1 = (is_same && updated.is_ok()).then_some(graph.id);
         self.needs.extend_from_slice(&graph.steps.needs);
-        self.holdings = Holdings::new(Needs::merged(&self.needs).held);
+        let all = Needs::merged(&self.needs);
+        Partition::add_new(&mut self.partitions, &all.partitions);
+        self.holdings = Holdings::new(all.held);
         updated
     }
 

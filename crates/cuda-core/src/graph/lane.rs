@@ -95,10 +95,11 @@ impl Lane {
         &self,
         state: &mut State,
         also: Option<usize>,
-        (kind, needs): (Kind, Needs),
+        (kind, mut needs): (Kind, Needs),
         enqueue: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
         let private = &self.recording.private;
+        needs.partitions.extend(private.partition().cloned());
         let _current = private.device().enter()?;
         let mut attempt = || {
             // Other code may have queued work through the raw handle.

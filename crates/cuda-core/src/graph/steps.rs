@@ -9,7 +9,7 @@ use crate::driver::Handle;
 use crate::launch::NodeOptions;
 use crate::memory::{Allocation, Backing};
 use crate::ordering::{Access, Held, Use};
-use crate::{Module, Stream};
+use crate::{Module, Partition, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -37,6 +37,8 @@ pub(super) struct Shape {
 pub(crate) struct Needs {
     pub(crate) held: Vec<Held>,
     pub(crate) modules: Vec<Module>,
+    /// A captured kernel runs on its stream's part of the device.
+    pub(crate) partitions: Vec<Partition>,
     /// Whether it has a host or event node, which a conditional body may not.
     pub(crate) leaves_the_device: bool,
     pub(crate) has_priority: bool,
@@ -77,6 +79,7 @@ impl Needs {
                     sum.modules.push(module.clone());
                 }
             }
+            Partition::add_new(&mut sum.partitions, &needs.partitions);
             sum.leaves_the_device |= needs.leaves_the_device;
             sum.has_priority |= needs.has_priority;
         }

@@ -84,6 +84,27 @@ fn a_part_lives_as_long_as_its_streams_and_their_work() {
 }
 
 #[test]
+fn a_graph_keeps_the_parts_that_it_was_captured_on() {
+    run_each(drivers(), |fake| {
+        let rig = Rig::new();
+        let capture = |size| {
+            let stream = rig.device.split(&[size]).unwrap().0[0].stream().unwrap();
+            let graph = stream.capture(|stream| {
+                rig.stall(stream);
+                Ok(())
+            });
+            graph.unwrap()
+        };
+        let mut step = capture(8).instantiate().unwrap();
+        step.update(&capture(16)).unwrap();
+        rig.a.replay(&mut step).unwrap();
+        assert_eq!(fake.partitions(), [((0..8).collect(), 0), ((0..16).collect(), 0)]);
+        drop(step);
+        assert_eq!((fake.partitions(), fake.pending()), (vec![], 0));
+    });
+}
+
+#[test]
 #[ignore = "needs a GPU"]
 fn a_part_lives_as_long_as_its_streams_and_their_work_on_gpu() {
     work_outlives_its_part(&Rig::new(), || ());
@@ -117,5 +138,20 @@ fn the_kernels_of_two_parts_never_share_a_multiprocessor_on_gpu() {
         seen.extend(ids);
     }
     assert_eq!(seen.len(), total as usize);
+
+    // A graph stays on the part where it was captured, and keeps it.
+    let whole = device.stream().unwrap();
+    // Not from a pool, whose free compute-sanitizer takes for a race with such a replay.
+    let mut ids = whole.alloc_pinned::<u32>(8192).unwrap();
+    ids.write().unwrap().fill(u32::MAX);
+    let graph = parts[0].stream().unwrap().capture(|stream| {
+        // SAFETY: as above.
+        unsafe { stream.launch(&locate, LaunchConfig::new(8192, 1), (&mut ids,)) }
+    });
+    let mut step = graph.unwrap().instantiate().unwrap();
+    drop((parts, rest));
+    whole.replay(&mut step).unwrap();
+    let ids = BTreeSet::from_iter(ids.read().unwrap().to_vec());
+    assert!(ids.len() == 8 && ids.is_subset(&seen), "{ids:?}");
     assert!(refusal(device.split(&[total, 8])).contains("multiprocessors can be set apart"));
 }

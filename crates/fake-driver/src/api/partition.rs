@@ -109,15 +109,6 @@ functions! {
         Ok(())
     }
 
-    fn cuGreenCtxRecordEvent(driver, handle: Handle, event: Handle) since 12040 {
-        let mut all = partition(driver, handle)?.left.clone();
-        for stream in partition(driver, handle)?.streams.clone() {
-            all.join(driver.clock(stream)?);
-        }
-        *driver.clock(event)? = all;
-        Ok(())
-    }
-
     fn cuGreenCtxDestroy(driver, handle: Handle) since 12040 {
         let Partition { streams, left, .. } = partition(driver, handle)?;
         let (has_streams, left) = (!streams.is_empty(), left.clone());
