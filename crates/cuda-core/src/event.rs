@@ -1,12 +1,14 @@
 //! Events.
 
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::backend::sys::{self, CUevent_flags};
 use crate::driver::{self, Handle};
 use crate::error::log_failure;
+use crate::future::Place;
+use crate::sync::lock;
 use crate::{Device, Error, Result, Stream};
 
 /// A point in a stream's work, from [`Stream::record`]. Clones are the same event.
@@ -19,33 +21,52 @@ use crate::{Device, Error, Result, Stream};
 /// # Ok::<(), cuda_core::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Event(Arc<RawEvent>);
+pub struct Event(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    raw: RawEvent,
+    place: Mutex<Place>,
+}
 
 impl Event {
     pub(crate) fn record(stream: &Stream) -> Result<Self> {
-        let event = RawEvent::create(stream.device(), CUevent_flags::CU_EVENT_DEFAULT.0)?;
-        event.record(stream)?;
-        Ok(Self::assemble(event))
+        Self::record_with(stream, CUevent_flags::CU_EVENT_DEFAULT.0)
+    }
+
+    pub(crate) fn record_with(stream: &Stream, flags: u32) -> Result<Self> {
+        let raw = RawEvent::create(stream.device(), flags)?;
+        let place = Place::of(stream, || raw.record(stream))?;
+        Ok(Self(Arc::new(Shared { raw, place: Mutex::new(place) })))
     }
 
     pub(crate) fn assemble(raw: RawEvent) -> Self {
-        Self(Arc::new(raw))
+        Self(Arc::new(Shared { raw, place: Mutex::new(Place::unknown()) }))
+    }
+
+    pub(crate) fn place(&self) -> Place {
+        *lock(&self.0.place)
+    }
+
+    /// For one that a graph will record again.
+    pub(crate) fn forget_place(&self) {
+        *lock(&self.0.place) = Place::unknown();
     }
 
     pub(crate) fn raw(&self) -> &RawEvent {
-        &self.0
+        &self.0.raw
     }
 
     /// Waits until it has happened.
     #[doc(alias = "cuEventSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
-        self.0.synchronize()
+        self.raw().synchronize()
     }
 
     /// Whether it has happened.
     #[doc(alias = "cuEventQuery")]
     pub fn is_complete(&self) -> Result<bool> {
-        self.0.is_complete()
+        self.raw().is_complete()
     }
 
     /// Waits for both events, and gives the time between them on the device's clock.
@@ -53,17 +74,17 @@ impl Event {
     /// As with `Instant`, it is zero if `earlier` turns out to be the later one.
     #[doc(alias = "cuEventElapsedTime")]
     pub fn duration_since(&self, earlier: &Self) -> Result<Duration> {
-        if self.0.device != earlier.0.device {
-            let (a, b) = (earlier.0.device.ordinal(), self.0.device.ordinal());
+        if self.raw().device != earlier.raw().device {
+            let (a, b) = (earlier.raw().device.ordinal(), self.raw().device.ordinal());
             let message = format!("the events are from devices {a} and {b}, whose clocks differ");
             return Err(Error::invalid(message).advise("record both on one device"));
         }
         earlier.synchronize()?;
         self.synchronize()?;
-        let _current = self.0.device.enter()?;
+        let _current = self.raw().device.enter()?;
         // SAFETY: both events are alive.
         let milliseconds: f32 =
-            unsafe { get!(cuEventElapsedTime(earlier.0.handle.0, self.0.handle.0)) }?;
+            unsafe { get!(cuEventElapsedTime(earlier.raw().handle.0, self.raw().handle.0)) }?;
         Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1000.0).unwrap_or_default())
     }
 }

@@ -97,6 +97,8 @@ pub struct Driver {
     pub attributes: BTreeMap<u32, i32>,
     /// The attributes of copies, and the advice for managed memory, as words.
     pub hints: Vec<[u32; 6]>,
+    /// The events that a thread sleeps on, where it would otherwise spin.
+    pub sleeping_events: Vec<Handle>,
     pub objects: BTreeMap<Handle, Object>,
     next_handle: Handle,
     pub memory: Memory,
@@ -186,6 +188,7 @@ impl Driver {
             is_capturing: false,
             attributes: BTreeMap::new(),
             hints: Vec::new(),
+            sleeping_events: Vec::new(),
             objects: BTreeMap::new(),
             next_handle: 0x1000,
             memory: Memory::default(),

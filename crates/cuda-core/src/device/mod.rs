@@ -17,6 +17,7 @@ use crate::ability::Answers;
 use crate::backend::sys::{self, CUdevice_attribute as Attribute};
 use crate::driver::{self, Handle};
 use crate::event::RawEvent;
+use crate::future::Sleepers;
 use crate::ordering::EventPool;
 use crate::sync::lock;
 use crate::{Arch, Error, Kernel, Pool, Result, Stream, Version};
@@ -44,6 +45,7 @@ pub(crate) struct Shared {
     pub(crate) abilities: Answers,
     context: OnceLock<Handle<sys::CUctx_st>>,
     pub(crate) events: EventPool,
+    pub(crate) sleepers: Sleepers,
     pub(crate) pool: OnceLock<Pool>,
     captures: captures::Captures,
     /// The kernel that sets the conditions of graphs.
@@ -80,6 +82,7 @@ impl Device {
             abilities: Answers::default(),
             context: OnceLock::new(),
             events: EventPool::default(),
+            sleepers: Sleepers::default(),
             pool: OnceLock::new(),
             captures: Default::default(),
             decider: OnceLock::new(),

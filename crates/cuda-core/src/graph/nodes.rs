@@ -168,6 +168,7 @@ impl Graph {
             let message = format!("the event is of device {found}, but the graph of device {own}");
             return Err(Error::invalid(message).advise("record one on the graph's device"));
         }
+        event.forget_place();
         let (event, needs) = (event.clone(), Needs::keeping(&self.home, Box::new(event.clone())));
         // SAFETY: the event is held.
         let emit: Emit = Arc::new(move |graph, after| unsafe {

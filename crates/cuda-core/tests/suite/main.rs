@@ -5,6 +5,7 @@ mod support;
 
 mod abilities;
 mod attributes;
+mod awaiting;
 mod buffers;
 mod caching;
 mod compiling;

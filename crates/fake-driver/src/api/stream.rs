@@ -66,9 +66,10 @@ functions! {
         Ok(())
     }
 
-    fn cuEventCreate(driver, event: &mut Handle, _flags: u32) since 2000 {
+    fn cuEventCreate(driver, event: &mut Handle, flags: u32) since 2000 {
         let device = driver.current_device()?;
         *event = driver.create(device, Kind::Event(Clock::default()));
+        driver.sleeping_events.extend((flags & 1 == 1).then_some(*event));
         Ok(())
     }
 
@@ -92,6 +93,10 @@ functions! {
 
     fn cuEventSynchronize(driver, event: Handle) since 2000 {
         driver.in_context(event)?;
+        let is_waiter = std::thread::current().name() == Some("cuda waiter");
+        if is_waiter && driver.sleeping_events.binary_search(&event).is_err() {
+            return Err(driver.misuse(INVALID_VALUE, "would spin on a thread that waits for futures"));
+        }
         synchronize(driver, event)
     }
 
@@ -104,5 +109,14 @@ functions! {
         query(driver, start).and(query(driver, end))?;
         *milliseconds = 1.5 * f32::from(end.cmp(&start) as i8);
         Ok(())
+    }
+}
+
+impl crate::Fake {
+    /// How many events exist that a thread can sleep on.
+    pub fn sleeping_events(&self) -> usize {
+        crate::driver::with(|driver| {
+            driver.sleeping_events.iter().filter(|event| driver.objects.contains_key(event)).count()
+        })
     }
 }

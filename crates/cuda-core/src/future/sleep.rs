@@ -1,0 +1,83 @@
+//! Events that a thread can sleep on, which are scarce.
+//!
+//! A hardware queue holds 56 of them that have not happened, and recording another blocks the
+//! caller. So a device has fewer than that: some in the streams that are awaited, and one on each
+//! relay.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Condvar, Mutex, PoisonError};
+
+use crate::backend::sys::CUevent_flags;
+use crate::sync::lock;
+use crate::{Device, Event, Result, Stream};
+
+const PERMITS: usize = 32;
+const RELAYS: usize = 16;
+
+pub(super) const PLAIN: u32 = CUevent_flags::CU_EVENT_DISABLE_TIMING.0;
+pub(super) const SLEEPING: u32 = PLAIN | CUevent_flags::CU_EVENT_BLOCKING_SYNC.0;
+
+/// A device's means of sleeping.
+#[derive(Default)]
+pub(crate) struct Sleepers {
+    permits_taken: AtomicUsize,
+    /// How many relays were made, and the idle ones.
+    relays: Mutex<(usize, Vec<Stream>)>,
+    relay_returned: Condvar,
+}
+
+/// Allows one such event in a stream that is awaited.
+pub(super) struct Permit(&'static Sleepers);
+
+impl Permit {
+    pub(super) fn take(device: &Device) -> Option<Self> {
+        let sleepers = &device.0.sleepers;
+        let one_more = |taken| (taken < PERMITS).then_some(taken + 1);
+        let taken =
+            sleepers.permits_taken.fetch_update(Ordering::AcqRel, Ordering::Acquire, one_more);
+        taken.ok().map(|_| Self(sleepers))
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.0.permits_taken.fetch_sub(1, Ordering::AcqRel);
+    }
+}
+
+/// Makes the relays, ahead of need: once every hardware queue is held up, making a stream blocks,
+/// and other threads' calls with it.
+pub(super) fn prepare(device: &Device) -> Result<()> {
+    crate::fork::check()?;
+    let (made, idle) = &mut *lock(&device.0.sleepers.relays);
+    while *made < RELAYS {
+        idle.push(device.stream()?);
+        *made += 1;
+    }
+    Ok(())
+}
+
+/// Sleeps until any event of a prepared device happens, by a relay: a stream that waits for it, and
+/// then has an event that can be slept on.
+pub(super) fn by_relay(event: &Event) -> Result<()> {
+    let sleepers = &event.raw().device.0.sleepers;
+    if event.is_complete()? {
+        return Ok(());
+    }
+    let mut relays = lock(&sleepers.relays);
+    let relay = loop {
+        match relays.1.pop() {
+            Some(relay) => break relay,
+            None => {
+                relays =
+                    sleepers.relay_returned.wait(relays).unwrap_or_else(PoisonError::into_inner)
+            }
+        }
+    };
+    drop(relays);
+    let outcome =
+        relay.wait(event).and_then(|()| Event::record_with(&relay, SLEEPING)?.synchronize());
+    lock(&sleepers.relays).1.push(relay);
+    sleepers.relay_returned.notify_one();
+    outcome
+}

@@ -1,0 +1,194 @@
+//! The threads that sleep in the driver until an event happens.
+//!
+//! A stream's events happen in order, so one thread can wait for them in turn and be late for none.
+//! Such a queue is a lane. docs/async.md says why this is not done by callbacks.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::thread;
+
+use super::Then;
+use super::sleep::{Permit, by_relay};
+use crate::backend::sys::CUstreamCaptureMode;
+use crate::error::log_failure;
+use crate::stream::StreamId;
+use crate::sync::lock;
+use crate::{Error, ErrorKind, Event, Result, Stream};
+
+/// More threads than this end when they run out of work.
+const MOST_IDLE: usize = 16;
+/// A stream with this many waiters behind its first leaves the permits to other streams.
+const CROWD: usize = 4;
+
+static CLOCK: AtomicU64 = AtomicU64::new(0);
+static WAITERS: Mutex<Waiters> =
+    Mutex::new(Waiters { lanes: Vec::new(), unclaimed: Vec::new(), idle: 0 });
+static NEW_LANE: Condvar = Condvar::new();
+
+fn tick() -> u64 {
+    CLOCK.fetch_add(1, Ordering::AcqRel)
+}
+
+/// Where an event is in its stream: the clock before and after it was recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Place {
+    stream: StreamId,
+    before: u64,
+    after: u64,
+}
+
+impl Place {
+    pub(crate) fn of(stream: &Stream, record: impl FnOnce() -> Result<()>) -> Result<Self> {
+        let before = tick();
+        record().map(|()| Self { stream: stream.id(), before, after: tick() })
+    }
+
+    /// For an event that others record, which is in order only with itself.
+    pub(crate) fn unknown() -> Self {
+        Self { stream: 0, before: tick(), after: u64::MAX }
+    }
+
+    /// Of two events that threads recorded at once, this holds for neither.
+    fn is_no_later_than(self, other: Self) -> bool {
+        self == other || self.after < other.before
+    }
+}
+
+struct Waiters {
+    /// Sorted by key.
+    lanes: Vec<Lane>,
+    /// Lanes that no thread has taken yet, and their first jobs.
+    unclaimed: Vec<(Key, Job)>,
+    /// The threads that are waiting for a lane.
+    idle: usize,
+}
+
+/// A lane's stream, and when it began.
+type Key = (StreamId, u64);
+
+struct Lane {
+    key: Key,
+    /// What its thread is waiting for, and cannot be called away from.
+    current: Place,
+    later: VecDeque<Job>,
+}
+
+struct Job {
+    event: Event,
+    place: Place,
+    permit: Option<Permit>,
+    then: Then,
+}
+
+impl Lane {
+    /// Where an event can be put without being late or making another so.
+    fn room_for(&self, place: Place) -> Option<usize> {
+        let at = self.later.partition_point(|job| job.place.is_no_later_than(place));
+        let fits = self.later.get(at).is_none_or(|next| place.is_no_later_than(next.place));
+        (fits && self.current.is_no_later_than(place)).then_some(at)
+    }
+}
+
+pub(super) fn is_crowded(stream: &Stream) -> bool {
+    let lanes = &lock(&WAITERS).lanes;
+    let first = lanes.get(lanes.partition_point(|lane| lane.key.0 < stream.id()));
+    first.is_some_and(|lane| lane.key.0 == stream.id() && lane.later.len() >= CROWD)
+}
+
+/// Calls `then` once an event has happened: here if that is already so, or else on a thread that
+/// waited. There is a permit if the event can be slept on.
+pub(super) fn watch(event: Event, permit: Option<Permit>, then: Then) {
+    match event.is_complete() {
+        Ok(false) => {}
+        outcome => return then(outcome.map(drop)),
+    }
+    let place = event.place();
+    let (job, stream) = (Job { event, place, permit, then }, place.stream);
+    let mut waiters = lock(&WAITERS);
+    let mut index = waiters.lanes.partition_point(|lane| lane.key.0 < stream);
+    while let Some(lane) = waiters.lanes.get_mut(index).filter(|lane| lane.key.0 == stream) {
+        if let Some(at) = lane.room_for(place) {
+            lane.later.insert(at, job);
+            return;
+        }
+        index += 1;
+    }
+    let is_one_free = waiters.idle > waiters.unclaimed.len();
+    if !is_one_free
+        && let Err(error) = thread::Builder::new().name("cuda waiter".to_owned()).spawn(serve)
+    {
+        drop(waiters);
+        let error = Error::new(ErrorKind::Other, format!("no thread could start to wait: {error}"));
+        return (job.then)(Err(error.advise("await fewer streams at once, or allow more threads")));
+    }
+    let key = (stream, tick());
+    waiters.lanes.insert(index, Lane { key, current: place, later: VecDeque::new() });
+    waiters.unclaimed.push((key, job));
+    drop(waiters);
+    if is_one_free {
+        NEW_LANE.notify_one();
+    }
+}
+
+fn serve() {
+    // Otherwise another library's graph capture, on any thread, could forbid these waits.
+    let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+    // SAFETY: it swaps this thread's mode with the one given.
+    let relaxed = unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut mode)) };
+    log_failure("exempt a thread from captures", relaxed);
+    while let Some((key, first)) = claim() {
+        run(first);
+        while let Some(job) = next_in(key) {
+            run(job);
+        }
+    }
+}
+
+fn claim() -> Option<(Key, Job)> {
+    let mut waiters = lock(&WAITERS);
+    while waiters.unclaimed.is_empty() && waiters.idle < MOST_IDLE {
+        waiters.idle += 1;
+        waiters = NEW_LANE.wait(waiters).unwrap_or_else(PoisonError::into_inner);
+        waiters.idle -= 1;
+    }
+    waiters.unclaimed.pop()
+}
+
+/// Ends the lane if it has no more.
+fn next_in(key: Key) -> Option<Job> {
+    let lanes = &mut lock(&WAITERS).lanes;
+    let index = lanes.partition_point(|lane| lane.key < key);
+    let job = lanes[index].later.pop_front();
+    match &job {
+        Some(job) => lanes[index].current = job.place,
+        None => drop(lanes.remove(index)),
+    }
+    job
+}
+
+fn run(Job { event, permit, then, .. }: Job) {
+    let outcome = if permit.is_some() { event.synchronize() } else { by_relay(&event) };
+    // First, since whoever is woken may end the process.
+    drop((event, permit));
+    if catch_unwind(AssertUnwindSafe(|| then(outcome))).map_err(std::mem::forget).is_err() {
+        log::error!("a waker panicked, and the others were woken all the same");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn events_whose_recording_overlapped_have_no_order() {
+        let [first, overlapping, last] =
+            [(0, 2), (1, 4), (3, 5)].map(|(before, after)| Place { stream: 1, before, after });
+        let lane = |current| Lane { key: (1, 0), current, later: VecDeque::new() };
+        let rooms = |current| [first, overlapping, last].map(|place| lane(current).room_for(place));
+        assert_eq!(rooms(first), [Some(0), None, Some(0)]);
+        assert_eq!(rooms(overlapping), [None, Some(0), None]);
+        assert_eq!(rooms(last), [None, None, Some(0)]);
+    }
+}
