@@ -41,6 +41,7 @@ mod ability;
 mod attribute;
 mod backend;
 mod code;
+mod descriptor;
 mod device;
 mod doctor;
 mod error;
@@ -66,6 +67,9 @@ pub use attribute::{
 pub use backend::exports::*;
 pub use code::{Arch, Cache, Image, ImageKind, Kernel, KernelAttributes, Linker, Module, Program};
 pub use cuda_loader::Version;
+pub use descriptor::{
+    Array, ArrayShape, Edge, Sampling, Surface, Swizzle, TensorMap, Texel, Texture, Tiling,
+};
 pub use device::{Device, Limits, Partition, Uuid};
 pub use doctor::Diagnosis;
 pub use driver::{driver_version, set_search_path};

@@ -99,6 +99,9 @@ pub struct Driver {
     pub hints: Vec<[u32; 6]>,
     /// The events that a thread sleeps on, where it would otherwise spin.
     pub sleeping_events: Vec<Handle>,
+    pub descriptions: Vec<String>,
+    /// The memory behind each texture and surface object.
+    pub texture_objects: Vec<u64>,
     pub objects: BTreeMap<Handle, Object>,
     next_handle: Handle,
     pub memory: Memory,
@@ -189,6 +192,8 @@ impl Driver {
             attributes: BTreeMap::new(),
             hints: Vec::new(),
             sleeping_events: Vec::new(),
+            descriptions: Vec::new(),
+            texture_objects: Vec::new(),
             objects: BTreeMap::new(),
             next_handle: 0x1000,
             memory: Memory::default(),

@@ -76,6 +76,8 @@ abilities! {
     ConditionalNodes = [Function(Some(&functions::cuGraphConditionalHandleCreate))];
     /// `switch` nodes, and `if` nodes with a second body.
     SwitchNodes = [Driver(Version::new(12, 8))];
+    /// Tensor maps, for the tensor memory accelerator of `sm_90` and later.
+    TensorMaps = [Attribute(attribute::TENSOR_MAP_ACCESS_SUPPORTED.row)];
     /// Sharing buffers and events with other processes.
     ProcessSharing = [Attribute(attribute::IPC_EVENT_SUPPORTED.row)];
 }

@@ -15,6 +15,8 @@ use crate::{Buffer, View, ViewMut};
 /// | a number, `bool`, or `#[repr(C)]` struct that is [`bytemuck::NoUninit`] | the same, by value |
 /// | `&Buffer<T>`, `View<T>`, or a shared reference to a view | `const T*` |
 /// | `&mut Buffer<T>`, `ViewMut<T>`, or a mutable reference to one | `T*` |
+/// | a reference to a [`TensorMap`](crate::TensorMap) | `CUtensorMap` |
+/// | one to a [`Texture`](crate::Texture) or [`Surface`](crate::Surface) | `cudaTextureObject_t`, `cudaSurfaceObject_t` |
 /// | [`Indirect`] | no parameter |
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel",
@@ -58,7 +60,7 @@ pub struct Lowered<'a> {
     pub(super) uses: &'a [Use<'a>],
 }
 
-pub(super) mod sealed {
+pub(crate) mod sealed {
     use super::{Lowered, NoUninit, Use};
 
     pub trait Arg<'a> {

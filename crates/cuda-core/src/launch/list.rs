@@ -23,7 +23,7 @@ use crate::ordering::Use;
 /// ```
 #[derive(Default)]
 pub struct ArgList<'a> {
-    /// Each value starts on a word of its own, which aligns it for any C type.
+    /// Each value starts on a word of its own. The driver copies bytes, so none needs more alignment.
     words: Vec<u128>,
     sizes: Vec<usize>,
     uses: Vec<Use<'a>>,

@@ -12,6 +12,7 @@ mod typed;
 use std::ffi::c_void;
 use std::ptr;
 
+pub(crate) use args::sealed as sealed_arg;
 pub use args::{Arg, Args, Indirect};
 pub use config::{Dim3, LaunchConfig};
 pub(crate) use extended::with_raw_config;
@@ -20,6 +21,7 @@ pub(crate) use limits::explain;
 pub use list::ArgList;
 pub(crate) use node::{KernelNode, NodeOptions};
 pub(crate) use typed::check_signature;
+pub(crate) use typed::sealed as sealed_typed;
 pub use typed::{CppType, Fits, Parameter, Signature, Untyped};
 
 use self::args::Lowered;

@@ -64,6 +64,9 @@ pub trait Signature: sealed::Signature {}
 /// | `T` | `T` | a `T` |
 /// | `*const T` | `const T*`, `const void*` | any borrow or view of a buffer of `T` |
 /// | `*mut T` | those, `T*`, `void*` | a mutable one |
+/// | `TensorMap<*const T>`, `TensorMap<*mut T>` | `CUtensorMap` | `&map`, `&mut map` |
+/// | `Texture<*const T>` | `cudaTextureObject_t` | `&texture` |
+/// | `Surface<*const T>`, `Surface<*mut T>` | `cudaSurfaceObject_t` | `&surface`, `&mut surface` |
 /// | `Indirect<*const T>`, `Indirect<*mut T>` | no parameter | the same, in an [`Indirect`] |
 pub trait Parameter: sealed::Parameter {}
 
@@ -78,7 +81,7 @@ pub trait Fits<'a, P>: Arg<'a> + sealed::Fits<P> {}
 impl<T: CppType> Fits<'_, T> for T {}
 impl<T: CppType> sealed::Fits<T> for T {}
 
-pub(super) mod sealed {
+pub(crate) mod sealed {
     pub trait Fits<P> {}
 
     #[derive(Clone, Copy, Debug)]
@@ -196,6 +199,8 @@ fn is_same(rust: &str, cpp: &str) -> bool {
     // Device code takes the size of `long` from the host.
     let is_wide = size_of::<c_long>() == size_of::<i64>();
     let alike: &[&str] = match cpp {
+        // As source that declares it for itself may name it.
+        "CUtensorMap" => &["CUtensorMap_st"],
         "char" => &[i8::NAME, u8::NAME],
         "long" if is_wide => &[i64::NAME],
         "long" => &[i32::NAME],

@@ -8,6 +8,9 @@ use std::sync::Arc;
 use super::growable::Mappings;
 use super::pool::{self, RawPool, SizeClass};
 use super::registered::Registration;
+use crate::backend::sys;
+use crate::descriptor::Objects;
+use crate::driver::Handle;
 use crate::error::log_failure;
 use crate::ordering::{self, Access, Tracker};
 use crate::{Ability, Device, Result, Stream};
@@ -15,9 +18,10 @@ use crate::{Ability, Device, Result, Stream};
 #[derive(Debug)]
 pub(crate) struct Allocation {
     pub(crate) tracker: Tracker,
-    /// As a kernel sees it. It is 0 if there are no bytes.
+    /// As a kernel sees it. It is 0 if there are no bytes, and for an array.
     pub(crate) address: u64,
     pub(crate) backing: Backing,
+    pub(crate) objects: Objects,
 }
 
 /// Where memory came from, and so how it goes back.
@@ -33,6 +37,7 @@ pub(crate) enum Backing {
     Pinned,
     Registered(Box<Registration>),
     Growable(Box<Mappings>),
+    Array(Handle<sys::CUarray_st>),
     /// Another process's.
     Imported,
     /// Device memory that lives as long as this value does.
@@ -53,13 +58,13 @@ impl Allocation {
 
     #[inline]
     pub(crate) fn new(home: &Stream, address: u64, backing: Backing) -> Self {
-        Self { tracker: Tracker::new(home), address, backing }
+        Self { tracker: Tracker::new(home), address, backing, objects: Objects::default() }
     }
 
     /// One that the host will wait for. It is shared from the start, so that the host waits for
     /// the work on it, and not for all of home's.
     pub(crate) fn for_host(home: &Stream, address: u64, backing: Backing) -> Self {
-        Self { tracker: Tracker::shared(home), address, backing }
+        Self { tracker: Tracker::shared(home), address, backing, objects: Objects::default() }
     }
 
     pub(crate) fn device(&self) -> &Device {
@@ -105,6 +110,9 @@ impl Allocation {
     #[inline]
     fn free(&mut self) -> Result<()> {
         crate::fork::check()?;
+        if !self.objects.is_empty() {
+            self.destroy_objects()?;
+        }
         let home = self.tracker.home();
         match &self.backing {
             Backing::Nothing => Ok(()),
@@ -120,6 +128,13 @@ impl Allocation {
         }
     }
 
+    #[cold]
+    fn destroy_objects(&self) -> Result<()> {
+        self.tracker.wait(Access::Write)?;
+        // SAFETY: work that uses an object is a use of its memory, and all of those have finished.
+        unsafe { self.objects.destroy(self.device()) }
+    }
+
     /// For memory that cannot be freed in stream order.
     fn free_when_idle(&mut self) -> Result<()> {
         self.tracker.wait(Access::Write)?;
@@ -129,6 +144,7 @@ impl Allocation {
             match &mut self.backing {
                 Backing::Plain | Backing::Managed => call!(cuMemFree(self.address)),
                 Backing::Pinned => call!(cuMemFreeHost(self.host_pointer())),
+                Backing::Array(array) => call!(cuArrayDestroy(array.0)),
                 Backing::Imported => call!(cuIpcCloseMemHandle(self.address)),
                 Backing::Registered(registration) => registration.unregister(),
                 Backing::Growable(mappings) => mappings.release(self.address),

@@ -1,5 +1,6 @@
 //! Copies and fills.
 
+mod array;
 mod batch;
 mod copy;
 mod fill;

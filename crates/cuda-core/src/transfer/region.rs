@@ -131,7 +131,7 @@ impl Stream {
     }
 
     /// A side that is not among `uses` is a slice.
-    fn copy_checked_region(&self, raw: &CUDA_MEMCPY3D, uses: &[Use<'_>]) -> Result<()> {
+    pub(super) fn copy_checked_region(&self, raw: &CUDA_MEMCPY3D, uses: &[Use<'_>]) -> Result<()> {
         let _current = self.device().enter()?;
         self.ordered(uses, || {
             // SAFETY: both sides hold the region, and a slice stays borrowed until the copy is over.

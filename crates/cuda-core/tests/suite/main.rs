@@ -31,5 +31,7 @@ mod partitions;
 mod pools;
 mod programs;
 mod staging;
+mod tensor_maps;
+mod textures;
 mod typed;
 mod variables;

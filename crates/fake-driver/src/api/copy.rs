@@ -123,7 +123,10 @@ functions! {
     // Each side is 11 words: an origin, a level, a type, a host and a device address, an array, a
     // reserved word, the pitch and the height. The width, the height and the depth follow.
     fn cuMemcpy3DAsync(driver, words: &[u64; 25], stream: Handle) since 3020 {
-        let row = |side: &[u64], y, z| side[if side[4] == 1 { 5 } else { 6 }] + (z * side[10] + y) * side[9];
+        let row = |side: &[u64], y, z| match side[4] {
+            3 => side[7] + (z * words[23] + y) * words[22],
+            kind => side[if kind == 1 { 5 } else { 6 }] + (z * side[10] + y) * side[9],
+        };
         let mut rows = (0..words[24]).flat_map(|z| (0..words[23]).map(move |y| (y, z)));
         rows.try_for_each(|(y, z)| copy_any(driver, row(&words[11..], y, z), row(words, y, z), words[22] as usize, stream))
     }

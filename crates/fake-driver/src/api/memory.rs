@@ -19,7 +19,7 @@ fn mark_freed(driver: &mut Driver, address: u64) -> Outcome {
     Ok(())
 }
 
-fn require_idle(driver: &mut Driver, address: u64, bytes: usize) -> Outcome {
+pub fn require_idle(driver: &mut Driver, address: u64, bytes: usize) -> Outcome {
     let host = driver.timeline.host.clone();
     let touched = driver.memory.touch((address, bytes, Touch::Write), ((0, 0), &host), "a free");
     touched.map_err(|what| driver.misuse(INVALID_VALUE, &what))

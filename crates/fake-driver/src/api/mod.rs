@@ -13,6 +13,7 @@ macro_rules! functions {
 }
 
 mod copy;
+mod descriptor;
 mod device;
 mod graph;
 mod host;
@@ -58,6 +59,7 @@ pub unsafe extern "C" fn look_up(
         }
         let tables = [
             copy::TABLE,
+            descriptor::TABLE,
             device::TABLE,
             graph::TABLE,
             host::TABLE,

@@ -28,8 +28,8 @@ pub(super) struct Managed {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
 pub struct DataType {
-    code: u8,
-    bits: u8,
+    pub(crate) code: u8,
+    pub(crate) bits: u8,
     lanes: u16,
 }
 

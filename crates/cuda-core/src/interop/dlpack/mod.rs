@@ -6,6 +6,7 @@ use std::any::type_name;
 use std::ffi::c_void;
 use std::ptr::NonNull;
 
+pub(crate) use abi::DataType;
 pub use abi::TensorElement;
 
 use self::abi::Managed;

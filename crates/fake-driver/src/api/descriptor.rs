@@ -1,0 +1,110 @@
+//! Tensor maps, arrays, textures and surfaces.
+//!
+//! Each handle is the address of its memory, and so is a map's first word. A launch then touches
+//! that memory as it would through a pointer.
+
+use super::memory::{free_bytes, free_now, require_idle};
+use crate::driver::Driver;
+use crate::status::*;
+
+/// Three sizes, then the format, the channels and the flags.
+#[repr(C)]
+struct ArrayDescription([usize; 3], [u32; 3]);
+
+/// A resource's type, and its array or address.
+type Resource = [u64; 2];
+
+fn create_object(driver: &mut Driver, object: &mut u64, resource: &Resource) -> Outcome {
+    driver.current_device()?;
+    *object = resource[1];
+    driver.texture_objects.push(*object);
+    Ok(())
+}
+
+fn destroy_object(driver: &mut Driver, object: u64) -> Outcome {
+    driver.current_device()?;
+    require_idle(driver, object, 1)?;
+    let at = driver.texture_objects.iter().position(|other| *other == object);
+    let at = at.ok_or_else(|| driver.misuse(INVALID_VALUE, "got a dead object"))?;
+    driver.texture_objects.remove(at);
+    Ok(())
+}
+
+functions! {
+    fn cuArray3DCreate(driver, array: &mut u64, description: &ArrayDescription) since 3020 {
+        let (device, ArrayDescription(sizes, options)) = (driver.current_device()?, description);
+        let channel = match options[0] {
+            1 | 8 => 1,
+            2 | 9 | 16 => 2,
+            _ => 4,
+        };
+        let bytes = sizes.iter().fold(channel * options[1] as usize, |all, size| all * size.max(&1));
+        if bytes > free_bytes(driver, device) {
+            return Err(OUT_OF_MEMORY);
+        }
+        *array = driver.memory.allocate(device, bytes);
+        driver.descriptions.push(format!("array {sizes:?} {options:?}"));
+        Ok(())
+    }
+
+    fn cuArrayDestroy(driver, array: u64) since 2000 {
+        if driver.texture_objects.contains(&array) {
+            return Err(driver.misuse(INVALID_VALUE, "came before its objects were destroyed"));
+        }
+        free_now(driver, array)
+    }
+
+    // The sampling starts with three address modes, the filter and the flags.
+    fn cuTexObjectCreate(driver, object: &mut u64, resource: &Resource, sampling: &[u32; 5], _view: usize) since 5000 {
+        driver.descriptions.push(format!("texture {} {sampling:?}", resource[0]));
+        create_object(driver, object, resource)
+    }
+
+    fn cuSurfObjectCreate(driver, object: &mut u64, resource: &Resource) since 5000 {
+        create_object(driver, object, resource)
+    }
+
+    fn cuTexObjectDestroy(driver, object: u64) since 5000 {
+        destroy_object(driver, object)
+    }
+
+    fn cuSurfObjectDestroy(driver, object: u64) since 5000 {
+        destroy_object(driver, object)
+    }
+
+    fn cuTensorMapEncodeTiled(
+        driver, map: *mut [u64; 16], element: u32, rank: u32, address: u64, shape: *const u64,
+        strides: *const u64, tile: *const u32, steps: *const u32, interleave: u32, swizzle: u32,
+        promotion: u32, fill: u32
+    ) since 12000 {
+        driver.current_device()?;
+        if !map.addr().is_multiple_of(64) {
+            return Err(driver.misuse(INVALID_VALUE, "got a misaligned map"));
+        }
+        let rank = rank as usize;
+        // SAFETY: the caller passes a map, and arrays of these lengths.
+        let (shape, strides, tile, steps) = unsafe {
+            use std::slice::from_raw_parts as list;
+            *map = std::array::from_fn(|word| if word == 0 { address } else { 0 });
+            (list(shape, rank), list(strides, rank - 1), list(tile, rank), list(steps, rank))
+        };
+        if tile.iter().map(|size| u64::from(*size)).product::<u64>() > 228 << 10 {
+            return Err(INVALID_VALUE);
+        }
+        let options = [interleave, swizzle, promotion, fill];
+        driver.descriptions.push(format!("{element} {shape:?} {strides:?} {tile:?} {steps:?} {options:?}"));
+        Ok(())
+    }
+}
+
+impl crate::Fake {
+    /// How many texture and surface objects exist.
+    pub fn texture_objects(&self) -> usize {
+        crate::driver::with(|driver| driver.texture_objects.len())
+    }
+
+    /// Takes what the driver was told of each tensor map, array and texture so far.
+    pub fn take_descriptions(&self) -> Vec<String> {
+        crate::driver::with(|driver| std::mem::take(&mut driver.descriptions))
+    }
+}
