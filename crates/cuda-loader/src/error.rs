@@ -134,12 +134,18 @@ impl fmt::Display for Error {
 
 fn not_found(f: &mut fmt::Formatter<'_>, library: &Library, attempts: &[Attempt]) -> fmt::Result {
     let files = library.spec.file_names(crate::folders::Platform::HOST);
+    if files.is_empty() {
+        return write!(f, "could not load {library}: NVIDIA has none for this operating system");
+    }
     writeln!(f, "could not load {library} ({}). Tried:", files.join(" or "))?;
     for attempt in attempts {
         writeln!(f, "  {attempt}")?;
     }
     if crate::search_path::is_to_blame(attempts) {
         return write!(f, "Correct {VARIABLE}, or unset it to search the usual places.");
+    }
+    if let Some(remedy) = library.spec.remedy {
+        return write!(f, "{remedy}, or set {VARIABLE} to the folder that holds it.");
     }
     match (library.spec.major, library.spec.package) {
         (None, _) => f.write_str(

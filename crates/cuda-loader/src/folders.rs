@@ -13,11 +13,21 @@ pub(crate) enum Platform {
 impl Platform {
     pub(crate) const HOST: Self = if cfg!(windows) { Self::Windows } else { Self::Unix };
 
-    /// The library folders of a toolkit or a conda prefix.
+    /// The library folders of a toolkit or a conda prefix. NVVM has one of its own.
     fn toolkit_layouts(self) -> &'static [&'static str] {
         match self {
-            Self::Unix => &["", "lib64", "lib"],
-            Self::Windows => &["", "bin/x64", "bin", "Library/bin/x64", "Library/bin"],
+            Self::Unix => &["", "lib64", "lib", "nvvm/lib64"],
+            Self::Windows => &[
+                "",
+                "bin/x64",
+                "bin",
+                "nvvm/bin/x64",
+                "nvvm/bin",
+                "Library/bin/x64",
+                "Library/bin",
+                "Library/nvvm/bin/x64",
+                "Library/nvvm/bin",
+            ],
         }
     }
 
@@ -32,8 +42,8 @@ impl Platform {
     /// CUDA 13's wheels share `nvidia/cu13`; CUDA 12's have a folder each.
     fn wheel_layouts(self) -> &'static [&'static str] {
         match self {
-            Self::Unix => &["nvidia/*/lib"],
-            Self::Windows => &["nvidia/*/bin/x86_64", "nvidia/*/bin"],
+            Self::Unix => &["nvidia/*/lib", "nvidia/cuda_nvcc/nvvm/lib64"],
+            Self::Windows => &["nvidia/*/bin/x86_64", "nvidia/*/bin", "nvidia/cuda_nvcc/nvvm/bin"],
         }
     }
 
@@ -80,6 +90,22 @@ pub(crate) fn installation_of(file: &Path) -> PathBuf {
     let folder = file.parent().unwrap_or(file);
     let wheels = folder.ancestors().skip(2).take(2).find(|above| above.ends_with("nvidia"));
     wheels.and_then(Path::parent).unwrap_or(folder).to_owned()
+}
+
+/// The major of the toolkit that a file is in, if its folders tell: `cuda-13.0`, `v13.0` or a wheel's.
+pub(crate) fn major_of(file: &Path) -> Option<u32> {
+    let real = file.canonicalize().ok()?;
+    // `targets/x86_64-linux/lib` is the deepest that a toolkit keeps a library.
+    real.ancestors().skip(1).take(4).find_map(|folder| {
+        let name = folder.file_name()?.to_str()?;
+        let number = |prefix| name.strip_prefix(prefix)?.split('.').next()?.parse().ok();
+        match folder.parent()?.file_name()?.to_str()? {
+            "nvidia" if folder.join("include").is_dir() => number("cu").or(Some(12)),
+            "nvidia" => number("cu"),
+            "CUDA" => number("v"),
+            _ => number("cuda-"),
+        }
+    })
 }
 
 fn expand_all(root: &Path, patterns: &[&str]) -> Vec<PathBuf> {

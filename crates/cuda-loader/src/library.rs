@@ -125,7 +125,7 @@ impl Loaded {
         &self.path
     }
 
-    /// The CUDA version that it reports. The driver and NVRTC always do; early nvJitLinks cannot.
+    /// The CUDA version that it reports. The driver and NVRTC always do, and most libraries do not.
     pub fn version(&self) -> Option<Version> {
         self.version
     }

@@ -26,8 +26,7 @@ pub(crate) fn open(spec: &Spec, candidate: &Candidate) -> Result<Loaded, Attempt
     let handle = opened.map_err(|reason| candidate.refuse(asked.to_owned(), reason))?;
     let (handle, path) = os::locate(handle);
     let path = path.unwrap_or_else(|| asked.to_owned());
-    let vetted =
-        if spec.is_driver() { driver(handle, &path) } else { toolkit(spec, handle, &path) };
+    let vetted = if spec.is_driver { driver(handle, &path) } else { toolkit(spec, handle, &path) };
     vetted.map_err(|reason| candidate.refuse(path, reason))
 }
 

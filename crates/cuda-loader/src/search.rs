@@ -58,7 +58,15 @@ pub(crate) fn candidates(spec: &Spec, env: &Environment<'_>) -> Vec<Candidate> {
         Some(major) if env.explicit.folders.is_empty() => search.toolkit(major),
         _ => {}
     }
-    search.found
+    if !spec.same_name_in_every_major {
+        return search.found;
+    }
+    let (mut own, mut others): (Vec<_>, Vec<_>) = search.found.into_iter().partition(|candidate| {
+        let Source::File(file) = &candidate.source else { return true };
+        folders::major_of(file).is_none_or(|major| Some(major) == spec.major)
+    });
+    own.append(&mut others);
+    own
 }
 
 struct Search<'a> {

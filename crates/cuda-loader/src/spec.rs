@@ -8,21 +8,24 @@ use crate::folders::Platform;
 #[derive(Clone, Copy, Debug)]
 pub struct Spec {
     pub(crate) name: &'static str,
-    /// The toolkit's major, or `None` for the driver, which belongs to no toolkit.
+    /// The toolkit's major, or `None` for what is installed with the driver.
     pub(crate) major: Option<u32>,
+    pub(crate) is_driver: bool,
     unix: &'static [&'static str],
     windows: &'static [&'static str],
     pub(crate) package: Option<&'static str>,
+    pub(crate) remedy: Option<&'static str>,
     pub(crate) version_function: Option<&'static str>,
     companion: Option<(&'static str, &'static str)>,
     pub(crate) compiler: bool,
+    pub(crate) same_name_in_every_major: bool,
 }
 
 impl Spec {
     // The unversioned name is there to recognize the toolkit's stub, which has no other.
     pub(crate) const DRIVER: Self = Self {
-        major: None,
-        ..Self::toolkit("the CUDA driver", 0)
+        is_driver: true,
+        ..Self::with_driver("the CUDA driver")
             .files(&["libcuda.so.1", "libcuda.so"], &["nvcuda.dll"])
     };
 
@@ -31,13 +34,21 @@ impl Spec {
         Self {
             name,
             major: Some(major),
+            is_driver: false,
             unix: &[],
             windows: &[],
             package: None,
+            remedy: None,
             version_function: None,
             companion: None,
             compiler: false,
+            same_name_in_every_major: false,
         }
+    }
+
+    /// A library that is installed with the driver, and is looked for where the driver is.
+    pub const fn with_driver(name: &'static str) -> Self {
+        Self { major: None, ..Self::toolkit(name, 0) }
     }
 
     /// Its file names, best first.
@@ -53,6 +64,18 @@ impl Spec {
     /// The Python package that holds it.
     pub const fn package(mut self, package: &'static str) -> Self {
         self.package = Some(package);
+        self
+    }
+
+    /// How to install it, where that is not as for the rest of the toolkit. It has no full stop.
+    pub const fn remedy(mut self, remedy: &'static str) -> Self {
+        self.remedy = Some(remedy);
+        self
+    }
+
+    /// Marks a file name that other majors' toolkits have too. Their copies are tried last.
+    pub const fn same_name_in_every_major(mut self) -> Self {
+        self.same_name_in_every_major = true;
         self
     }
 
@@ -76,10 +99,6 @@ impl Spec {
     pub const fn compiler(mut self) -> Self {
         self.compiler = true;
         self
-    }
-
-    pub(crate) fn is_driver(&self) -> bool {
-        self.major.is_none()
     }
 
     pub(crate) fn file_names(&self, platform: Platform) -> &'static [&'static str] {

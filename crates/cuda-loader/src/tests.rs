@@ -189,3 +189,31 @@ fn a_second_compiler_comes_only_from_the_installation_of_the_first() {
         Some(folders::installation_of(&machine.root.path().join("alone/libnvrtc.so.12")));
     assert_eq!(machine.search(&LINKER), ["alone: not there"]);
 }
+
+#[test]
+fn a_name_that_every_major_has_is_taken_from_its_own_major_first() {
+    let spec = |major| {
+        let files = Spec::toolkit("NVVM", major).files(&["libnvvm.so.4", "libnvvm.so"], &[]);
+        files.same_name_in_every_major()
+    };
+    let [wheel_13, wheel_12, toolkit_12, unknown] = [
+        "venv/nvidia/cu13/lib/libnvvm.so.4",
+        "venv/nvidia/cuda_nvcc/nvvm/lib64/libnvvm.so",
+        "cuda-12.9/nvvm/lib64/libnvvm.so.4",
+        "other/libnvvm.so.4",
+    ];
+    let header = "venv/nvidia/cuda_nvcc/include/crt.h";
+    let mut machine =
+        Machine::with(Platform::Unix, &[wheel_13, wheel_12, toolkit_12, unknown, header]);
+    machine.explicit = vec!["cuda-12.9", "venv", "other"];
+    assert_eq!(machine.search(&spec(12)), [toolkit_12, wheel_12, unknown, wheel_13]);
+    assert_eq!(machine.search(&spec(13)), [wheel_13, unknown, toolkit_12, wheel_12]);
+}
+
+#[test]
+fn what_comes_with_the_driver_is_not_taken_from_a_toolkit() {
+    let nvml = Spec::with_driver("NVML").files(&["libnvidia-ml.so.1"], &["nvml.dll"]);
+    let mut machine = Machine::with(Platform::Unix, &["toolkit/lib64/libnvidia-ml.so.1"]);
+    machine.variables = vec![("CUDA_PATH", "toolkit")];
+    assert_eq!(machine.search(&nvml), ["loaded libnvidia-ml.so.1", "system libnvidia-ml.so.1"]);
+}
