@@ -4,3 +4,6 @@ cuda:
     version: "13.5.1"
   prev_build:
     version: "12.9.1"
+# Versioned apart from the toolkit. One release serves both majors.
+nccl:
+  version: "2.32.7"

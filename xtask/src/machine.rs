@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use anyhow::{Context, Result, ensure};
 use cuda_loader::{DRIVER, Function, Library, Spec};
 
-use crate::bindings::libraries::{self, Binary};
+use crate::bindings::libraries::{self, Binary, Scope};
 use crate::toolkit::{self, Lock, Platform};
 use crate::workspace::Workspace;
 use crate::{cache, changes, process};
@@ -33,26 +33,32 @@ pub fn find_gpu() -> Result<()> {
 
 /// Whether a program would find this library of the toolkit with no help.
 pub fn is_installed(binary: &Binary, major: u64) -> Result<bool> {
-    let names = |pattern: &str| -> &'static [&'static str] {
-        vec![&*pattern.replace("{major}", &major.to_string()).leak()].leak()
+    let names = |patterns: &[&str]| -> &'static [&'static str] {
+        let names =
+            patterns.iter().map(|name| &*name.replace("{major}", &major.to_string()).leak());
+        names.collect::<Vec<_>>().leak()
     };
     let spec = Spec::toolkit(binary.component, major.try_into()?);
     let library = Library::new(spec.files(names(binary.unix), names(binary.windows)));
     Ok(Box::leak(Box::new(library)).load().is_ok())
 }
 
-/// The pinned compilers of a major, in one folder as `pip install` would leave them.
-pub fn compilers(workspace: &Workspace, major: u64) -> Result<PathBuf> {
+/// The pinned libraries of a major, in one folder as `pip install` would leave them.
+pub fn libraries(workspace: &Workspace, major: u64, scope: Scope) -> Result<PathBuf> {
     let lock = Lock::read(workspace, major)?;
-    let binaries = libraries::binaries().filter(|binary| binary.compiler);
-    // These have the headers that kernels include.
-    let headers = ["cudart", "cccl"];
-    let extras: Vec<_> = binaries.map(|binary| binary.component).chain(headers).collect();
-    let mut name = format!("compilers-{}", lock.toolkit);
+    let binaries = scope.libraries().filter_map(|library| library.binary());
+    let mut extras: Vec<_> =
+        binaries.map(|binary| libraries::extra(binary.component, major)).collect();
+    extras.dedup();
+    let mut name = format!("libraries-{}", lock.toolkit);
     let mut wheels = Vec::new();
-    for extra in extras {
+    // The last has headers that kernels include.
+    for extra in extras.into_iter().chain(["cccl"]) {
         let component = lock.component(extra)?;
-        let platform = if headers.contains(&extra) { Platform::HEADERS } else { Platform::host()? };
+        let platform = if extra == "cccl" { Platform::HEADERS } else { Platform::host()? };
+        if !component.sha256.contains_key(platform.name()) {
+            continue;
+        }
         wheels.push(toolkit::fetch(component, platform)?);
         name += &format!("-{:.8}", component.sha256[platform.name()]);
     }
@@ -73,16 +79,26 @@ pub fn compilers(workspace: &Workspace, major: u64) -> Result<PathBuf> {
 
 /// A real user-mode driver, which loads and resolves functions with no GPU.
 pub fn real_driver(version: &str) -> Result<PathBuf> {
+    Ok(conda_package("cuda-compat", version)?.join("cuda-compat"))
+}
+
+/// The stub of the NVML that a major pins. NVML itself comes only with a whole driver.
+pub fn nvml_stub(workspace: &Workspace, major: u64) -> Result<PathBuf> {
+    let lock = Lock::read(workspace, major)?;
+    let prefix = conda_package("cuda-nvml-dev", &lock.component("nvml")?.version)?;
+    Ok(prefix.join("targets/x86_64-linux/lib/stubs/libnvidia-ml.so"))
+}
+
+fn conda_package(name: &str, version: &str) -> Result<PathBuf> {
     ensure!(Platform::host()? == Platform::LinuxX64, "they are packaged for x86-64 Linux only");
-    let folder = cache::folder(&format!("cuda-compat-{version}"), |prefix| {
-        eprintln!("Downloading cuda-compat {version}");
+    cache::folder(&format!("{name}-{version}"), |prefix| {
+        eprintln!("Downloading {name} {version}");
         let mut command = Command::new("micromamba");
         command.args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge"]);
-        process::output(command.arg("-p").arg(prefix).arg(format!("cuda-compat={version}")))
+        process::output(command.arg("-p").arg(prefix).arg(format!("{name}={version}")))
             .context("they come from conda-forge, through micromamba")
             .map(drop)
-    })?;
-    Ok(folder.join("cuda-compat"))
+    })
 }
 
 /// A value for [`LOADER_PATH`].

@@ -1,4 +1,4 @@
-//! The toolkit pins in `versions.yml`.
+//! The pins of the toolkits and of NCCL, in `versions.yml`.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use semver::Version;
@@ -11,7 +11,7 @@ pub const FILE: &str = "versions.yml";
 /// The current major's key, then the previous one's.
 pub const KEYS: [&str; 2] = ["build", "prev_build"];
 
-/// One pinned toolkit.
+/// One pinned release.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pin {
     pub key: &'static str,
@@ -32,16 +32,10 @@ pub fn of_major(pins: &[Pin], major: u64) -> Result<&Pin> {
     })
 }
 
-/// The pins, in the order of [`KEYS`].
+/// The toolkits' pins, in the order of [`KEYS`].
 pub fn parse(text: &str) -> Result<Vec<Pin>> {
-    // Events rather than a loaded document: they have lines, and `13.10` never becomes a number.
-    let mut reader = Reader::default();
-    Parser::new_from_str(text.trim_start_matches('\u{feff}'))
-        .load(&mut reader, true)
-        .map_err(|error| anyhow!("{FILE}:{}: {}", error.marker().line(), error.info()))?;
-
     let mut pins: Vec<Pin> = Vec::new();
-    for (path, value, at) in &reader.values {
+    for (path, value, at) in &values(text)? {
         let line = at.line();
         let Some(rest) = path.strip_prefix("cuda.") else { continue };
         let name = rest.split('.').next().unwrap_or(rest);
@@ -64,6 +58,37 @@ pub fn parse(text: &str) -> Result<Vec<Pin>> {
         "{FILE}:1: there is no `cuda.build.version` (keys are in lower case)"
     );
     Ok(pins)
+}
+
+/// NCCL's pin, which serves every major.
+pub fn nccl(text: &str) -> Result<Pin> {
+    const PATH: &str = "nccl.version";
+    let mut pin: Option<Pin> = None;
+    for (path, value, at) in values(text)? {
+        if path.split('.').next() != Some("nccl") {
+            continue;
+        }
+        let line = at.line();
+        ensure!(
+            path == PATH,
+            "{FILE}:{line}: found {value:?} at `{path}`; expected a value at `{PATH}`"
+        );
+        if let Some(first) = &pin {
+            bail!("{FILE}:{line}: `{path}` is already set on line {}", first.line);
+        }
+        let version = parse_version(&value).map_err(|error| anyhow!("{FILE}:{line}: {error}"))?;
+        pin = Some(Pin { key: "nccl", version, line, column: at.col() });
+    }
+    pin.with_context(|| format!("{FILE}:1: there is no `{PATH}` (keys are in lower case)"))
+}
+
+/// Events rather than a loaded document: they have lines, and `13.10` never becomes a number.
+fn values(text: &str) -> Result<Vec<(String, String, Marker)>> {
+    let mut reader = Reader::default();
+    Parser::new_from_str(text.trim_start_matches('\u{feff}'))
+        .load(&mut reader, true)
+        .map_err(|error| anyhow!("{FILE}:{}: {}", error.marker().line(), error.info()))?;
+    Ok(reader.values)
 }
 
 /// A release, as `major.minor.patch`.
@@ -146,6 +171,29 @@ mod tests {
         ] {
             assert_eq!(versions(text), ["build 13.10.1", "prev_build 12.9.1"], "{text}");
         }
+    }
+
+    #[test]
+    fn nccl_has_one_full_version() {
+        let read =
+            |text| super::nccl(text).map_or_else(|e| e.to_string(), |pin| pin.version.to_string());
+        assert_eq!(
+            [
+                "nccl: {version: 2.30.7}",
+                "nccl: 2.30.7",
+                "nccl:\n  version: 2.30",
+                "NCCL: {version: 2.30.7}",
+                "nccl:\n  version: 2.1.0\n  version: 2.2.0"
+            ]
+            .map(read),
+            [
+                "2.30.7",
+                "versions.yml:1: found \"2.30.7\" at `nccl`; expected a value at `nccl.version`",
+                "versions.yml:2: \"2.30\" is not a full version; write all three numbers, major.minor.patch",
+                "versions.yml:1: there is no `nccl.version` (keys are in lower case)",
+                "versions.yml:3: `nccl.version` is already set on line 2",
+            ]
+        );
     }
 
     #[test]

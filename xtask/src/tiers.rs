@@ -6,11 +6,15 @@
 use std::ffi::OsString;
 use std::process::Command;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 
+use crate::bindings::libraries::Scope;
 use crate::workspace::Workspace;
 use crate::{bindings, machine, pins, process, toolkit};
+
+/// The crate that tests the sys crates.
+pub const SYS_TESTS: &str = "sys-tests";
 
 /// The oldest and the newest user-mode driver that conda-forge has.
 const REAL_DRIVERS: [&str; 2] = ["12.9.1", "13.2.0"];
@@ -35,8 +39,10 @@ enum Tier {
     Generator,
     /// What happens on a machine that has no driver
     NoDriver,
-    /// NVRTC and nvJitLink
+    /// The pinned libraries with small wheels, such as NVRTC
     RealLibraries,
+    /// cuBLAS, cuRAND and NCCL, which are downloaded only if this tier is required
+    LargeLibraries,
     /// Real drivers, with no GPU
     RealDrivers,
     /// A GPU
@@ -54,6 +60,7 @@ impl Tier {
             Self::Generator => "with_libclang::",
             Self::NoDriver => "no_driver::",
             Self::RealLibraries => "real_libraries::",
+            Self::LargeLibraries => "large_libraries::",
             Self::RealDrivers => "real_drivers::",
             Self::Gpu => "on_gpu",
             Self::Pytorch => "with_pytorch",
@@ -62,8 +69,8 @@ impl Tier {
 
     /// Fetches what the tier needs, or says why it cannot run.
     fn prepare(self, workspace: &Workspace, majors: &[u64]) -> Result<Variables> {
-        let compilers = || {
-            let folders = majors.iter().map(|major| machine::compilers(workspace, *major));
+        let libraries = |scope| {
+            let folders = majors.iter().map(|major| machine::libraries(workspace, *major, scope));
             anyhow::Ok(vec![(machine::LOADER_PATH, machine::search_path(folders)?)])
         };
         match self {
@@ -72,29 +79,51 @@ impl Tier {
             Self::NoDriver => Ok(Vec::new()),
             Self::RealLibraries => {
                 let others = machine::search_path(OTHER_NVRTCS.map(toolkit::fetch_unlocked))?;
-                Ok([compilers()?, vec![("TEST_NVRTCS", others)]].concat())
+                Ok([libraries(Scope::Small)?, vec![("TEST_NVRTCS", others)]].concat())
             }
+            Self::LargeLibraries => libraries(Scope::All),
             Self::RealDrivers => {
                 let folders = machine::search_path(REAL_DRIVERS.map(machine::real_driver))?;
-                Ok(vec![("TEST_REAL_DRIVERS", folders)])
+                // conda-forge lags behind the newest toolkit.
+                let oldest = majors.iter().min().context("no toolkit is pinned")?;
+                let stub = machine::nvml_stub(workspace, *oldest)?;
+                Ok(vec![("TEST_REAL_DRIVERS", folders), ("TEST_NVML_STUB", stub.into())])
             }
             Self::Pytorch => {
                 machine::find_gpu()?;
                 let found = process::output(Command::new("python3").args(["-c", "import torch"]));
                 found.map(|_| Vec::new()).or_else(|_| bail!("python3 cannot import torch"))
             }
-            Self::Gpu => machine::find_gpu().and_then(|()| compilers()),
+            Self::Gpu => machine::find_gpu().and_then(|()| libraries(Scope::Small)),
         }
     }
 }
 
-/// The feature choices of cuda-core, each with the oldest driver major that it runs on.
-pub fn feature_choices(majors: &[u64]) -> Vec<(String, u64)> {
-    let alone: Vec<_> =
-        majors.iter().rev().map(|major| (format!("cuda-{major}"), *major)).collect();
-    let all: Vec<_> = alone.iter().map(|(feature, _)| &**feature).collect();
-    // The optional features ride along with one choice, so that the others test their absence.
-    let all = alone.first().map(|oldest| (all.join(",") + ",half", oldest.1));
+/// A way to build cuda-core.
+#[derive(Debug)]
+pub struct Choice {
+    pub name: String,
+    /// Cargo's arguments.
+    pub selection: Vec<String>,
+    /// The oldest driver major that it runs on.
+    pub needs: u64,
+}
+
+/// Every feature at once, and then each major alone, which tests the absence of the rest.
+pub fn feature_choices(majors: &[u64]) -> Vec<Choice> {
+    let choice = |name: &str, features: &[&str], needs| {
+        let selection = ["--package", "cuda-core"].iter().chain(features);
+        Choice {
+            name: name.to_owned(),
+            selection: selection.map(ToString::to_string).collect(),
+            needs,
+        }
+    };
+    let all = majors.iter().min().map(|oldest| choice("all", &["--all-features"], *oldest));
+    let alone = majors.iter().rev().map(|major| {
+        let feature = format!("cuda-{major}");
+        choice(&feature, &["--no-default-features", "--features", &feature], *major)
+    });
     all.into_iter().chain(alone).collect()
 }
 
@@ -102,6 +131,11 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     let majors: Vec<_> = pins::read(workspace)?.iter().map(|pin| pin.version.major).collect();
     let (mut ready, mut not_run) = (Vec::new(), Vec::new());
     for &tier in Tier::value_variants() {
+        if tier == Tier::LargeLibraries && !options.require.contains(&tier) {
+            not_run
+                .push(format!("{}: it downloads 1.6 GB, so it runs only if required", name(tier)));
+            continue;
+        }
         match tier.prepare(workspace, &majors) {
             Ok(variables) => ready.push((tier, variables)),
             Err(why) => {
@@ -117,10 +151,9 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
 
     let others = ["--workspace", "--exclude", "cuda-core", "--all-features"].map(String::from);
     let mut selections = vec![(others.to_vec(), 0)];
-    for (features, needs) in feature_choices(&majors) {
-        let core = ["--package", "cuda-core", "--no-default-features", "--features", &features];
-        selections.push((core.map(String::from).to_vec(), needs));
-    }
+    selections.extend(
+        feature_choices(&majors).into_iter().map(|choice| (choice.selection, choice.needs)),
+    );
     for (selection, needs) in &selections {
         let cargo_test = || {
             let mut command = workspace.cargo();
@@ -146,6 +179,25 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     println!("Tiers that could not run:{}", if not_run.is_empty() { " none" } else { "" });
     not_run.iter().for_each(|line| println!("  {line}"));
     Ok(())
+}
+
+/// Checks that every pinned library, the large ones too, has the functions of its bindings.
+pub fn every_library(workspace: &Workspace) -> Result<()> {
+    let majors: Vec<_> = pins::read(workspace)?.iter().map(|pin| pin.version.major).collect();
+    let mut command = workspace.cargo();
+    command.args([
+        "test",
+        "--quiet",
+        "--package",
+        SYS_TESTS,
+        "--test",
+        "libraries",
+        "--",
+        "--ignored",
+    ]);
+    command.args([Tier::RealLibraries.word(), Tier::LargeLibraries.word()]);
+    process::run(command.envs(Tier::LargeLibraries.prepare(workspace, &majors)?))
+        .context("a pinned library disagrees with its bindings")
 }
 
 fn name(tier: Tier) -> String {

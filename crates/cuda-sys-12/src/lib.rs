@@ -3,7 +3,8 @@
 //! Raw bindings to CUDA 12.9, with a module and a feature for each library.
 //!
 //! Nothing is linked: a library is opened when its first function is called, and a call that
-//! cannot be made returns an error status. Each module's `functions` tells why.
+//! cannot be made returns an error status. Each module's `functions` tells why. A function
+//! that returns a number and no status then gives 0, or -1 if the number is signed.
 //!
 //! ```
 //! # #[cfg(feature = "driver")] {
@@ -45,6 +46,10 @@ const _: () = {
 #[rustfmt::skip]
 mod support;
 
+#[rustfmt::skip]
+mod libraries;
+pub use libraries::LIBRARIES;
+
 #[cfg(feature = "driver")]
 #[rustfmt::skip]
 pub mod driver;
@@ -54,3 +59,30 @@ pub mod nvrtc;
 #[cfg(feature = "nvjitlink")]
 #[rustfmt::skip]
 pub mod nvjitlink;
+#[cfg(feature = "nvvm")]
+#[rustfmt::skip]
+pub mod nvvm;
+#[cfg(feature = "nvfatbin")]
+#[rustfmt::skip]
+pub mod nvfatbin;
+#[cfg(feature = "nvml")]
+#[rustfmt::skip]
+pub mod nvml;
+#[cfg(feature = "runtime")]
+#[rustfmt::skip]
+pub mod runtime;
+#[cfg(feature = "cufile")]
+#[rustfmt::skip]
+pub mod cufile;
+#[cfg(feature = "cublas")]
+#[rustfmt::skip]
+pub mod cublas;
+#[cfg(feature = "cublaslt")]
+#[rustfmt::skip]
+pub mod cublaslt;
+#[cfg(feature = "curand")]
+#[rustfmt::skip]
+pub mod curand;
+#[cfg(feature = "nccl")]
+#[rustfmt::skip]
+pub mod nccl;

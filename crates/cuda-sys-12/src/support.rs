@@ -29,6 +29,20 @@ impl Unavailable for *const c_char {
     }
 }
 
+macro_rules! unavailable {
+    ($($ty:ty = $value:expr),*) => {$(
+        impl Unavailable for $ty {
+            #[inline]
+            fn because(_: Error) -> Self {
+                $value
+            }
+        }
+    )*};
+}
+
+// `c_long` is one of the last two.
+unavailable!(() = (), usize = 0, u32 = 0, i32 = -1, i64 = -1);
+
 /// A function as a pointer of the type `F`, or what to return in place of calling it.
 ///
 /// # Safety

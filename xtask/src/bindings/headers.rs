@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow};
+use regex::Regex;
 
 use super::libraries::Library;
 use crate::process;
@@ -50,7 +51,22 @@ impl Headers<'_> {
             self.find(header)?;
             source += &format!("#include <{header}>\n");
         }
+        if let Some(header) = self.library.cpp_header {
+            // With no brace in it, a block holds nothing but declarations of functions.
+            let block = Regex::new(r"#if defined\(__cplusplus\)([^#{}]*)#endif")?;
+            let text = std::fs::read(self.find(header)?)?;
+            for found in block.captures_iter(&String::from_utf8_lossy(&text)) {
+                source += &found[1];
+            }
+        }
         Ok(source + appended)
+    }
+
+    /// A pattern for the paths of the library's own headers.
+    pub fn own_files(&self) -> String {
+        let folders = self.folders.iter().map(|folder| regex::escape(&folder.to_string_lossy()));
+        let folders = folders.collect::<Vec<_>>().join("|");
+        format!(r"(?:{folders})[/\\](?:{})\.h", self.library.own_headers)
     }
 
     fn arguments(&self) -> Vec<String> {
@@ -61,13 +77,25 @@ impl Headers<'_> {
         arguments
     }
 
-    /// What bindgen makes of the headers and `appended` on a target.
-    pub fn bindgen(&self, target: &str, appended: &str) -> Result<syn::File> {
-        let mut builder = bindgen::builder()
+    fn clang(&self, target: &str, appended: &str) -> Result<bindgen::Builder> {
+        Ok(bindgen::builder()
             .header_contents("library.h", &self.source(appended)?)
             .clang_args(self.arguments())
             .clang_arg(format!("--target={target}"))
             .detect_include_paths(false)
+            .formatter(bindgen::Formatter::None))
+    }
+
+    /// Fails unless clang accepts the headers and `appended` on a target.
+    pub fn check(&self, target: &str, appended: &str) -> Result<()> {
+        let nothing_wanted = self.clang(target, appended)?.allowlist_var("@");
+        nothing_wanted.generate().map(drop).with_context(|| format!("clang failed for {target}"))
+    }
+
+    /// What bindgen makes of the headers on a target.
+    pub fn bindgen(&self, target: &str) -> Result<syn::File> {
+        let builder = self
+            .clang(target, "")?
             .use_core()
             .generate_comments(false)
             .layout_tests(false)
@@ -76,11 +104,9 @@ impl Headers<'_> {
                 is_bitfield: false,
                 is_global: false,
             })
-            .formatter(bindgen::Formatter::None);
-        // Of the stubs, only what the headers use is wanted.
-        for folder in self.folders {
-            builder = builder.allowlist_file(regex::escape(&folder.to_string_lossy()) + ".*");
-        }
+            // Of the stubs and of other libraries' headers, only what these use is wanted.
+            .allowlist_file(self.own_files())
+            .allowlist_file(r".*library\.h");
         let bindings = builder.generate().with_context(|| format!("clang failed for {target}"))?;
         Ok(syn::parse_file(&bindings.to_string())?)
     }

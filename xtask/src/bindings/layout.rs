@@ -1,6 +1,6 @@
 //! Sizes, alignments and offsets by C's rules. `verify` has real compilers confirm them.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::model::{Api, Record, Type};
 
@@ -26,9 +26,8 @@ pub fn of_type(api: &Api, ty: &Type) -> Result<Layout> {
         "c_short" | "c_ushort" | "i16" | "u16" => 2,
         "c_int" | "c_uint" | "i32" | "u32" | "f32" => 4,
         "c_longlong" | "c_ulonglong" | "i64" | "u64" | "f64" | "isize" | "usize" => 8,
-        "c_long" | "c_ulong" => {
-            bail!("`long` has another size on Windows, so no one layout is right")
-        }
+        "c_long" | "c_ulong" if api.has_short_long => 4,
+        "c_long" | "c_ulong" => 8,
         _ if api.enums.contains_key(name) => 4,
         _ => {
             let record =
@@ -59,15 +58,27 @@ pub fn of_record(api: &Api, record: &Record) -> Result<(Layout, Vec<usize>)> {
     Ok((Layout { size: end.next_multiple_of(align), align }, offsets))
 }
 
+/// The same API with Windows' `long`. `parsed` lends the alignments that are written in terms of it.
+pub fn for_windows(api: &Api, parsed: &Api) -> Api {
+    let mut windows = Api { has_short_long: true, ..api.clone() };
+    for (name, record) in &mut windows.records {
+        record.min_align = parsed.records.get(name).map_or(record.min_align, |it| it.min_align);
+    }
+    windows
+}
+
 /// Padding and union arms are emitted as bytes, which would move floats to other registers.
 pub fn check_by_value(api: &Api) -> Result<()> {
     for (name, signature) in &api.functions {
-        for (parameter, ty) in &signature.parameters {
+        let parameters = signature.parameters.iter().map(|(name, ty)| (&**name, ty));
+        for (parameter, ty) in
+            parameters.chain(signature.output.iter().map(|ty| ("its result", ty)))
+        {
             let is_record =
                 api.resolve(ty).name().is_some_and(|name| api.records.contains_key(name));
             ensure!(
                 !(is_record && has_floats(api, ty)),
-                "{name} takes `{parameter}`, a struct with floats, by value, which the generator cannot translate"
+                "{name} passes {parameter}, a struct with floats, by value, which the generator cannot translate"
             );
         }
     }

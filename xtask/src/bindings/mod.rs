@@ -10,6 +10,7 @@ mod macros;
 mod model;
 mod parse;
 mod records;
+mod sharing;
 mod special_cases;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ mod translate;
 mod verify;
 mod version;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -25,7 +27,8 @@ use semver::Version;
 pub use self::api_changes::ApiChanges;
 use self::headers::Headers;
 pub use self::headers::require_tools;
-use self::libraries::LIBRARIES;
+use self::libraries::{LIBRARIES, Scope};
+use self::translate::Translation;
 use crate::changes::{Changes, Files};
 use crate::pins;
 use crate::toolkit::{self, Lock, Platform, lock};
@@ -36,9 +39,12 @@ pub struct Options {
     /// Regenerate only this major's crate
     #[arg(long, value_name = "N")]
     major: Option<u64>,
-    /// Write nothing, and fail if a file differs
+    /// Write nothing, and fail if a file differs. Leaves out the libraries with large wheels
     #[arg(long)]
     check: bool,
+    /// Check the libraries with large wheels too
+    #[arg(long, requires = "check")]
+    all: bool,
     /// Take the headers from this installed toolkit instead of the wheels
     #[arg(long, value_name = "DIR", requires = "major")]
     toolkit: Option<PathBuf>,
@@ -49,13 +55,22 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     if let Some(major) = options.major {
         pins = vec![pins::of_major(&pins, major)?.clone()];
     }
+    let nccl = pins::nccl(&workspace.read(pins::FILE)?)?.version;
+    let scope = if options.check && !options.all { Scope::Small } else { Scope::All };
     // Nothing is written until every crate has been generated.
     let mut changes = Changes::default();
     let mut apis = Vec::new();
     for pin in &pins {
-        let api = regenerate(workspace, &mut changes, &pin.version, options.toolkit.as_deref())?;
+        let installed = options.toolkit.as_deref();
+        let source = Source { toolkit: &pin.version, nccl: &nccl, installed, scope };
+        let api = regenerate(workspace, &mut changes, &source)?;
         print!("{api}");
         apis.push(api);
+    }
+    if scope == Scope::Small {
+        let large = LIBRARIES.iter().filter(|library| !scope.has(library));
+        let large: Vec<_> = large.map(|library| library.title).collect();
+        println!("Not checked without `--all`: {}.", large.join(", "));
     }
     if changes.is_empty() {
         println!("The bindings are up to date.");
@@ -70,62 +85,92 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
 }
 
 pub fn require_fresh(workspace: &Workspace) -> Result<()> {
-    run(workspace, &Options { major: None, check: true, toolkit: None })
+    run(workspace, &Options { major: None, check: true, all: true, toolkit: None })
 }
 
-/// Adds a toolkit release's sys crate to `changes`, and tells how its API differs from the tree's.
+/// What a sys crate is generated from.
+#[derive(Debug)]
+pub struct Source<'a> {
+    pub toolkit: &'a Version,
+    pub nccl: &'a Version,
+    /// A toolkit to take the headers from, in place of the wheels.
+    pub installed: Option<&'a Path>,
+    /// The modules of other libraries stay as they are in the tree.
+    pub scope: Scope,
+}
+
+/// Adds a sys crate to `changes`, and tells how its API differs from the tree's.
 pub fn regenerate(
     workspace: &Workspace,
     changes: &mut Changes,
-    toolkit: &Version,
-    installed: Option<&Path>,
+    source: &Source<'_>,
 ) -> Result<ApiChanges> {
-    let major = toolkit.major;
-    let mut files = generate(workspace, toolkit, installed)
+    let major = source.toolkit.major;
+    let mut files = generate(workspace, source)
         .with_context(|| format!("could not generate {}", sys_name(major)))?;
-    version::add_manifest(workspace, toolkit, &mut files)?;
-    let api = ApiChanges::new(&api_changes::files_in(workspace, major)?, &files, major)?;
+    let tree = api_changes::files_in(workspace, major)?;
+    for library in LIBRARIES.iter().filter(|library| !source.scope.has(library)) {
+        let folder = format!("src/{}/", library.module);
+        files.extend(tree.clone().into_iter().filter(|(path, _)| path.starts_with(&folder)));
+    }
+    version::add_manifest(workspace, source.toolkit, &mut files)?;
+    let api = ApiChanges::new(&tree, &files, major)?;
     changes.replace_folder(workspace, &sys_dir(major), files)?;
     Ok(api)
 }
 
-/// The sys crate for a toolkit release, but for its manifest.
-fn generate(workspace: &Workspace, toolkit: &Version, installed: Option<&Path>) -> Result<Files> {
+/// The sys crate, but for its manifest.
+fn generate(workspace: &Workspace, source: &Source<'_>) -> Result<Files> {
     require_tools()?;
-    let lock = lock_for(workspace, toolkit)?;
-    let folders = match installed {
-        Some(root) => vec![std::path::absolute(root.join("include"))?],
-        None => include_folders(&lock)?,
-    };
+    let (lock, toolkit) = (lock_for(workspace, source)?, source.toolkit);
+    let folders = include_folders(&lock, source)?;
     let cuda_version = cuda_version(&folders, toolkit)?;
     let mut files = emit::package::files(workspace, &lock, cuda_version)?;
-    for library in LIBRARIES {
+    let mut done = BTreeMap::<_, Translation>::new();
+    for library in source.scope.libraries() {
         let cases = special_cases::select(library.module, (toolkit.major, toolkit.minor));
-        let (api, entry_points) =
-            translate::library(&Headers { library, folders: &folders }, &cases)
-                .with_context(|| format!("in the headers of {}", library.title))?;
-        files.extend(emit::module(library, &lock, &api, &entry_points)?);
+        let foundations = library.foundations()?.into_iter();
+        let foundations: Vec<_> = foundations.map(|module| (module, &done[module].api)).collect();
+        let in_headers = || format!("in the headers of {}", library.title);
+        let headers = Headers { library, folders: &folders };
+        let translation =
+            translate::library(&headers, &cases, &foundations).with_context(in_headers)?;
+        files.extend(emit::module(library, toolkit.major, &translation).with_context(in_headers)?);
+        done.insert(library.module, translation);
     }
     Ok(files)
 }
 
-/// The committed lock, unless the pin or the table of libraries has moved on from it.
-fn lock_for(workspace: &Workspace, toolkit: &Version) -> Result<Lock> {
-    let wanted = libraries::components();
-    if workspace.path(lock::path(toolkit.major)).exists() {
-        let lock = Lock::read(workspace, toolkit.major)?;
-        if lock.covers(toolkit, &wanted) {
+/// The committed lock, unless a pin or the table of libraries has moved on from it.
+fn lock_for(workspace: &Workspace, source: &Source<'_>) -> Result<Lock> {
+    let Source { toolkit, nccl, .. } = *source;
+    let (wanted, path) = (libraries::components(toolkit.major), lock::path(toolkit.major));
+    let mut lock = Lock::new(toolkit.clone());
+    if workspace.path(&path).exists() {
+        lock = Lock::read(workspace, toolkit.major)?;
+        if lock.covers(toolkit, nccl, &wanted) {
             return Ok(lock);
         }
     }
-    toolkit::resolve(toolkit, &wanted)
+    // To learn a wheel's hash, pip downloads it.
+    ensure!(source.scope == Scope::All, "{path} is stale; run `cargo xtask regen-bindings`");
+    toolkit::resolve(toolkit, nccl, &wanted, &lock)
 }
 
-fn include_folders(lock: &Lock) -> Result<Vec<PathBuf>> {
+fn include_folders(lock: &Lock, source: &Source<'_>) -> Result<Vec<PathBuf>> {
+    let major = lock.toolkit.major;
+    let mut extras: BTreeSet<_> =
+        source.scope.libraries().flat_map(|library| library.components(major)).collect();
     let mut folders = Vec::new();
-    for component in lock.components.values() {
-        let wheel = toolkit::fetch(component, Platform::HEADERS)?;
-        for entry in walkdir::WalkDir::new(wheel).max_depth(3).sort_by_file_name() {
+    if let Some(root) = source.installed {
+        let root = std::path::absolute(root)?;
+        folders.extend([root.join("include"), root.join("nvvm").join("include")]);
+        // No toolkit has NCCL.
+        extras.retain(|extra| *extra == libraries::NCCL);
+    }
+    for extra in extras {
+        let wheel = toolkit::fetch(lock.component(extra)?, Platform::HEADERS)?;
+        for entry in walkdir::WalkDir::new(wheel).max_depth(4).sort_by_file_name() {
             folders.extend(Some(entry?.into_path()).filter(|path| path.ends_with("include")));
         }
     }

@@ -12,7 +12,13 @@ pub struct Api {
     pub functions: BTreeMap<String, Signature>,
     /// From the name that a C programmer writes to the function that it stands for.
     pub renames: BTreeMap<String, String>,
+    /// From an inline function to the one that it calls, which takes a size as second argument.
+    pub sized_wrappers: BTreeMap<String, String>,
     pub constants: BTreeMap<String, Constant>,
+    /// The types that another module declares, with that module.
+    pub imports: BTreeMap<String, &'static str>,
+    /// Whether a `long` has 32 bits, as on Windows.
+    pub has_short_long: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,7 +39,7 @@ pub struct Signature {
     pub output: Option<Type>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Enum {
     pub values: Vec<(String, i64)>,
 }
@@ -60,14 +66,26 @@ pub struct Field {
     pub name: String,
     pub c_name: String,
     pub ty: Type,
+    /// Whether it is an array that is given only as a slice.
+    pub is_slice: bool,
 }
 
 #[derive(Clone, Debug)]
 pub enum Constant {
     /// A number, as an integer or pointer type.
     Number(Type, i128),
+    Float(Type, f64),
+    Text(String),
     /// Another name for a value of this enum.
-    Enumerator { of: String, name: String },
+    Enumerator {
+        of: String,
+        name: String,
+    },
+    /// A struct, by its fields.
+    Initializer {
+        of: Type,
+        fields: Vec<(String, Constant)>,
+    },
 }
 
 impl Api {
@@ -110,7 +128,7 @@ impl Field {
     /// Whether the header keeps it for later, in which case a later minor may take it away.
     pub fn is_reserved(&self) -> bool {
         let stem = self.name.trim_end_matches(|c: char| c.is_ascii_digit()).to_ascii_lowercase();
-        stem.starts_with('_') || matches!(&*stem, "reserved" | "pad" | "padding")
+        stem.starts_with('_') || matches!(&*stem, "reserved" | "pad" | "padding" | "unused")
     }
 }
 

@@ -37,6 +37,7 @@ pub fn api(file: &syn::File, preprocessed: &str) -> Result<Api> {
         }
     }
     api.records = records::flatten(&parsed, preprocessed)?;
+    records::drop_release_tags(&mut api)?;
     Ok(api)
 }
 

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use regex::Regex;
 
-use super::model::{Field, Member, Record, Type};
+use super::model::{Api, Field, Member, Record, Type};
 
 /// Starts the name of a reserved field's unnamed type, which only lends its size.
 pub const HIDDEN: &str = "hidden_";
@@ -35,6 +35,20 @@ pub fn flatten(
         flattener.add(name, c_type, record)?;
     }
     Ok(flattener.records)
+}
+
+/// NCCL tags a struct with the release that last changed it, as in `ncclConfig_v23100`. No program
+/// can rely on that name, so the struct takes its typedef's.
+pub fn drop_release_tags(api: &mut Api) -> Result<()> {
+    let tagged = Regex::new(r"_v\d{5,}$")?;
+    for (name, ty) in api.aliases.clone() {
+        let tag = ty.name().filter(|tag| tagged.is_match(tag));
+        if let Some(record) = tag.and_then(|tag| api.records.remove(tag)) {
+            api.aliases.remove(&name);
+            api.records.insert(name, record);
+        }
+    }
+    Ok(())
 }
 
 fn is_unnamed(name: &str) -> bool {
@@ -91,18 +105,25 @@ impl Flattener<'_> {
                 !is_anonymous(name),
                 "{owner} has an anonymous struct or nested anonymous unions, which the generator cannot translate"
             );
-            let mut field = Field { name: name.clone(), c_name: c_name(name), ty: ty.clone() };
+            // bindgen also escapes `str`, which a field may be named.
+            let name = if name == "str_" { "str" } else { name };
+            let mut field = Field {
+                name: name.to_owned(),
+                c_name: c_name(name),
+                ty: ty.clone(),
+                is_slice: false,
+            };
+            let hidden = if field.is_reserved() { HIDDEN } else { "" };
+            let (mut element, mut path) = (&mut field.ty, c_name(name));
+            while let Type::Array(inner, _) = element {
+                (element, path) = (inner, path + "[0]");
+            }
             if let Some(inner) =
-                ty.name().filter(|name| is_unnamed(name)).map(|name| &self.parsed[name])
+                element.name().filter(|name| is_unnamed(name)).map(|name| &self.parsed[name])
             {
-                let hidden = if field.is_reserved() { HIDDEN } else { "" };
                 let inner_name = format!("{hidden}{owner}_{}", field.c_name);
-                self.add(
-                    &inner_name,
-                    format!("__typeof__((({c_type} *)0)->{})", field.c_name),
-                    inner,
-                )?;
-                field.ty = Type::Named(inner_name);
+                self.add(&inner_name, format!("__typeof__((({c_type} *)0)->{path})"), inner)?;
+                *element = Type::Named(inner_name);
             }
             member.fields.push(field);
         }

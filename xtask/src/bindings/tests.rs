@@ -1,14 +1,17 @@
 //! The generator on small headers.
 
 mod with_libclang {
+    mod libraries;
+
     use anyhow::Result;
 
     use crate::bindings::headers::{Headers, require_tools};
     use crate::bindings::libraries::{LIBRARIES, Library, Loading};
+    use crate::bindings::model::Api;
     use crate::bindings::special_cases::{Change, SpecialCase};
+    use crate::bindings::translate::Translation;
     use crate::bindings::{emit, translate};
     use crate::changes::Files;
-    use crate::toolkit::Lock;
 
     const STATUS: &str = "typedef enum { OK } Status;\n";
 
@@ -20,20 +23,31 @@ mod with_libclang {
         status: "Status",
         loading: Loading::Driver { typedefs: &["m.h"] },
         title: "a library",
+        builds_on: None,
         header_components: &[],
+        own_headers: "m",
+        cpp_header: None,
         no_library: LIBRARIES[0].no_library,
         no_function: LIBRARIES[0].no_function,
     };
 
     fn generate_with(header: &str, changes: Vec<Change>) -> Result<Files> {
+        emit::module(&LIBRARY, 13, &translate(&LIBRARY, header, changes, &[])?)
+    }
+
+    fn translate(
+        library: &Library,
+        header: &str,
+        changes: Vec<Change>,
+        below: &[(&'static str, &Api)],
+    ) -> Result<Translation> {
         require_tools()?;
         let folder = tempfile::tempdir()?;
         std::fs::write(folder.path().join("m.h"), format!("#pragma once\n{STATUS}{header}\n"))?;
         let case = |change| SpecialCase { module: "m", toolkits: [(0, 0); 2], change, reason: "" };
         let cases: Vec<_> = changes.into_iter().map(case).collect();
-        let headers = Headers { library: &LIBRARY, folders: &[folder.path().to_owned()] };
-        let (api, entry_points) = translate::library(&headers, &Vec::from_iter(&cases))?;
-        emit::module(&LIBRARY, &Lock::new("13.0.0".parse()?), &api, &entry_points)
+        let headers = Headers { library, folders: &[folder.path().to_owned()] };
+        translate::library(&headers, &Vec::from_iter(&cases), below)
     }
 
     fn generate(header: &str) -> Files {
@@ -170,15 +184,6 @@ mod with_libclang {
         assert_eq!(
             lines(&files, "enums")[1..4],
             ["pub struct New(pub u32);", "impl New {", "pub const LOW: Self = Self(4294967295);"]
-        );
-    }
-
-    #[test]
-    #[ignore = "needs libclang"]
-    fn a_long_in_a_struct_is_refused() {
-        assert_eq!(
-            refusal("struct S { long n; };"),
-            "in S: `long` has another size on Windows, so no one layout is right"
         );
     }
 

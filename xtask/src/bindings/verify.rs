@@ -51,8 +51,14 @@ pub fn assertions(api: &Api, typedefs: &[&str], entry_points: &EntryPoints) -> R
 
 /// Fails if another target's headers declare other functions or structs.
 pub fn same_declarations(api: &Api, other: &Api, target: &str) -> Result<()> {
+    // Alignments may differ, and the assertions have confirmed them.
+    let members = |api: &Api| {
+        let records = api.records.iter();
+        records.map(|(name, record)| (name.clone(), record.members.clone())).collect()
+    };
+    let (ours, theirs) = (members(api), members(other));
     let differing = first_difference(&api.functions, &other.functions)
-        .or_else(|| first_difference(&api.records, &other.records));
+        .or_else(|| first_difference(&ours, &theirs));
     match differing {
         Some(name) => bail!("{name} is declared differently for {target}; it needs a special case"),
         None => Ok(()),

@@ -24,15 +24,10 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "the bundle is for Linux, and must be built there");
     let staging = tempfile::tempdir()?;
     let majors: Vec<_> = pins::read(workspace)?.iter().map(|pin| pin.version.major).collect();
-    for (features, _) in tiers::feature_choices(&majors) {
-        let selection =
-            ["--package", "cuda-core", "--no-default-features", "--features", &features];
-        let targets = ["--tests", "--examples", "--bins"];
-        build(
-            workspace,
-            &[&selection[..], &targets].concat(),
-            &staging.path().join("core").join(&features),
-        )?;
+    for choice in tiers::feature_choices(&majors) {
+        let selection = choice.selection.iter().map(String::as_str);
+        let selection: Vec<_> = selection.chain(["--tests", "--examples", "--bins"]).collect();
+        build(workspace, &selection, &staging.path().join("core").join(&choice.name))?;
     }
     let peers = ["--package", "peer-bench", "--bench", "*", "--test", "interop", "--examples"];
     build(workspace, &peers, &staging.path().join("peers"))?;

@@ -1,4 +1,4 @@
-//! `cargo xtask move-pin`: moves a toolkit pin, with its sys crate and the docs.
+//! `cargo xtask move-pin`: moves a pin, with the sys crates and the docs that follow it.
 
 use anyhow::{Context, Result, bail, ensure};
 use semver::Version;
@@ -6,6 +6,7 @@ use semver::Version;
 use super::manifest::Manifest;
 use super::reasons::Reason;
 use super::{lowest_for_pin, rules, support};
+use crate::bindings::libraries::Scope;
 use crate::changes::Changes;
 use crate::pins::{self, Pin};
 use crate::workspace::{Workspace, sys_name};
@@ -16,9 +17,15 @@ pub struct Options {
     /// The release of the toolkit, such as 13.5.1
     #[arg(value_parser = pins::parse_version)]
     version: Version,
+    /// Move NCCL's pin, which every major shares, and not a toolkit's
+    #[arg(long)]
+    nccl: bool,
 }
 
 pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
+    if options.nccl {
+        return move_nccl(workspace, &options.version);
+    }
     let toolkit = &options.version;
     let text = moved(&workspace.read(pins::FILE)?, toolkit)?;
     let (pins, manifest) = (pins::parse(&text)?, Manifest::read(workspace)?);
@@ -34,9 +41,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     let mut changes = Changes::default();
     changes.edit(workspace, pins::FILE, &text)?;
     support::update(workspace, &mut changes, &pins, &manifest)?;
-    let api = bindings::regenerate(workspace, &mut changes, toolkit, None)?;
-    print!("{api}");
-    api.require_compatible()?;
+    regenerate(workspace, &mut changes, toolkit, &pins::nccl(&text)?.version)?;
     changes.apply_with_lock(workspace)?;
     println!("CUDA {} is pinned at {toolkit}.\n{changes}", toolkit.major);
 
@@ -52,6 +57,32 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
         println!("CUDA {major} has no pin now: retire it as RELEASE.md says.");
     }
     Ok(())
+}
+
+/// It opens no window: the sys crates gain a patch, which a floor can then ask for.
+fn move_nccl(workspace: &Workspace, nccl: &Version) -> Result<()> {
+    let text = workspace.read(pins::FILE)?;
+    let text = replace(&text, &pins::nccl(&text)?, nccl)?;
+    let mut changes = Changes::default();
+    changes.edit(workspace, pins::FILE, &text)?;
+    for pin in pins::parse(&text)? {
+        regenerate(workspace, &mut changes, &pin.version, nccl)?;
+    }
+    changes.apply_with_lock(workspace)?;
+    println!("NCCL is pinned at {nccl}.\n{changes}");
+    Ok(())
+}
+
+fn regenerate(
+    workspace: &Workspace,
+    changes: &mut Changes,
+    toolkit: &Version,
+    nccl: &Version,
+) -> Result<()> {
+    let source = bindings::Source { toolkit, nccl, installed: None, scope: Scope::All };
+    let api = bindings::regenerate(workspace, changes, &source)?;
+    print!("{api}");
+    api.require_compatible()
 }
 
 /// The file with a toolkit pinned. The next major takes `build`, whose pin becomes `prev_build`.

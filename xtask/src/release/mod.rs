@@ -10,7 +10,7 @@ use semver::Version;
 use crate::floors::notes::{self, Notes};
 use crate::floors::{gate, literal};
 use crate::workspace::{CORE, Workspace, crate_dir};
-use crate::{bindings, changes, process, tags};
+use crate::{bindings, changes, process, tags, tiers};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -56,6 +56,10 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     }
     println!("== Fresh bindings");
     bindings::require_fresh(workspace)?;
+    if workspace.path(crate_dir(tiers::SYS_TESTS)).is_dir() {
+        println!("== Every library");
+        tiers::every_library(workspace)?;
+    }
     println!("== The public API");
     needed.iter().try_for_each(|package| compatibility::check(workspace, package))?;
     println!("== The packages");

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use toml_edit::{DocumentMut, value};
 
 use super::Crate;
@@ -11,6 +11,9 @@ use crate::process;
 use crate::workspace::{Workspace, crate_dir};
 
 const DEPENDANT: &str = "[package]\nname = \"dependant\"\nedition = \"2024\"\n\n[workspace]\n";
+
+/// The most that a registry takes.
+const MOST_BYTES: u64 = 10_000_000;
 
 pub fn check(workspace: &Workspace, crates: &[&Crate]) -> Result<()> {
     let folder = tempfile::tempdir()?;
@@ -24,10 +27,14 @@ pub fn check(workspace: &Workspace, crates: &[&Crate]) -> Result<()> {
     let mut program = String::new();
     for Crate { name, version, .. } in crates {
         let unpacked = format!("{name}-{version}");
+        let archive = outside.path(format!("package/{unpacked}.crate"));
+        let bytes = archive.metadata()?.len();
+        ensure!(
+            bytes < MOST_BYTES,
+            "{name} packs to {bytes} bytes, and must stay under {MOST_BYTES}"
+        );
         let mut tar = Command::new("tar");
-        process::output(
-            tar.current_dir(outside.root()).arg("-xzf").arg(format!("package/{unpacked}.crate")),
-        )?;
+        process::output(tar.current_dir(outside.root()).arg("-xzf").arg(archive))?;
         let original = workspace.toml(&format!("{}/Cargo.toml", crate_dir(name)))?;
         let features = original.get("features").and_then(|features| features.as_table_like());
         let features = features.into_iter().flat_map(|table| table.iter().map(|(key, _)| key));
@@ -35,7 +42,7 @@ pub fn check(workspace: &Workspace, crates: &[&Crate]) -> Result<()> {
         manifest["dependencies"][name]["features"] = value(toml_edit::Array::from_iter(features));
         manifest["patch"]["crates-io"][name]["path"] = value(&unpacked);
         program += &format!("use {} as _;\n", name.replace('-', "_"));
-        println!("Packaged {name} {version}");
+        println!("Packaged {name} {version} ({} kB)", bytes.div_ceil(1000));
     }
     // Otherwise the unpacked crates would be members, and their dev-dependencies be resolved.
     let unpacked = crates.iter().map(|package| format!("{}-{}", package.name, package.version));

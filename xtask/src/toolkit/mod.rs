@@ -10,6 +10,7 @@ use semver::Version;
 
 pub use lock::{Component, Lock};
 
+use crate::bindings::libraries::NCCL;
 use crate::cache;
 
 /// A platform that NVIDIA builds wheels for.
@@ -22,6 +23,7 @@ pub enum Platform {
 
 impl Platform {
     pub const ALL: [Self; 3] = [Self::LinuxX64, Self::LinuxArm64, Self::WindowsX64];
+    pub const LINUX: [Self; 2] = [Self::LinuxX64, Self::LinuxArm64];
     /// Headers come from one platform's wheels, so that every host generates the same bytes.
     pub const HEADERS: Self = Self::LinuxX64;
 
@@ -43,17 +45,23 @@ impl Platform {
 /// A component to lock: an extra of the `cuda-toolkit` package, and the platforms it is used on.
 pub type Wanted = (&'static str, &'static [Platform]);
 
-/// Asks the package index what a toolkit release consists of.
-pub fn resolve(toolkit: &Version, wanted: &[Wanted]) -> Result<Lock> {
+/// Asks the package index what a toolkit release consists of. Hashes in `known` are kept.
+pub fn resolve(toolkit: &Version, nccl: &Version, wanted: &[Wanted], known: &Lock) -> Result<Lock> {
     eprintln!("Looking up the components of CUDA {toolkit}");
     let requirements = pip::requirements_of(&format!("cuda-toolkit=={toolkit}"))?;
     let mut lock = Lock::new(toolkit.clone());
     for &(extra, platforms) in wanted {
-        let (package, version) = pip::named_by_extra(&requirements, extra)
-            .with_context(|| format!("cuda-toolkit {toolkit} has no component `{extra}`"))?;
+        let (package, version) = match extra {
+            NCCL => (format!("nvidia-nccl-cu{}", toolkit.major), nccl.to_string()),
+            _ => pip::named_by_extra(&requirements, extra)
+                .with_context(|| format!("cuda-toolkit {toolkit} has no component `{extra}`"))?,
+        };
         let mut component = Component { package, version, sha256: Default::default() };
+        let requirement = component.requirement();
+        let known = known.components.get(extra).filter(|known| known.requirement() == requirement);
         for &platform in platforms {
-            let hash = pip::hash_of(&component.requirement(), platform)?;
+            let hash = known.and_then(|known| known.sha256.get(platform.name()).cloned());
+            let hash = hash.map_or_else(|| pip::hash_of(&requirement, platform), Ok)?;
             component.sha256.insert(platform.name().to_owned(), hash);
         }
         lock.components.insert(extra.to_owned(), component);

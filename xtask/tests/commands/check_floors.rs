@@ -2,7 +2,8 @@ use crate::scratch::{CORE, Scratch, assert_has};
 
 const TABLE: &str = "major  pin       sys version  floor\n\
                      13     13.5.1    13.5.0       13.5.0\n\
-                     12     12.9.1    12.9.0       12.9.0\n";
+                     12     12.9.1    12.9.0       12.9.0\n\
+                     NCCL   2.1.0\n";
 const TO_13_5_0: &str = "cargo xtask move-floor 13.5.0 --reason pin";
 const TO_13_5_1: &str = "cargo xtask move-floor 13.5.1 --reason api --note \"<the API>\"";
 
@@ -34,7 +35,7 @@ fn success_prints_the_table_with_tags_without_them_and_without_git() {
 #[test]
 fn the_way_files_are_saved_changes_nothing() {
     let scratch = Scratch::released();
-    let pins = "# é\n{cuda: {prev_build: {version: '12.9.1'}, build: {version: 13.5.1}}}\n";
+    let pins = "# é\n{cuda: {prev_build: {version: '12.9.1'}, build: {version: 13.5.1}}, nccl: {version: 2.1.0}}\n";
     scratch.write("versions.yml", pins);
     scratch.replace(CORE, "\">=13.5.0, <14\"", "'<14.0.0,>= 13.5.0'");
     scratch.replace("docs/support.md", "| 13 |", "|   13|");
@@ -194,7 +195,7 @@ fn a_floor_that_moved_needs_a_reason_and_a_release_note() {
 #[test]
 fn a_retired_major_needs_a_release_note() {
     let scratch = Scratch::released();
-    scratch.write("versions.yml", "cuda: {build: {version: 13.5.1}}");
+    scratch.write("versions.yml", "cuda: {build: {version: 13.5.1}}\nnccl: {version: 2.1.0}");
     scratch.replace(CORE, "cuda-sys-12 =", "# cuda-sys-12 =");
     scratch.passes(&["regen-docs"]);
     assert_eq!(
@@ -246,4 +247,18 @@ fn a_malformed_pin_gives_its_line_and_hides_no_other_problem() {
         "versions.yml:4: \"13.10\" is not a full version; write all three numbers, major.minor.patch"
     );
     assert_eq!(problems.len(), 3);
+}
+
+#[test]
+fn an_nccl_pin_that_is_missing_or_differs_from_a_lock_is_a_problem() {
+    let scratch = Scratch::released();
+    scratch.replace("crates/cuda-sys-12/toolkit.lock", "2.1.0", "2.0.5");
+    let stderr = scratch.fails(&["check-floors"]);
+    assert_has(
+        &stderr,
+        "crates/cuda-sys-12/toolkit.lock: the locked NCCL disagrees with the pin 2.1.0",
+    );
+    assert_has(&stderr, "found 1 problem\n");
+    scratch.replace("versions.yml", "nccl:", "ncl:");
+    assert_has(&scratch.fails(&["check-floors"]), "there is no `nccl.version`");
 }

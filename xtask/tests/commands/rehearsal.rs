@@ -1,6 +1,6 @@
 //! Walks cuda-sys-13 through NVIDIA's real minors, with nothing but the commands.
 
-use crate::scratch::{CORE_SOURCE, Scratch, assert_has};
+use crate::scratch::{CORE_SOURCE, Scratch, assert_has, checkout, read};
 
 const FIRST: &str = "13.0.2";
 const LATER: [&str; 5] = ["13.1.1", "13.2.1", "13.3.1", "13.4.2", "13.5.1"];
@@ -10,7 +10,14 @@ const LATER: [&str; 5] = ["13.1.1", "13.2.1", "13.3.1", "13.4.2", "13.5.1"];
 fn a_dependant_written_against_13_0_survives_every_minor() {
     let scratch = Scratch::new(&[FIRST]);
     scratch.add_loader();
-    let all_libraries = "features = [\"nvrtc\", \"nvjitlink\"], optional";
+    let pins = read(&checkout().join("versions.yml"));
+    scratch.replace(
+        "versions.yml",
+        "nccl:\n  version: 2.1.0\n",
+        &pins[pins.find("nccl:").unwrap()..],
+    );
+    let all_libraries =
+        r#"features = ["nvrtc", "nvjitlink", "nvml", "cublaslt", "nccl"], optional"#;
     scratch.replace(crate::scratch::CORE, "optional", all_libraries);
     scratch.write(CORE_SOURCE, include_str!("rehearsal/written_against_13_0.rs"));
     scratch.passes(&["regen-bindings"]);

@@ -42,7 +42,10 @@ impl Scratch {
                 major + 1
             );
         }
-        scratch.write("versions.yml", &format!("# The toolkits.\ncuda:\n{pins}"));
+        scratch.write(
+            "versions.yml",
+            &format!("# The toolkits.\ncuda:\n{pins}nccl:\n  version: 2.1.0\n"),
+        );
         let manifest = package("cuda-core", "0.1.0");
         scratch
             .write(CORE, &format!("{manifest}\n[features]\n{features}\n[dependencies]\n{floors}"));
@@ -87,7 +90,10 @@ impl Scratch {
         let constant = format!("pub const CUDA_VERSION: u32 = {};", major * 1000 + minor * 10);
         self.write(&format!("crates/{name}/Cargo.toml"), &package(&name, version));
         self.write(&format!("crates/{name}/src/lib.rs"), &format!("{constant}\n{source}\n"));
-        let lock = format!("toolkit = \"{major}.{minor}.1\"\n[components]\n");
+        let lock = format!(
+            "toolkit = \"{major}.{minor}.1\"\n[components]\n\
+             nccl = {{ package = \"nccl\", version = \"2.1.0\", sha256 = {{}} }}\n"
+        );
         self.write(&format!("crates/{name}/toolkit.lock"), &lock);
     }
 

@@ -9,7 +9,7 @@
 
 use core::ffi::*;
 
-use crate::support::Hidden;
+use crate::support::{Hidden, Unavailable};
 
 mod aliases;
 pub use aliases::*;
@@ -25,17 +25,10 @@ mod layout;
 /// For each function, whether it can be called here and if not, why.
 pub mod functions;
 
-/// The library that these functions are taken from.
-pub static LIBRARY: cuda_loader::Library = cuda_loader::Library::new({
-    let spec = cuda_loader::Spec::toolkit("NVRTC", 12).files(&["libnvrtc.so.12"], &["nvrtc64_120_0.dll"])
-        .package("nvidia-cuda-nvrtc-cu12")
-        .companion("libnvrtc-builtins.so.{version}", "nvrtc-builtins64_{version}.dll")
-        .compiler();
-    // SAFETY: the header declares it with two pointers to integers.
-    unsafe { spec.version_function("nvrtcVersion") }
-});
+#[doc(inline)]
+pub use crate::libraries::NVRTC as LIBRARY;
 
-impl crate::support::Unavailable for nvrtcResult {
+impl Unavailable for nvrtcResult {
     fn because(error: cuda_loader::Error) -> Self {
         if matches!(error, cuda_loader::Error::NotFound { .. }) {
             return Self::NVRTC_ERROR_INTERNAL_ERROR;

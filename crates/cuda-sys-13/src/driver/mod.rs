@@ -9,7 +9,7 @@
 
 use core::ffi::*;
 
-use crate::support::Hidden;
+use crate::support::{Hidden, Unavailable};
 
 mod aliases;
 pub use aliases::*;
@@ -30,7 +30,7 @@ pub mod functions;
 #[doc(inline)]
 pub use cuda_loader::DRIVER as LIBRARY;
 
-impl crate::support::Unavailable for CUresult {
+impl Unavailable for CUresult {
     fn because(error: cuda_loader::Error) -> Self {
         if matches!(error, cuda_loader::Error::NotFound { .. }) {
             return Self::CUDA_ERROR_SHARED_OBJECT_INIT_FAILED;

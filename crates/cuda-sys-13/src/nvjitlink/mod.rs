@@ -9,7 +9,7 @@
 
 use core::ffi::*;
 
-use crate::support::Hidden;
+use crate::support::{Hidden, Unavailable};
 
 mod aliases;
 pub use aliases::*;
@@ -25,16 +25,10 @@ mod layout;
 /// For each function, whether it can be called here and if not, why.
 pub mod functions;
 
-/// The library that these functions are taken from.
-pub static LIBRARY: cuda_loader::Library = cuda_loader::Library::new({
-    let spec = cuda_loader::Spec::toolkit("nvJitLink", 13).files(&["libnvJitLink.so.13"], &["nvJitLink_130_0.dll"])
-        .package("nvidia-nvjitlink")
-        .compiler();
-    // SAFETY: the header declares it with two pointers to integers.
-    unsafe { spec.version_function("nvJitLinkVersion") }
-});
+#[doc(inline)]
+pub use crate::libraries::NVJITLINK as LIBRARY;
 
-impl crate::support::Unavailable for nvJitLinkResult {
+impl Unavailable for nvJitLinkResult {
     fn because(error: cuda_loader::Error) -> Self {
         if matches!(error, cuda_loader::Error::NotFound { .. }) {
             return Self::NVJITLINK_ERROR_INTERNAL;

@@ -85,6 +85,11 @@ impl Listing {
                     && let UseTree::Rename(rename) = &*path.tree
                 {
                     self.alias(&rename.rename, rename.ident.to_string());
+                } else if let UseTree::Path(root) = &import.tree
+                    && let UseTree::Path(module) = &*root.tree
+                    && let UseTree::Name(shared) = &*module.tree
+                {
+                    self.alias(&shared.ident, shared.ident.to_string());
                 }
             }
             Item::Const(item) => self.insert(&item.ident, source(&item.ty), source(&item.expr)),

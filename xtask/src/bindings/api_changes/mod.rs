@@ -105,7 +105,7 @@ impl ApiChanges {
         ensure!(
             breaking.is_empty(),
             "these changes would break a dependant of {}; keep what was there with a row in \
-             xtask/src/bindings/special_cases.rs\n{}",
+             xtask/src/bindings/special_cases/table.rs\n{}",
             sys_name(self.major),
             breaking.join("\n")
         );

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 use cuda_loader::Version;
 
 use crate::bindings::entry_points::EntryPoints;
@@ -12,25 +12,24 @@ use crate::bindings::model::{Api, Type};
 /// Every driver that the loader accepts has what is this old.
 const OLDEST_DRIVER: Version = Version::new(12, 0);
 
-pub fn calls(library: &Library, api: &Api, entry_points: &EntryPoints) -> Result<String> {
+const OPENING: &str = "/// # Safety\n///\n/// As for the C function.\n#[inline]\npub unsafe fn";
+
+pub fn calls(api: &Api, entry_points: &EntryPoints) -> Result<String> {
     let mut out = String::new();
-    let status = Type::named(library.status);
     for (name, signature) in &api.functions {
-        let output = signature.output.as_ref().filter(|output| {
-            api.resolve(output) == api.resolve(&status) || output.to_string() == "*const c_char"
-        });
-        let output =
-            output.with_context(|| format!("{name} has no way to say that it is missing"))?;
         let version = entry_points.get(name).map(|entry| Version::from_encoded(entry.version));
         if let Some(version) = version.filter(|version| *version > OLDEST_DRIVER) {
             writeln!(out, "/// Needs a driver for CUDA {version}.\n///")?;
         }
         let names: Vec<_> = signature.parameters.iter().map(|(name, _)| &**name).collect();
         ensure!(!names.contains(&""), "{name} has a parameter with no name");
-        let typed: Vec<_> =
-            signature.parameters.iter().map(|(name, ty)| format!("{name}: {ty}")).collect();
-        writeln!(out, "/// # Safety\n///\n/// As for the C function.\n#[inline]")?;
-        writeln!(out, "pub unsafe fn {name}({}) -> {output} {{", typed.join(", "))?;
+        writeln!(
+            out,
+            "{OPENING} {name}({}){} {{",
+            typed(&signature.parameters),
+            signature.arrow()
+        )?;
+        let output = signature.output.as_ref().map_or("()".to_owned(), Type::to_string);
         writeln!(
             out,
             "    call!({name}, fn({}) -> {output}, {})\n}}\n",
@@ -38,7 +37,29 @@ pub fn calls(library: &Library, api: &Api, entry_points: &EntryPoints) -> Result
             names.join(", ")
         )?;
     }
+    for (name, inner) in &api.sized_wrappers {
+        let signature = &api.functions[inner];
+        let mut parameters = signature.parameters.clone();
+        let mut arguments: Vec<_> = parameters.iter().map(|(name, _)| name.clone()).collect();
+        let Type::Pointer { to, .. } = api.resolve(&signature.parameters[0].1) else {
+            bail!("{inner} takes no pointer for {name} to give the size of");
+        };
+        parameters.remove(1);
+        arguments[1] = format!("size_of::<{to}>()");
+        writeln!(
+            out,
+            "{OPENING} {name}({}){} {{\n    // SAFETY: as the header's inline function does.\n    \
+             unsafe {{ {inner}({}) }}\n}}\n",
+            typed(&parameters),
+            signature.arrow(),
+            arguments.join(", ")
+        )?;
+    }
     Ok(out + &renames(api))
+}
+
+fn typed(parameters: &[(String, Type)]) -> String {
+    parameters.iter().map(|(name, ty)| format!("{name}: {ty}")).collect::<Vec<_>>().join(", ")
 }
 
 pub fn table(
@@ -54,12 +75,13 @@ pub fn table(
                 let entry = &entry_points[name];
                 format!("driver(\"{name}\", c\"{}\", {})", entry.symbol, entry.version)
             }
-            Loading::Toolkit(binary) => {
-                let early = binary.early_symbol.map(|pattern| {
-                    let symbol =
-                        pattern.replace("{name}", name).replace("{major}", &major.to_string());
-                    format!(", c\"{symbol}\"")
-                });
+            _ => {
+                let early =
+                    library.binary().and_then(|binary| binary.early_symbol).map(|pattern| {
+                        let symbol =
+                            pattern.replace("{name}", name).replace("{major}", &major.to_string());
+                        format!(", c\"{symbol}\"")
+                    });
                 format!(
                     "exported(&super::LIBRARY, \"{name}\", &[c\"{name}\"{}])",
                     early.unwrap_or_default()

@@ -2,9 +2,11 @@
 
 mod constants;
 mod functions;
+mod libraries;
 mod module;
 pub mod package;
 mod types;
+mod unavailable;
 
 pub use module::files as module;
 

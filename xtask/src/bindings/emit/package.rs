@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::{Context, Result};
 use semver::Version;
 
-use super::BANNER;
+use super::{BANNER, libraries};
 use crate::bindings::libraries::LIBRARIES;
 use crate::changes::Files;
 use crate::toolkit::{Lock, lock};
@@ -19,6 +19,7 @@ pub fn files(workspace: &Workspace, lock: &Lock, cuda_version: u32) -> Result<Fi
         ("NOTICE", workspace.read("NOTICE")?),
         (lock::FILE, lock.to_string()),
         ("src/lib.rs", root(&lock.toolkit, cuda_version)?),
+        ("src/libraries.rs", format!("{BANNER}\n{}", libraries::statics(lock)?)),
         ("src/support.rs", format!("{BANNER}\n{}", include_str!("support.rs.in"))),
     ];
     Ok(files.map(|(path, text)| (path.to_owned(), text)).into())
@@ -46,7 +47,7 @@ pub fn manifest(workspace: &Workspace, version: &Version) -> Result<String> {
     out +=
         "\n[package.metadata.docs.rs]\nall-features = true\n\n[features]\ndefault = [\"driver\"]\n";
     for library in LIBRARIES {
-        writeln!(out, "{} = []", library.module)?;
+        writeln!(out, "{} = {:?}", library.module, library.builds_on.as_slice())?;
     }
     let loader = workspace.version_of("crates/cuda-loader")?;
     writeln!(

@@ -1,3 +1,3 @@
 /* The folder stands in for the system's headers, so that any host can parse for any target. */
 #pragma once
-typedef __SIZE_TYPE__ size_t;
+#include <stddef.h>

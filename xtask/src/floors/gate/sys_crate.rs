@@ -1,9 +1,10 @@
-//! A sys crate's version, `CUDA_VERSION` and lock file against its pin.
+//! A sys crate's version, `CUDA_VERSION` and lock file against the pins.
 
 use anyhow::{Context, Result};
 use regex::Regex;
 use semver::Version;
 
+use crate::bindings::libraries::NCCL;
 use crate::floors::problem::Problem;
 use crate::floors::rules;
 use crate::toolkit::{Lock, lock};
@@ -34,6 +35,15 @@ pub fn check(workspace: &Workspace, pin: &Version, problems: &mut Vec<Problem>) 
 
     let locked = Lock::read(workspace, major).map(|lock| lock.toolkit.to_string());
     compare(&lock::path(major), "the locked toolkit", locked, pin.to_string());
+}
+
+/// A lock that cannot be read has been reported by [`check`].
+pub fn check_nccl(workspace: &Workspace, major: u64, pin: &Version) -> Option<Problem> {
+    let lock = Lock::read(workspace, major).ok()?;
+    let found = lock.component(NCCL).map_or("none", |nccl| &nccl.version);
+    let title = format!("the locked NCCL disagrees with the pin {pin}");
+    let fix = format!("cargo xtask regen-bindings --major {major}");
+    (found != pin.to_string()).then(|| Problem::new(lock::path(major), title, found, pin, fix))
 }
 
 fn cuda_version(workspace: &Workspace, file: &str) -> Result<String> {

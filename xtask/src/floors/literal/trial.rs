@@ -57,7 +57,10 @@ pub fn run(workspace: &Workspace, selection: &Selection, shown: bool) -> Result<
         }
     }
     let all = features.join(",");
-    Ok(if !passes(&["test", "--no-run"], &all)? {
+    // The optional features use modules of the sys crates that nothing else does.
+    let builds =
+        passes(&["check", "--all-features"], &all)? && passes(&["test", "--no-run"], &all)?;
+    Ok(if !builds {
         Outcome::DoesNotBuild
     } else if !passes(&["test"], &all)? {
         Outcome::FailsTests

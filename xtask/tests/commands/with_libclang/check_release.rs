@@ -62,7 +62,7 @@ fn a_lost_item_needs_an_incompatible_version_and_a_release_note() {
 
 #[test]
 #[ignore = "needs libclang"]
-fn the_gate_the_floors_and_the_bindings_each_stop_a_release() {
+fn the_gate_the_floors_the_bindings_and_the_libraries_each_stop_a_release() {
     let scratch = generated();
     scratch.replace("docs/support.md", "20.0.0", "20.0.1");
     assert_has(&refusal(&scratch), "the support table differs");
@@ -70,8 +70,15 @@ fn the_gate_the_floors_and_the_bindings_each_stop_a_release() {
     scratch.write(CORE_SOURCE, "broken");
     assert_has(&refusal(&scratch), "cuda-core fails with the sys crates in the tree");
     scratch.write(CORE_SOURCE, "");
-    scratch.write("NOTICE", "Another.\n");
+    let large = "crates/cuda-sys-20/src/curand/enums.rs";
+    scratch.replace(large, "Self(1)", "Self(2)");
     assert_has(&refusal(&scratch), "the bindings are stale");
+    scratch.replace(large, "Self(2)", "Self(1)");
+    let manifest = "[package]\nname = \"sys-tests\"\nedition = \"2024\"\n";
+    scratch.write("crates/sys-tests/Cargo.toml", manifest);
+    let test = "mod large_libraries { #[test] #[ignore] fn fails() { panic!() } }";
+    scratch.write("crates/sys-tests/tests/libraries.rs", test);
+    assert_has(&refusal(&scratch), "a pinned library disagrees with its bindings");
 }
 
 #[test]

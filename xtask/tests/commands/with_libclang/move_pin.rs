@@ -39,7 +39,23 @@ fn a_toolkit_that_would_break_a_dependant_or_does_not_exist_is_refused() {
     assert_has(
         &scratch.fails(&["move-pin", "20.2.0"]),
         "these changes would break a dependant of cuda-sys-20; keep what was there with a row in \
-         xtask/src/bindings/special_cases.rs\n  removed  driver::cuOld\n",
+         xtask/src/bindings/special_cases/table.rs\n  removed  driver::cuOld\n",
     );
     assert_has(&scratch.fails(&["move-pin", "20.3.0"]), "check that this release exists");
+}
+
+#[test]
+#[ignore = "needs libclang"]
+fn nccl_moves_apart_from_the_toolkit_and_makes_a_patch() {
+    let scratch = generated();
+    scratch.release(&["cuda-sys-20-v20.0.0", "cuda-core-v0.1.0"]);
+    let pins = scratch.read("versions.yml");
+    let stdout = scratch.passes(&["move-pin", "--nccl", "2.2.0"]).stdout;
+    assert_has(&stdout, "  added    nccl::ncclNew\n");
+    assert_eq!(scratch.read("versions.yml"), pins.replace("2.1.0", "2.2.0"));
+    assert_has(
+        &scratch.passes(&["check-floors"]).stdout,
+        "20.0.0    20.0.1       20.0.0\nNCCL   2.2.0\n",
+    );
+    assert_has(&scratch.fails(&["move-pin", "--nccl", "2.3.0"]), "  removed  nccl::ncclNew\n");
 }

@@ -18,7 +18,7 @@ fn check_names_each_changed_missing_and_extra_file_and_regenerating_repairs_them
     let fresh = scratch.files();
     assert_eq!(
         scratch.passes(&["regen-bindings", "--check"]).stdout,
-        "The bindings are up to date.\n"
+        "Not checked without `--all`: cuBLAS, cuBLASLt, cuRAND, NCCL.\nThe bindings are up to date.\n"
     );
     scratch.replace(&format!("{SYS}/src/driver/calls.rs"), "pub unsafe fn", "damaged {");
     fs::remove_file(scratch.path(&format!("{SYS}/src/nvrtc/enums.rs"))).unwrap();
@@ -86,7 +86,6 @@ fn a_local_toolkit_gives_the_same_crate_unless_its_minor_is_another() {
     let mut scratch = generated();
     let fresh = scratch.files();
     with_empty_cache(&mut scratch);
-    scratch.variables.push(("PIP_FIND_LINKS", scratch.path("docs").into()));
     let arguments = ["regen-bindings", "--major", "20", "--toolkit", "target/local toolkit"];
     toolkit::install(1, &scratch.path(arguments[4]));
     assert_has(
@@ -94,7 +93,8 @@ fn a_local_toolkit_gives_the_same_crate_unless_its_minor_is_another() {
         "these headers are from CUDA 20.1, but versions.yml pins 20.0.0",
     );
     toolkit::install(0, &scratch.path(arguments[4]));
-    scratch.passes(&arguments);
+    let stderr = scratch.passes(&arguments).stderr;
+    assert!(!stderr.contains("made-up-cuda"), "{stderr}");
     assert_eq!(scratch.files(), fresh);
 }
 
@@ -123,4 +123,24 @@ fn a_released_crate_that_changes_gets_the_next_patch() {
             assert_has(&scratch.read(file), "name = \"cuda-sys-20\"\nversion = \"20.0.1\"");
         }
     }
+}
+
+#[test]
+#[ignore = "needs libclang"]
+fn only_a_check_of_all_downloads_and_compares_the_large_libraries() {
+    let mut scratch = generated();
+    scratch.variables.push(("XTASK_CACHE_DIR", scratch.path("target/cache").into()));
+    scratch.replace(&format!("{SYS}/src/nccl/enums.rs"), "Self(1)", "Self(2)");
+    let stderr = scratch.passes(&["regen-bindings", "--check"]).stderr;
+    assert_eq!(stderr, "Downloading made-up-cuda==20.0.0\n");
+    assert_eq!(
+        scratch.fails(&["regen-bindings", "--check", "--all"]),
+        format!(
+            "Downloading nvidia-nccl-cu20==2.1.0\n\
+             error: the bindings are stale; run `cargo xtask regen-bindings`\n  \
+             changed  {SYS}/src/nccl/enums.rs\n"
+        )
+    );
+    scratch.replace("versions.yml", "2.1.0", "2.2.0");
+    assert_has(&scratch.fails(&["regen-bindings", "--check"]), "toolkit.lock is stale");
 }

@@ -23,11 +23,35 @@ CUresult cuNew(int a);
 #endif
 ";
 
-const HEADERS: [(&str, &str); 11] = [
+const HEADERS: [(&str, &str); 26] = [
     ("cudaTypedefs.h", "typedef CUresult (*PFN_cuOld_v2000)(int), (*PFN_cuNew_v20010)(int);"),
     ("cudaGL.h", "#ifdef _WIN32\nCUresult cuWGLGetDevice(int a);\n#endif"),
     ("nvrtc.h", "typedef enum { NVRTC_ERROR_INTERNAL_ERROR } nvrtcResult;"),
     ("nvJitLink.h", NVJITLINK_H),
+    (
+        "nvvm.h",
+        "typedef enum { NVVM_ERROR_PROGRAM_CREATION_FAILURE, NVVM_ERROR_INVALID_INPUT } nvvmResult;",
+    ),
+    ("nvFatbin.h", "typedef enum { NVFATBIN_ERROR_INTERNAL } nvFatbinResult;"),
+    ("nvml.h", NVML_H),
+    ("cuda_runtime_api.h", RUNTIME_H),
+    ("cuda_gl_interop.h", "#ifdef _WIN32\ncudaError_t cudaWGLGetDevice(int a);\n#endif"),
+    ("cufile.h", CUFILE_H),
+    (
+        "cublas_v2.h",
+        "typedef enum { CUBLAS_STATUS_NOT_INITIALIZED, CUBLAS_STATUS_NOT_SUPPORTED } cublasStatus_t;",
+    ),
+    (
+        "cublasLt.h",
+        "#include <cublas_v2.h>\ntypedef struct { cublasStatus_t data; } cublasLtOpaque_t;",
+    ),
+    ("curand.h", CURAND_H),
+    ("cublas_api.h", ""),
+    ("cublasXt.h", ""),
+    ("library_types.h", ""),
+    ("cuda_profiler_api.h", ""),
+    ("cuda_egl_interop.h", ""),
+    ("cuda_vdpau_interop.h", ""),
     ("cudaProfiler.h", ""),
     ("cudaEGL.h", ""),
     ("cudaVDPAU.h", ""),
@@ -41,6 +65,36 @@ const NVJITLINK_H: &str = "typedef enum { NVJITLINK_ERROR_INTERNAL } nvJitLinkRe
 nvJitLinkResult __nvJitLinkCreate_20_0(const char *options);
 nvJitLinkResult __nvJitLinkInternal(void);";
 
+const NVML_H: &str = "
+typedef enum { NVML_ERROR_LIBRARY_NOT_FOUND, NVML_ERROR_FUNCTION_NOT_FOUND } nvmlReturn_t;
+struct nvmlMemory_v2_st { int reserved; };
+typedef struct { int metrics[2]; } nvmlGpmMetricsGet_t;
+#define NVML_VGPU_VIRTUALIZATION_CAP_MIGRATION 0:0
+#define NVML_VGPU_PGPU_VIRTUALIZATION_CAP_MIGRATION 0:0";
+
+const RUNTIME_H: &str = "
+typedef enum { cudaErrorSharedObjectInitFailed, cudaErrorNotSupported } cudaError_t;
+struct cudaIpcEventHandle_st { char reserved[64]; };
+struct cudaIpcMemHandle_st { char reserved[64]; };
+struct cudaMemFabricHandle_st { char reserved[64]; };
+struct cudaMemPoolPtrExportData { char reserved[64]; };
+#define isEglSupported 1";
+
+const CUFILE_H: &str = "
+typedef enum { CU_FILE_DRIVER_NOT_INITIALIZED, CU_FILE_PLATFORM_NOT_SUPPORTED } CUfileOpError;
+#define CUFILEOP_STATUS_ENTRIES a list";
+
+const CURAND_H: &str = "
+typedef enum { CURAND_STATUS_INITIALIZATION_FAILED, CURAND_STATUS_VERSION_MISMATCH } curandStatus_t;";
+
+/// NCCL 2.2 adds a function, and 2.3 takes it away.
+const NCCL_H: &str = "
+typedef enum { ncclSystemError, ncclInvalidUsage } ncclResult_t;
+#if NCCL_MINOR == 2
+ncclResult_t ncclNew(int a);
+#endif
+";
+
 /// Writes `include` in a folder, as an installed toolkit has it.
 pub fn install(minor: u32, root: &Path) {
     let cuda = format!("#define CUDA_VERSION {}{CUDA_H}", 20000 + minor * 10);
@@ -50,8 +104,15 @@ pub fn install(minor: u32, root: &Path) {
     }
 }
 
+fn install_nccl(minor: u32, root: &Path) {
+    fs::create_dir_all(root.join("include")).unwrap();
+    fs::write(root.join("include/nccl.h"), format!("#define NCCL_MINOR {minor}{NCCL_H}")).unwrap();
+}
+
 fn wheel(index: &Path, name: &str, minor: u32, metadata: &str) {
-    let (folder, version) = (tempfile::tempdir().unwrap(), format!("20.{minor}.0"));
+    let (major, install): (_, fn(u32, &Path)) =
+        if name.contains("nccl") { (2, install_nccl) } else { (20, install) };
+    let (folder, version) = (tempfile::tempdir().unwrap(), format!("{major}.{minor}.0"));
     let info = folder.path().join(format!("{name}-{version}.dist-info"));
     install(minor, &folder.path().join("nvidia"));
     fs::create_dir(&info).unwrap();
@@ -65,14 +126,15 @@ fn wheel(index: &Path, name: &str, minor: u32, metadata: &str) {
     assert!(zip.arg(info).arg(folder.path().join("nvidia")).status().unwrap().success());
 }
 
-/// Holds the wheels and the download cache. One wheel stands for every component.
+/// Holds the wheels and the download cache. One wheel stands for every component of the toolkit.
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("made-up-toolkit");
     let _ = fs::remove_dir_all(&folder);
     fs::create_dir_all(&folder).unwrap();
-    let mut crates = fs::read_dir(checkout().join("crates")).unwrap();
+    // The newest major's lock has the components' present names.
+    let crates = fs::read_dir(checkout().join("crates")).unwrap();
     let lock =
-        crates.find_map(|dir| Some(dir.ok()?.path().join("toolkit.lock")).filter(|l| l.exists()));
+        crates.map(|dir| dir.unwrap().path().join("toolkit.lock")).filter(|l| l.exists()).max();
     let lock: toml_edit::DocumentMut = read(&lock.unwrap()).parse().unwrap();
     for minor in 0..3 {
         let extras = lock["components"].as_table().unwrap().iter().map(|(extra, _)| {
@@ -80,6 +142,7 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         });
         wheel(&folder, "cuda_toolkit", minor, &extras.collect::<String>());
         wheel(&folder, "made_up_cuda", minor, "");
+        wheel(&folder, "nvidia_nccl_cu20", minor + 1, "");
     }
     folder
 });

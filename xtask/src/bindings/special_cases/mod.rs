@@ -1,11 +1,14 @@
 //! Everything that the generator does to one item by name.
 
+mod table;
+
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
+use self::table::SPECIAL_CASES;
 use super::entry_points::EntryPoints;
-use super::model::{Api, Type};
+use super::model::{Api, Field, Record, Type};
 
 #[derive(Debug)]
 pub struct SpecialCase {
@@ -24,79 +27,19 @@ pub enum Change {
     KeepType { old: &'static str, new: &'static str },
     /// Keeps an enum a `u32` after it has gained a negative value. The bits stay the same.
     KeepUnsigned { of: &'static str },
-    /// Leaves out a macro that the header defines for its own use.
+    /// Keeps `*mut` where a struct's callbacks now take one of these types by `*const`.
+    KeepMutable { record: &'static str, pointees: &'static [&'static str] },
+    /// Gives an array as a slice, through methods, so that its length is no part of the API.
+    AsSlice { record: &'static str, field: &'static str },
+    /// Hides the fields of each struct whose name ends so.
+    HideFields { suffix: &'static str },
+    /// Leaves out a macro that the header defines for its own use, or that is no value.
     PrivateMacro { name: &'static str },
     /// Corrects the version that a function's typedef gives.
     FirstDriver { function: &'static str, version: u32 },
     /// Leaves out a function that is declared only for Windows.
     WindowsOnly { function: &'static str },
 }
-
-const ALWAYS: [(u64, u64); 2] = [(0, 0), (u64::MAX, 0)];
-
-/// A new major may break its dependants, so what is kept for them ends with this one.
-const fn rest_of_major(major: u64, minor: u64) -> [(u64, u64); 2] {
-    [(major, minor), (major, u64::MAX)]
-}
-
-const fn resource_abi(name: &'static str) -> SpecialCase {
-    SpecialCase {
-        module: "driver",
-        toolkits: [(12, 9), (13, 0)],
-        change: Change::PrivateMacro { name },
-        reason: "it only builds the type CUdevResource, and from 13.1 the header withdraws it",
-    }
-}
-
-const fn payload(record: &'static str) -> SpecialCase {
-    SpecialCase {
-        module: "driver",
-        toolkits: ALWAYS,
-        change: Change::RenameField { record, from: "reserved", to: "data" },
-        reason: "despite its name, the field is the handle that goes to the other process",
-    }
-}
-
-pub const SPECIAL_CASES: &[SpecialCase] = &[
-    payload("CUipcEventHandle_st"),
-    payload("CUipcMemHandle_st"),
-    payload("CUmemPoolPtrExportData_st"),
-    SpecialCase {
-        module: "driver",
-        toolkits: ALWAYS,
-        change: Change::WindowsOnly { function: "cuWGLGetDevice" },
-        reason: "one output serves all targets, and cuGLGetDevices does the same on each",
-    },
-    SpecialCase {
-        module: "driver",
-        toolkits: rest_of_major(13, 0),
-        change: Change::FirstDriver { function: "cuGreenCtxGetId", version: 13000 },
-        reason: "its typedef says 12.9, but neither that header nor that driver has it",
-    },
-    resource_abi("RESOURCE_ABI_EXTERNAL_BYTES"),
-    resource_abi("RESOURCE_ABI_VERSION"),
-    SpecialCase {
-        module: "driver",
-        toolkits: rest_of_major(13, 1),
-        change: Change::KeepType {
-            old: "CUdevSmResourceSplit_flags",
-            new: "CUdevSmResourceSplitByCount_flags",
-        },
-        reason: "13.1 renamed it",
-    },
-    SpecialCase {
-        module: "driver",
-        toolkits: rest_of_major(13, 2),
-        change: Change::KeepUnsigned { of: "CUgraphChildGraphNodeOwnership_enum" },
-        reason: "13.2 added a value of -1",
-    },
-    SpecialCase {
-        module: "driver",
-        toolkits: rest_of_major(13, 3),
-        change: Change::KeepUnsigned { of: "CUCoredumpGenerationFlags" },
-        reason: "13.3 added a flag in the sign bit",
-    },
-];
 
 /// The cases for one library of one toolkit.
 pub fn select(module: &str, toolkit: (u64, u64)) -> Vec<&'static SpecialCase> {
@@ -136,19 +79,46 @@ impl SpecialCase {
         matched.with_context(|| {
             format!(
                 "the special case {:?} ({}) matches nothing; \
-                 correct it or its toolkits in xtask/src/bindings/special_cases.rs",
+                 correct it or its toolkits in xtask/src/bindings/special_cases/table.rs",
                 self.change, self.reason
             )
         })
     }
 }
 
+fn fields(record: &mut Record) -> impl Iterator<Item = &mut Field> {
+    record.members.iter_mut().flat_map(|member| &mut member.fields)
+}
+
 fn change(change: &Change, target: &str, api: &mut Api) -> Option<()> {
     match *change {
         Change::RenameField { record, from, to } => {
-            let members = &mut api.records.get_mut(record)?.members;
-            let mut fields = members.iter_mut().flat_map(|member| &mut member.fields);
-            fields.find(|field| field.name == from)?.name = to.to_owned();
+            fields(api.records.get_mut(record)?).find(|field| field.name == from)?.name =
+                to.to_owned();
+        }
+        Change::AsSlice { record, field: name } => {
+            let is_it =
+                |field: &&mut Field| field.name == name && matches!(field.ty, Type::Array(..));
+            fields(api.records.get_mut(record)?).find(is_it)?.is_slice = true;
+        }
+        Change::HideFields { suffix } => {
+            let records = api.records.iter_mut().filter(|(name, _)| name.ends_with(suffix));
+            let fields = records.flat_map(|(_, record)| fields(record));
+            (fields.map(|field| field.name.insert(0, '_')).count() > 0).then_some(())?;
+        }
+        Change::KeepMutable { record, pointees } => {
+            let mut matched = None;
+            for field in fields(api.records.get_mut(record)?) {
+                let Type::Callback(signature) = &mut field.ty else { continue };
+                for (_, ty) in &mut signature.parameters {
+                    if let Type::Pointer { mutable: mutable @ false, to } = ty
+                        && to.name().is_some_and(|name| pointees.contains(&name))
+                    {
+                        (*mutable, matched) = (true, Some(()));
+                    }
+                }
+            }
+            matched?;
         }
         Change::KeepType { old, new } => {
             (api.has_type(new) && !api.has_type(old)).then_some(())?;
@@ -168,11 +138,12 @@ fn change(change: &Change, target: &str, api: &mut Api) -> Option<()> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Api, apply, payload};
+    use super::table::payload;
+    use super::{Api, apply};
 
     #[test]
     fn a_case_that_matches_nothing_is_an_error() {
-        let error = apply(&[&payload("Gone")], "linux", &mut Api::default()).unwrap_err();
+        let error = apply(&[&payload("driver", "Gone")], "linux", &mut Api::default()).unwrap_err();
         let start =
             r#"the special case RenameField { record: "Gone", from: "reserved", to: "data" }"#;
         assert!(error.to_string().starts_with(start), "{error}");

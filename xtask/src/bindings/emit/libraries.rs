@@ -1,0 +1,77 @@
+//! Where each library is loaded from. No feature gates this, so that a diagnosis can list them all.
+
+use std::fmt::Write;
+
+use anyhow::{Context, Result};
+
+use crate::bindings::libraries::{self, Binary, LIBRARIES, Library, Loading};
+use crate::toolkit::Lock;
+
+/// The name of a library's static.
+pub fn name(library: &Library) -> String {
+    library.module.to_uppercase()
+}
+
+pub fn statics(lock: &Lock) -> Result<String> {
+    let (mut out, mut all) = (String::from("use cuda_loader::{Library, Spec};\n\n"), String::new());
+    for library in LIBRARIES {
+        let title = library.title;
+        let spec = match &library.loading {
+            Loading::Driver { .. } => continue,
+            Loading::WithDriver { unix, windows } => format!(
+                "Spec::with_driver({title:?}).files(&[{unix:?}], &[{windows:?}])\n        \
+                 .remedy(\"Install an NVIDIA driver; in a container, give it the GPU with the `utility` capability\")"
+            ),
+            Loading::Wheel(binary) => spec(title, binary, lock)?,
+        };
+        writeln!(
+            out,
+            "/// The library that these functions are taken from.\n\
+             pub static {}: Library = Library::new({{\n    {spec}\n}});\n",
+            name(library)
+        )?;
+        writeln!(all, "    &{},", name(library))?;
+    }
+    Ok(format!(
+        "{out}/// Every library but the driver that this crate has a module for, whether or not it is on.\n\
+         pub static LIBRARIES: &[&Library] = &[\n{all}];\n"
+    ))
+}
+
+fn spec(title: &str, binary: &Binary, lock: &Lock) -> Result<String> {
+    let major = lock.toolkit.major.to_string();
+    let [unix, windows] = [binary.unix, binary.windows]
+        .map(|names| Vec::from_iter(names.iter().map(|name| name.replace("{major}", &major))));
+    let component = lock.component(libraries::extra(binary.component, lock.toolkit.major))?;
+    let own_major = component.version.split('.').next().context("an empty version")?;
+    let pip = format!(
+        "run `pip install \"{}=={own_major}.*\"` in the active Python environment",
+        component.package
+    );
+    let mut steps = vec![
+        format!("toolkit({title:?}, {major}).files(&{unix:?}, &{windows:?})"),
+        if binary.component == libraries::NCCL {
+            format!("remedy({:?})", format!("Install {title}, or {pip}"))
+        } else if own_major != major {
+            format!("remedy({:?})", format!("Install a CUDA {major} toolkit, or {pip}"))
+        } else {
+            format!("package({:?})", component.package)
+        },
+    ];
+    // NCCL's folder says nothing of its major.
+    if binary.component != libraries::NCCL && !binary.unix[0].contains("{major}") {
+        steps.push("same_name_in_every_major()".to_owned());
+    }
+    steps.extend(
+        binary.companion.map(|(unix, windows)| format!("companion({unix:?}, {windows:?})")),
+    );
+    steps.extend(binary.compiler.then(|| "compiler()".to_owned()));
+    let spec = format!("Spec::{}", steps.join("\n        ."));
+    Ok(match binary.version_function {
+        Some(symbol) => format!(
+            "let spec = {spec};\n    // SAFETY: the header declares it with two pointers to integers.\n    \
+             unsafe {{ spec.version_function({symbol:?}) }}"
+        ),
+        None => spec,
+    })
+}

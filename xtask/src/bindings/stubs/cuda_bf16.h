@@ -1,0 +1,3 @@
+/* As for cuda_fp16.h. */
+#pragma once
+typedef unsigned short __nv_bfloat16;
