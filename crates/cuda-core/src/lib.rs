@@ -30,6 +30,10 @@
 //! under every choice. With only `cuda-13`, a 12.x driver is refused.
 //!
 //! `half` makes the `half` crate's `f16` and `bf16` usable as elements and arguments.
+//!
+//! `system` adds the module of that name, which monitors GPUs. `nvvm` lets a [`Program`] be NVVM IR,
+//! and `nvfatbin` adds `Fatbin`. `runtime`, `nvml`, `cufile`, `cublas`, `cublaslt`, `curand` and `nccl`
+//! turn on those modules of the raw bindings.
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 #![deny(clippy::print_stdout, clippy::print_stderr)]
@@ -56,6 +60,8 @@ mod ordering;
 mod settings;
 mod stream;
 mod sync;
+#[cfg(feature = "system")]
+pub mod system;
 mod transfer;
 
 pub use ability::{Ability, Obstacle};
@@ -65,6 +71,8 @@ pub use attribute::{
     pointer as pointer_attribute,
 };
 pub use backend::exports::*;
+#[cfg(feature = "nvfatbin")]
+pub use code::Fatbin;
 pub use code::{Arch, Cache, Image, ImageKind, Kernel, KernelAttributes, Linker, Module, Program};
 pub use cuda_loader::Version;
 pub use descriptor::{

@@ -3,10 +3,18 @@
 pub(crate) mod calls;
 #[macro_use]
 mod nvrtc;
+#[cfg(feature = "nvfatbin")]
+mod nvfatbin;
 mod nvjitlink;
+#[cfg(feature = "nvvm")]
+mod nvvm;
 
+#[cfg(feature = "nvfatbin")]
+pub(crate) use nvfatbin::{NVFATBINS, NvFatbin};
 pub(crate) use nvjitlink::{NVJITLINKS, NvJitLink};
 pub(crate) use nvrtc::{NVRTCS, Nvrtc, Output};
+#[cfg(feature = "nvvm")]
+pub(crate) use nvvm::{NVVMS, Nvvm};
 
 #[cfg(not(any(feature = "cuda-12", feature = "cuda-13")))]
 compile_error!("cuda-core needs the feature `cuda-12`, the feature `cuda-13`, or both");
@@ -22,19 +30,20 @@ pub(crate) use cuda_sys_13::driver as sys;
 #[cfg(feature = "cuda-13")]
 pub(crate) use cuda_sys_13::driver as newest;
 
+#[cfg(all(feature = "system", feature = "cuda-12"))]
+pub(crate) use cuda_sys_12::nvml;
+#[cfg(all(feature = "system", feature = "cuda-13", not(feature = "cuda-12")))]
+pub(crate) use cuda_sys_13::nvml;
+
 /// The oldest major whose drivers this build can use.
 pub(crate) const OLDEST_MAJOR: u32 = sys::CUDA_VERSION / 1000;
 
-/// The toolkit libraries that this build can use, newest first.
-pub(crate) static LIBRARIES: &[&cuda_loader::Library] = &[
+/// For each major, newest first, the libraries that it has bindings for.
+pub(crate) static LIBRARIES: &[&[&cuda_loader::Library]] = &[
     #[cfg(feature = "cuda-13")]
-    &cuda_sys_13::nvrtc::LIBRARY,
-    #[cfg(feature = "cuda-13")]
-    &cuda_sys_13::nvjitlink::LIBRARY,
+    cuda_sys_13::LIBRARIES,
     #[cfg(feature = "cuda-12")]
-    &cuda_sys_12::nvrtc::LIBRARY,
-    #[cfg(feature = "cuda-12")]
-    &cuda_sys_12::nvjitlink::LIBRARY,
+    cuda_sys_12::LIBRARIES,
 ];
 
 /// The newest major whose calls this build can make.

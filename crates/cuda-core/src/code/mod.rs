@@ -6,11 +6,15 @@ mod build;
 mod cache;
 mod compiler;
 mod cubin;
+#[cfg(feature = "nvfatbin")]
+mod fatbin;
 #[cfg(test)]
 mod fuzz;
 mod headers;
 mod image;
 mod includes;
+#[cfg(feature = "nvvm")]
+mod ir;
 mod kernel;
 mod link;
 mod mangled;
@@ -27,6 +31,8 @@ use std::ffi::CString;
 pub use arch::Arch;
 pub use attributes::KernelAttributes;
 pub use cache::Cache;
+#[cfg(feature = "nvfatbin")]
+pub use fatbin::Fatbin;
 pub use image::{Image, ImageKind};
 pub use kernel::Kernel;
 pub use link::Linker;

@@ -26,6 +26,9 @@ use crate::{Arch, Cache, Device, Error, Image, ImageKind, Module, Result};
 #[must_use]
 pub struct Program {
     pub(super) source: String,
+    /// NVVM IR, in place of the source.
+    #[cfg(feature = "nvvm")]
+    pub(super) ir: Option<std::sync::Arc<[u8]>>,
     pub(super) name: String,
     pub(super) defines: Vec<(String, String)>,
     pub(super) folders: Vec<PathBuf>,
@@ -38,11 +41,11 @@ pub struct Program {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Flags {
-    standard: Option<u32>,
-    max_registers: Option<u32>,
-    fast_math: bool,
-    line_info: bool,
-    debug: bool,
+    pub(super) standard: Option<u32>,
+    pub(super) max_registers: Option<u32>,
+    pub(super) fast_math: bool,
+    pub(super) line_info: bool,
+    pub(super) debug: bool,
     pub(super) relocatable: bool,
 }
 
@@ -66,6 +69,8 @@ impl Program {
     pub fn new(source: impl Into<String>) -> Self {
         Self {
             source: source.into(),
+            #[cfg(feature = "nvvm")]
+            ir: None,
             name: "program.cu".to_owned(),
             defines: Vec::new(),
             folders: Vec::new(),
@@ -181,12 +186,20 @@ impl Program {
     ///
     /// It goes by way of a cubin, which unlike PTX loads on drivers older than the compiler.
     pub fn load(&self, device: &Device) -> Result<Module> {
+        #[cfg(feature = "nvvm")]
+        if let Some(ir) = &self.ir {
+            return super::ir::load(self, ir, device);
+        }
         self.compile(ImageKind::Cubin, device.arch())?.load(device)
     }
 
     /// Compiles it for an architecture, with the newest NVRTC whose output this driver can load.
     #[doc(alias = "nvrtcCompileProgram")]
     pub fn compile(&self, kind: ImageKind, arch: Arch) -> Result<Image> {
+        #[cfg(feature = "nvvm")]
+        if let Some(ir) = &self.ir {
+            return super::ir::compile(self, ir, kind, arch);
+        }
         Build::new(self, kind, arch)?.run(Nvrtc::usable())
     }
 }

@@ -8,7 +8,7 @@ use crate::{Dim3, Result, Version, device_attribute as attribute, driver};
 
 /// A device's identity, which no ordering or `CUDA_VISIBLE_DEVICES` changes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Uuid([u8; 16]);
+pub struct Uuid(pub(crate) [u8; 16]);
 
 impl Uuid {
     /// Its bytes.

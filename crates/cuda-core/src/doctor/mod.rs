@@ -37,10 +37,16 @@ struct Description {
 
 impl Diagnosis {
     /// Looks at everything, then compiles and runs a kernel on the first device.
+    ///
+    /// It opens every library that there are bindings for, and they stay open.
     pub fn run() -> Self {
-        let libraries = [&DRIVER].into_iter().chain(LIBRARIES.iter().copied());
-        let libraries =
-            libraries.map(|library| (library, library.load().map_err(Error::from))).collect();
+        let mut libraries = vec![(&DRIVER, DRIVER.load().map_err(Error::from))];
+        for &library in LIBRARIES.iter().copied().flatten() {
+            // Every major has NVML, and it is the same one.
+            if !libraries.iter().any(|(listed, _)| listed.to_string() == library.to_string()) {
+                libraries.push((library, library.load().map_err(Error::from)));
+            }
+        }
         let mut devices = Vec::new();
         let described = Device::all().and_then(|all| {
             all.into_iter().try_for_each(|device| describe(device).map(|found| devices.push(found)))

@@ -46,6 +46,19 @@ fn without_nvrtc_it_still_describes_the_devices() {
 }
 
 #[test]
+fn it_lists_every_library_whatever_the_features() {
+    run(Config::cuda(13, 0), |_| {
+        let (text, major) = (Diagnosis::run().to_string(), raw::CUDA_VERSION / 1000);
+        let titles =
+            "NVRTC,nvJitLink,NVVM,nvFatbin,the CUDA runtime,cuFile,cuBLAS,cuBLASLt,cuRAND,NCCL";
+        for title in titles.split(',') {
+            assert!(text.contains(&format!("\n  {title} for CUDA {major}: not found\n")), "{text}");
+        }
+        assert_eq!(text.matches("\n  NVML: ").count(), 1, "{text}");
+    });
+}
+
+#[test]
 fn hidden_devices_are_blamed_on_the_variable() {
     run(Config { devices: 0, ..Config::cuda(13, 0) }, |_| {
         // SAFETY: this process runs nothing but this test.

@@ -17,6 +17,8 @@ mod drivers;
 #[cfg(unix)]
 mod endings;
 mod events;
+#[cfg(feature = "nvfatbin")]
+mod fatbins;
 mod faults;
 mod graphs;
 mod images;
@@ -26,11 +28,15 @@ mod launch_options;
 mod launching;
 mod linking;
 mod memory_kinds;
+#[cfg(feature = "nvvm")]
+mod nvvm_ir;
 mod ordering;
 mod partitions;
 mod pools;
 mod programs;
 mod staging;
+#[cfg(feature = "system")]
+mod system;
 mod tensor_maps;
 mod textures;
 mod typed;

@@ -183,6 +183,12 @@ impl Linker {
                     })?;
                     (image.to_string(), image.clone())
                 }
+                #[cfg(feature = "nvvm")]
+                Input::Program(program) if program.ir.is_some() => {
+                    let image = program.compile(ImageKind::Ptx, arch)?;
+                    all.log += image.log();
+                    (program.name.clone(), image)
+                }
                 Input::Program(program) => {
                     let same_major = || {
                         Nvrtc::usable().filter(|nvrtc| optimizes && nvrtc.major == release.major())

@@ -1,0 +1,94 @@
+//! Starting NVML, and calling it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use cuda_loader::Function;
+
+use crate::backend::nvml::nvmlReturn_t as Status;
+use crate::{Error, ErrorKind, Result};
+
+/// Calls a function of NVML, and gives `Result<(), Failure>`. As unsafe as the function.
+macro_rules! nvml {
+    ($function:ident($($argument:expr),* $(,)?)) => {{
+        use $crate::backend::nvml as bindings;
+        let status = bindings::$function($($argument),*);
+        $crate::system::calls::check(&bindings::functions::$function, status)
+    }};
+}
+
+/// Like `nvml!`, for a function whose last parameter is where it writes its result.
+macro_rules! read {
+    ($function:ident($($argument:expr),* $(,)?)) => {{
+        let mut result = Default::default();
+        nvml!($function($($argument,)* &mut result)).map(|()| result)
+    }};
+}
+
+/// A status that some callers take as an answer. [`Error::status`] is only for the driver's.
+#[derive(Debug)]
+pub(super) struct Failure {
+    function: &'static Function,
+    pub(super) status: Status,
+}
+
+pub(super) fn check(function: &'static Function, status: Status) -> Result<(), Failure> {
+    if status == Status::NVML_SUCCESS { Ok(()) } else { Err(Failure { function, status }) }
+}
+
+/// Turns these statuses into `None`.
+pub(super) fn unless<T>(
+    statuses: &[Status],
+    outcome: Result<T, Failure>,
+) -> Result<Option<T>, Failure> {
+    match outcome {
+        Err(failure) if statuses.contains(&failure.status) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(Failure { function, status }: Failure) -> Self {
+        if let Err(unavailable) = function.address() {
+            return unavailable.into();
+        }
+        let (kind, advice) = match status {
+            Status::NVML_ERROR_NOT_SUPPORTED => {
+                (ErrorKind::Unsupported, "this GPU does not report it")
+            }
+            Status::NVML_ERROR_FUNCTION_NOT_FOUND
+            | Status::NVML_ERROR_ARGUMENT_VERSION_MISMATCH => {
+                (ErrorKind::Unsupported, "update the NVIDIA driver")
+            }
+            Status::NVML_ERROR_DRIVER_NOT_LOADED => (
+                ErrorKind::Unavailable,
+                "load the NVIDIA kernel module; in a container, give it the GPU",
+            ),
+            Status::NVML_ERROR_LIB_RM_VERSION_MISMATCH => (
+                ErrorKind::Unavailable,
+                "NVML and the kernel module differ; reboot after a driver update",
+            ),
+            Status::NVML_ERROR_NO_PERMISSION => {
+                (ErrorKind::Unavailable, "this user or container may not read it")
+            }
+            Status::NVML_ERROR_GPU_IS_LOST | Status::NVML_ERROR_RESET_REQUIRED => {
+                (ErrorKind::Unavailable, "the GPU needs a reset; see the kernel's log")
+            }
+            Status::NVML_ERROR_MEMORY => (ErrorKind::OutOfMemory, "free some host memory"),
+            _ => (ErrorKind::Other, "look this status up in the NVML reference"),
+        };
+        let name = status.name().unwrap_or("a status newer than this program");
+        Self::new(kind, format!("{} failed with {name} ({})", function.name(), status.0))
+            .advise(advice)
+    }
+}
+
+/// NVML counts its users. This one never leaves, so other code cannot shut it down under a `Gpu`.
+pub(super) fn init() -> Result<()> {
+    static IS_STARTED: AtomicBool = AtomicBool::new(false);
+    if !IS_STARTED.load(Ordering::Acquire) {
+        // SAFETY: it may be called on any thread, any number of times.
+        unsafe { nvml!(nvmlInit_v2()) }?;
+        IS_STARTED.store(true, Ordering::Release);
+    }
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! Finding GPUs, and telling which is which.
+
+use std::fmt;
+
+use super::calls::{self, Failure, unless};
+use crate::backend::nvml::{self, nvmlDevice_t, nvmlReturn_t as Status};
+use crate::{Device, Error, ErrorKind, Result, Uuid, driver};
+
+/// A GPU or a MIG instance, as NVML sees it.
+///
+/// NVML has an order of its own, and sees GPUs that `CUDA_VISIBLE_DEVICES` hides. So a `Gpu` has no
+/// ordinal: go between it and a [`Device`] with [`of`](Self::of) and [`device`](Self::device).
+#[derive(Clone)]
+pub struct Gpu {
+    pub(super) raw: nvmlDevice_t,
+    uuid: Uuid,
+    pub(super) is_instance: bool,
+}
+
+// SAFETY: NVML is thread safe, and its handles belong to no thread.
+unsafe impl Send for Gpu {}
+// SAFETY: as above.
+unsafe impl Sync for Gpu {}
+
+impl Gpu {
+    /// The whole GPUs that this process may read, in the order of `nvidia-smi`.
+    #[doc(alias = "nvmlDeviceGetHandleByIndex")]
+    pub fn all() -> Result<Vec<Self>> {
+        calls::init()?;
+        // SAFETY: the result is all that it writes.
+        let count: u32 = unsafe { read!(nvmlDeviceGetCount_v2()) }?;
+        let mut all = Vec::new();
+        for index in 0..count {
+            // SAFETY: the result is all that it writes.
+            let found = unsafe { read!(nvmlDeviceGetHandleByIndex_v2(index)) };
+            // The count includes GPUs that a container or a job was not given.
+            if let Some(raw) = unless(&[Status::NVML_ERROR_NO_PERMISSION], found)? {
+                all.push(Self::new(raw)?);
+            }
+        }
+        Ok(all)
+    }
+
+    /// The GPU or MIG instance that a CUDA device is, found by its UUID.
+    #[doc(alias = "nvmlDeviceGetHandleByUUID")]
+    pub fn of(device: &Device) -> Result<Self> {
+        calls::init()?;
+        let uuid = device.uuid()?;
+        for kind in ["GPU", "MIG"] {
+            let name = format!("{kind}-{uuid}\0");
+            // SAFETY: the name is a C string, and the result is all that it writes.
+            let found = unsafe { read!(nvmlDeviceGetHandleByUUID(name.as_ptr().cast())) };
+            if let Some(raw) = unless(&[Status::NVML_ERROR_NOT_FOUND], found)? {
+                return Self::new(raw);
+            }
+        }
+        Err(Error::new(ErrorKind::Unavailable, format!("NVML has no GPU with the UUID {uuid}"))
+            .advise("check that `nvidia-smi -L` lists it"))
+    }
+
+    pub(super) fn new(raw: nvmlDevice_t) -> Result<Self> {
+        let mut text = [0_u8; nvml::NVML_DEVICE_UUID_V2_BUFFER_SIZE as usize];
+        // SAFETY: it writes no more than the length given.
+        unsafe { nvml!(nvmlDeviceGetUUID(raw, text.as_mut_ptr().cast(), text.len() as u32)) }?;
+        let text = driver::text(&text);
+        let digits = text.split_once('-').map(|(_, digits)| digits.replace('-', ""));
+        let number = digits.filter(|digits| digits.len() == 32);
+        let number = number.and_then(|digits| u128::from_str_radix(&digits, 16).ok());
+        let number = number
+            .ok_or_else(|| Error::new(ErrorKind::Other, format!("NVML gave {text:?} as a UUID")))?;
+        Ok(Self { raw, uuid: Uuid(number.to_be_bytes()), is_instance: text.starts_with("MIG") })
+    }
+
+    /// The CUDA device with the same UUID, or `None` if CUDA does not show it to this process.
+    pub fn device(&self) -> Result<Option<Device>> {
+        let devices = match Device::all() {
+            Err(error) if error.is(crate::error::Status::CUDA_ERROR_NO_DEVICE) => Vec::new(),
+            other => other?,
+        };
+        for device in devices {
+            if device.uuid()? == self.uuid {
+                return Ok(Some(device));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Its UUID, which for a MIG instance is the instance's own.
+    pub fn uuid(&self) -> Uuid {
+        self.uuid
+    }
+
+    /// Its product name.
+    #[doc(alias = "nvmlDeviceGetName")]
+    pub fn name(&self) -> Result<String> {
+        let mut text = [0_u8; nvml::NVML_DEVICE_NAME_V2_BUFFER_SIZE as usize];
+        // SAFETY: it writes no more than the length given.
+        self.answer(unsafe {
+            nvml!(nvmlDeviceGetName(self.raw, text.as_mut_ptr().cast(), text.len() as u32))
+        })?;
+        Ok(driver::text(&text))
+    }
+
+    /// NVML calls a MIG instance an invalid argument where only a whole GPU has the answer.
+    pub(super) fn answer<T>(&self, outcome: Result<T, Failure>) -> Result<T> {
+        outcome.map_err(|failure| match failure.status {
+            Status::NVML_ERROR_INVALID_ARGUMENT | Status::NVML_ERROR_NOT_SUPPORTED
+                if self.is_instance =>
+            {
+                let advice = "a MIG instance does not report it; ask its `parent`";
+                Error::from(failure).with_kind(ErrorKind::Unsupported).advise(advice)
+            }
+            _ => failure.into(),
+        })
+    }
+}
+
+impl PartialEq for Gpu {
+    fn eq(&self, other: &Self) -> bool {
+        self.uuid == other.uuid
+    }
+}
+
+impl Eq for Gpu {}
+
+/// As `nvidia-smi -L` names it.
+impl fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", if self.is_instance { "MIG" } else { "GPU" }, self.uuid)
+    }
+}

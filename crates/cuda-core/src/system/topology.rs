@@ -1,0 +1,170 @@
+//! How a GPU is connected to the processors and to other GPUs.
+
+use std::ffi::c_ulong;
+
+use super::Gpu;
+use super::calls::unless;
+use crate::backend::nvml::{
+    nvmlEnableState_t, nvmlGpuTopologyLevel_t as Level, nvmlIntNvLinkDeviceType_t as Remote,
+    nvmlPciInfo_t, nvmlReturn_t as Status,
+};
+use crate::{Error, ErrorKind, Result};
+
+/// A GPU's PCIe link. An idle GPU may lower it to save power.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PciLink {
+    /// Its generation now.
+    pub generation: u32,
+    /// Its lanes now.
+    pub width: u32,
+    /// The highest generation that both the GPU and the system have.
+    pub max_generation: u32,
+    /// The most lanes that both have.
+    pub max_width: u32,
+}
+
+/// What lies between two GPUs on PCIe, from near to far.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum PciPath {
+    /// They are the same GPU, or on one board.
+    SameBoard,
+    /// One switch: `PIX` in `nvidia-smi topo -m`.
+    OneSwitch,
+    /// Several switches: `PXB`.
+    Switches,
+    /// A host bridge: `PHB`.
+    HostBridge,
+    /// Several host bridges of one NUMA node: `NODE`.
+    NumaNode,
+    /// The link between NUMA nodes: `SYS`.
+    System,
+}
+
+/// One of a GPU's active NVLinks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NvLink {
+    /// Its number on this GPU.
+    pub index: u32,
+    /// What is at its other end.
+    pub peer: NvLinkPeer,
+    /// The other end's [`pci_bus_id`](Gpu::pci_bus_id), if this system can see it.
+    pub peer_pci_bus_id: Option<String>,
+}
+
+/// The kind of device at the other end of an [`NvLink`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum NvLinkPeer {
+    /// Another GPU.
+    Gpu,
+    /// An NVSwitch.
+    Switch,
+    /// Something else, or the driver does not tell.
+    Other,
+}
+
+impl Gpu {
+    /// Its place on the PCI bus, written as by [`Device::pci_bus_id`](crate::Device::pci_bus_id).
+    #[doc(alias = "nvmlDeviceGetPciInfo")]
+    pub fn pci_bus_id(&self) -> Result<String> {
+        // SAFETY: the result is all that it writes.
+        self.answer(unsafe { read!(nvmlDeviceGetPciInfo_v3(self.raw)) }).map(bus_id)
+    }
+
+    /// Its PCIe link.
+    #[doc(alias = "nvmlDeviceGetCurrPcieLinkGeneration")]
+    pub fn pci_link(&self) -> Result<PciLink> {
+        // SAFETY: the result is all that each writes.
+        unsafe {
+            Ok(PciLink {
+                generation: self.answer(read!(nvmlDeviceGetCurrPcieLinkGeneration(self.raw)))?,
+                width: self.answer(read!(nvmlDeviceGetCurrPcieLinkWidth(self.raw)))?,
+                max_generation: self.answer(read!(nvmlDeviceGetMaxPcieLinkGeneration(self.raw)))?,
+                max_width: self.answer(read!(nvmlDeviceGetMaxPcieLinkWidth(self.raw)))?,
+            })
+        }
+    }
+
+    /// What lies between it and another GPU on PCIe. Only Linux tells.
+    #[doc(alias = "nvmlDeviceGetTopologyCommonAncestor")]
+    pub fn pci_path_to(&self, other: &Self) -> Result<PciPath> {
+        let (from, to) = (self.parent()?, other.parent()?);
+        let (from, to) = (from.as_ref().unwrap_or(self), to.as_ref().unwrap_or(other));
+        if from == to {
+            return Ok(PciPath::SameBoard);
+        }
+        // SAFETY: the result is all that it writes.
+        Ok(match unsafe { read!(nvmlDeviceGetTopologyCommonAncestor(from.raw, to.raw)) }? {
+            Level::NVML_TOPOLOGY_INTERNAL => PciPath::SameBoard,
+            Level::NVML_TOPOLOGY_SINGLE => PciPath::OneSwitch,
+            Level::NVML_TOPOLOGY_MULTIPLE => PciPath::Switches,
+            Level::NVML_TOPOLOGY_HOSTBRIDGE => PciPath::HostBridge,
+            Level::NVML_TOPOLOGY_NODE => PciPath::NumaNode,
+            Level::NVML_TOPOLOGY_SYSTEM => PciPath::System,
+            Level(level) => {
+                let message = format!("NVML gave a path of level {level}, newer than this program");
+                return Err(Error::new(ErrorKind::Unsupported, message));
+            }
+        })
+    }
+
+    /// Its active NVLinks. On a GPU that has none at all, active or not, this is unsupported.
+    #[doc(alias = "nvmlDeviceGetNvLinkState")]
+    pub fn nvlinks(&self) -> Result<Vec<NvLink>> {
+        /// Above the header's limit, which has grown with each generation.
+        const MOST_LINKS: u32 = 128;
+        const ABSENT: [Status; 2] =
+            [Status::NVML_ERROR_NOT_SUPPORTED, Status::NVML_ERROR_INVALID_ARGUMENT];
+        // SAFETY: the result is all that it writes, and it refuses a link that does not exist.
+        let state = |index| unsafe { read!(nvmlDeviceGetNvLinkState(self.raw, index)) };
+        let (mut links, mut has_any) = (Vec::new(), false);
+        for index in 0..MOST_LINKS {
+            let state: Option<nvmlEnableState_t> = unless(&ABSENT, state(index))?;
+            has_any |= state.is_some();
+            if state != Some(nvmlEnableState_t::NVML_FEATURE_ENABLED) {
+                continue;
+            }
+            // SAFETY: the result is all that each writes.
+            let (kind, place) = unsafe {
+                (
+                    read!(nvmlDeviceGetNvLinkRemoteDeviceType(self.raw, index)),
+                    read!(nvmlDeviceGetNvLinkRemotePciInfo_v2(self.raw, index)),
+                )
+            };
+            let peer = match unless(&ABSENT, kind)? {
+                Some(Remote::NVML_NVLINK_DEVICE_TYPE_GPU) => NvLinkPeer::Gpu,
+                Some(Remote::NVML_NVLINK_DEVICE_TYPE_SWITCH) => NvLinkPeer::Switch,
+                _ => NvLinkPeer::Other,
+            };
+            // A switch outside a virtual machine has all ones for its place.
+            let place =
+                unless(&ABSENT, place)?.filter(|place: &nvmlPciInfo_t| place.domain != u32::MAX);
+            links.push(NvLink { index, peer, peer_pci_bus_id: place.map(bus_id) });
+        }
+        if !has_any {
+            self.answer(state(0))?;
+        }
+        Ok(links)
+    }
+
+    /// The numbers of the processors that are nearest to it, in order. Only Linux tells.
+    #[doc(alias = "nvmlDeviceGetCpuAffinity")]
+    pub fn cpu_affinity(&self) -> Result<Vec<usize>> {
+        /// The most that a Linux kernel can be built for.
+        const MOST_CPUS: usize = 8192;
+        const BITS: usize = c_ulong::BITS as usize;
+        let mut words: [c_ulong; MOST_CPUS / BITS] = [0; MOST_CPUS / BITS];
+        // SAFETY: it writes no more words than it is told of.
+        self.answer(unsafe {
+            nvml!(nvmlDeviceGetCpuAffinity(self.raw, words.len() as u32, words.as_mut_ptr()))
+        })?;
+        Ok((0..MOST_CPUS).filter(|cpu| words[cpu / BITS] >> (cpu % BITS) & 1 == 1).collect())
+    }
+}
+
+fn bus_id(place: nvmlPciInfo_t) -> String {
+    format!("{:04X}:{:02X}:{:02X}.0", place.domain, place.bus, place.device)
+}
