@@ -58,7 +58,8 @@ pub fn resolve(toolkit: &Version, nccl: &Version, wanted: &[Wanted], known: &Loc
         };
         let mut component = Component { package, version, sha256: Default::default() };
         let requirement = component.requirement();
-        let known = known.components.get(extra).filter(|known| known.requirement() == requirement);
+        let mut seen = known.components.values().chain(lock.components.values());
+        let known = seen.find(|known| known.requirement() == requirement);
         for &platform in platforms {
             let hash = known.and_then(|known| known.sha256.get(platform.name()).cloned());
             let hash = hash.map_or_else(|| pip::hash_of(&requirement, platform), Ok)?;

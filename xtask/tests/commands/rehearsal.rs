@@ -6,7 +6,7 @@ const FIRST: &str = "13.0.2";
 const LATER: [&str; 5] = ["13.1.1", "13.2.1", "13.3.1", "13.4.2", "13.5.1"];
 
 #[test]
-#[ignore = "downloads six toolkits and takes minutes; see RELEASE.md"]
+#[ignore = "downloads six toolkits and takes many minutes; see RELEASE.md"]
 fn a_dependant_written_against_13_0_survives_every_minor() {
     let scratch = Scratch::new(&[FIRST]);
     scratch.add_loader();
