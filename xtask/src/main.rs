@@ -4,6 +4,7 @@ mod bindings;
 mod bundle;
 mod cache;
 mod changes;
+mod check_api;
 mod demo;
 mod floors;
 mod machine;
@@ -47,6 +48,8 @@ enum Command {
     RegenBindings(bindings::Options),
     /// Write the support table in docs/support.md from the pins and floors
     RegenDocs,
+    /// Check the public API against its listings in the tree
+    CheckApi(check_api::Options),
     /// Check the floors against the pins, the sys crates, the last release and the docs
     CheckFloors(floors::gate::Options),
     /// Build and test cuda-core against exactly the floor release of each sys crate
@@ -68,6 +71,7 @@ fn main() -> ExitCode {
         Command::RemoveWaits => remove_waits::run(&workspace),
         Command::RegenBindings(options) => bindings::run(&workspace, options),
         Command::RegenDocs => floors::support::run(&workspace),
+        Command::CheckApi(options) => check_api::run(&workspace, options),
         Command::CheckFloors(options) => floors::gate::run(&workspace, options),
         Command::TestFloors => floors::literal::run(&workspace),
         Command::MoveFloor(options) => floors::move_floor::run(&workspace, options),
