@@ -21,7 +21,8 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
         let found = public_api::listing(workspace, package, &workspace.target_dir())?;
         if options.update {
             let text: String = found.iter().flat_map(|line| [line, "\n"]).collect();
-            fs::write(workspace.path(&name), text).with_context(|| format!("could not write {name}"))?;
+            fs::write(workspace.path(&name), text)
+                .with_context(|| format!("could not write {name}"))?;
         } else {
             compare(&name, &workspace.read(&name)?, &found)?;
         }
@@ -52,6 +53,8 @@ mod tests {
         let found = BTreeSet::from(["pub fn a()", "pub fn c()"].map(str::to_owned));
         compare("list", "pub fn a()\r\npub fn c()\r\n", &found).unwrap();
         let error = compare("list", "pub fn a()\npub fn b()\n", &found).unwrap_err().to_string();
-        assert!(error.starts_with("the API differs from list:\n  removed  pub fn b()\n  added    pub fn c()\nA rel"));
+        assert!(error.starts_with(
+            "the API differs from list:\n  removed  pub fn b()\n  added    pub fn c()\nA rel"
+        ));
     }
 }

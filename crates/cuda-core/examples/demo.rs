@@ -11,7 +11,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let device = Device::new(0);
     let arch = device.as_ref().map_or(Arch::new(8, 0), Device::arch);
     let image = Program::new(saxpy::SOURCE).compile(ImageKind::Cubin, arch)?;
-    println!("{}\n\nCompiled to {image}, {} bytes.", saxpy::SOURCE.trim(), image.bytes().len());
+    println!("{}\n\nCompiled to {image}, {} bytes.", saxpy::SOURCE.trim(), image.as_bytes().len());
     match device {
         Err(why) if why.kind() == ErrorKind::Unavailable => {
             println!("Nothing ran, because this machine has no usable GPU: {why}");

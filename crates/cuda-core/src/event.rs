@@ -1,17 +1,18 @@
 //! Events.
 
 use std::any::Any;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::backend::sys::{self, CUevent_flags};
 use crate::driver::{self, Handle};
 use crate::error::log_failure;
 use crate::future::Place;
-use crate::sync::lock;
 use crate::{Device, Error, Result, Stream};
 
 /// A point in a stream's work, from [`Stream::record`]. Clones are the same event.
+///
+/// One from a graph is that point of its latest replay, and before the first counts as complete.
 ///
 /// ```no_run
 /// # let stream = cuda_core::Device::new(0)?.stream()?;
@@ -26,7 +27,7 @@ pub struct Event(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     raw: RawEvent,
-    place: Mutex<Place>,
+    place: Place,
 }
 
 impl Event {
@@ -37,20 +38,20 @@ impl Event {
     pub(crate) fn record_with(stream: &Stream, flags: u32) -> Result<Self> {
         let raw = RawEvent::create(stream.device(), flags)?;
         let place = Place::of(stream, || raw.record(stream))?;
-        Ok(Self(Arc::new(Shared { raw, place: Mutex::new(place) })))
+        Ok(Self(Arc::new(Shared { raw, place })))
     }
 
     pub(crate) fn assemble(raw: RawEvent) -> Self {
-        Self(Arc::new(Shared { raw, place: Mutex::new(Place::unknown()) }))
+        Self(Arc::new(Shared { raw, place: Place::unknown() }))
     }
 
     pub(crate) fn place(&self) -> Place {
-        *lock(&self.0.place)
+        self.0.place
     }
 
-    /// For one that a graph will record again.
-    pub(crate) fn forget_place(&self) {
-        *lock(&self.0.place) = Place::unknown();
+    /// One that a graph will record.
+    pub(crate) fn unrecorded(device: &Device) -> Result<Self> {
+        RawEvent::create(device, CUevent_flags::CU_EVENT_DEFAULT.0).map(Self::assemble)
     }
 
     pub(crate) fn raw(&self) -> &RawEvent {
@@ -153,3 +154,6 @@ impl Drop for RawEvent {
         log_failure("destroy an event", self.device.enter().and_then(destroy));
     }
 }
+
+// Its owner is only ever dropped.
+impl std::panic::RefUnwindSafe for RawEvent {}

@@ -285,3 +285,12 @@ impl fmt::Debug for Stream {
         f.debug_struct("Stream").field("id", &self.id()).field("device", self.device()).finish()
     }
 }
+
+impl std::hash::Hash for Stream {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.id().hash(state);
+    }
+}
+
+// Its owner is only ever dropped.
+impl std::panic::RefUnwindSafe for Shared {}

@@ -1,4 +1,4 @@
-//! Locks that cannot panic.
+//! Locks and threads that cannot panic.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -26,4 +26,9 @@ pub(crate) fn spin<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
             .flatten()
             .next()
     })
+}
+
+/// Starts a thread. Each type of closure given to `spawn` itself adds to every dependant's build.
+pub(crate) fn spawn(name: &str, work: Box<dyn FnOnce() + Send>) -> std::io::Result<()> {
+    std::thread::Builder::new().name(name.to_owned()).spawn(work).map(drop)
 }

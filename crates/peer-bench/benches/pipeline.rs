@@ -49,7 +49,7 @@ fn by_hand(image: &Image, len: usize) -> Contender<'static> {
     let ([up, compute, down], bytes) = ([(); 3].map(|()| raw::stream()), len * size_of::<f32>());
     // SAFETY: the image is a cubin, and each call writes only its result.
     let (kernel, [input, output], slots) = unsafe {
-        let module = raw!(get cuModuleLoadData(image.bytes().as_ptr().cast()));
+        let module = raw!(get cuModuleLoadData(image.as_bytes().as_ptr().cast()));
         let host: [*mut c_void; 2] = [(); 2].map(|()| raw!(get cuMemHostAlloc(BATCHES * bytes, 0)));
         let event = |()| -> sys::CUevent {
             raw!(get cuEventCreate(sys::CUevent_flags::CU_EVENT_DISABLE_TIMING.0))

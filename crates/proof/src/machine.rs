@@ -55,7 +55,7 @@ impl Card {
     pub fn new(ordinal: usize) -> Result<Self> {
         let (device, options) = (Device::new(ordinal)?, PoolOptions::new());
         let has = |ability| device.supports(ability).is_ok();
-        let pool = || device.pool().and_then(|_| Pool::device(&device, &options));
+        let pool = || device.pool().and_then(|_| Pool::new(&device, &options));
         let (pinned, managed) =
             (|| Pool::pinned(&device, &options), || Pool::managed(&device, &options));
         Ok(Self {

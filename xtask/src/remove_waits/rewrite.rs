@@ -6,7 +6,7 @@ use regex::Regex;
 
 /// The start of a call that waits for the device, or that notes work for a later wait.
 static WAIT: LazyLock<Regex> = LazyLock::new(|| {
-    let methods = r"\.(synchronize|hold_back|hold_back_raw|wait_for_raw|publish)\(";
+    let methods = r"\.(synchronize|hold_back|hold_back_raw|join_raw|publish)\(";
     let others = r"tracker\s*(?<wait>\.wait\()|self\.finish\(|call!\((in \w+, )?cu\w+(Synchronize|WaitEvent)";
     Regex::new(&format!("{methods}|{others}")).unwrap()
 });

@@ -112,22 +112,22 @@ impl Image {
     }
 
     /// Its contents, as a file would hold them.
-    pub fn bytes(&self) -> &[u8] {
+    pub fn as_bytes(&self) -> &[u8] {
         &self.terminated()[..self.len]
     }
 
     pub(super) fn parameter_count(&self, kernel: &str) -> Option<usize> {
         match self.kind {
-            ImageKind::Ptx => ptx::parameter_count(str::from_utf8(self.bytes()).ok()?, kernel),
-            ImageKind::Cubin => cubin::parameter_count(self.bytes(), kernel),
+            ImageKind::Ptx => ptx::parameter_count(str::from_utf8(self.as_bytes()).ok()?, kernel),
+            ImageKind::Cubin => cubin::parameter_count(self.as_bytes(), kernel),
             ImageKind::LtoIr => None,
         }
     }
 
     pub(super) fn kernel_symbols(&self) -> Vec<&str> {
         match self.kind {
-            ImageKind::Ptx => str::from_utf8(self.bytes()).map(ptx::kernels).unwrap_or_default(),
-            ImageKind::Cubin => cubin::kernels(self.bytes()).unwrap_or_default(),
+            ImageKind::Ptx => str::from_utf8(self.as_bytes()).map(ptx::kernels).unwrap_or_default(),
+            ImageKind::Cubin => cubin::kernels(self.as_bytes()).unwrap_or_default(),
             ImageKind::LtoIr => Vec::new(),
         }
     }

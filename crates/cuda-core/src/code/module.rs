@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::backend::sys::{self, CUjit_option};
 use crate::driver::{self, Handle};
-use crate::error::{Status, log_failure};
+use crate::error::Status;
 use crate::{Device, Image, Kernel, Result};
 
 /// An [`Image`] on a device. It stays loaded while it, a clone or one of its kernels is alive.
@@ -96,16 +96,10 @@ impl Module {
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        let (device, raw) = (self.device.clone(), self.raw.clone());
-        self.device
-            .after_captures(Box::new(move || log_failure("unload a module", unload(&device, raw))));
+        let raw = self.raw.clone();
+        // SAFETY: its last owner is gone, and this runs once the device is idle. Launches are not
+        // counted, which keeps them free, so until then any of them may be unfinished.
+        let unload = move || unsafe { call!(cuModuleUnload({ raw }.0)) };
+        self.device.release_when_idle(("unload a module", Box::new(unload)));
     }
-}
-
-fn unload(device: &Device, raw: Handle<sys::CUmod_st>) -> Result<()> {
-    let _current = device.enter()?;
-    // Launches are not counted, which keeps them free, so any of them may be unfinished.
-    device.synchronize()?;
-    // SAFETY: its last owner is gone, and none of its kernels is running.
-    unsafe { call!(cuModuleUnload(raw.0)) }
 }

@@ -1,6 +1,5 @@
 //! A module's `__device__` and `__constant__` variables, as buffers.
 
-use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use bytemuck::Pod;
@@ -12,7 +11,7 @@ use crate::sync::lock;
 use crate::{Buffer, Error, Module, Result, Stream};
 
 /// The addresses of the variables that have a buffer. Two buffers would not be ordered.
-static CLAIMED: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+static CLAIMED: Mutex<Vec<u64>> = Mutex::new(Vec::new());
 
 /// A buffer drops this once all work on it is done.
 struct Claim {
@@ -22,7 +21,7 @@ struct Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        lock(&CLAIMED).remove(&self.address);
+        lock(&CLAIMED).retain(|address| *address != self.address);
     }
 }
 
@@ -73,10 +72,13 @@ impl Stream {
             ))
             .advise("ask for its own type"));
         }
-        if !lock(&CLAIMED).insert(address) {
+        let mut claimed = lock(&CLAIMED);
+        if claimed.contains(&address) {
             return Err(Error::invalid(format!("variable `{name}` already has a buffer"))
                 .advise("use that one, or drop it first"));
         }
+        claimed.push(address);
+        drop(claimed);
         let claim = Claim { address, _module: module.clone() };
         self.device().synchronize()?;
         Buffer::over(

@@ -1,10 +1,13 @@
-//! Keeping waits for a whole device apart from graph captures, which such a wait would break.
+//! Waiting for a whole device, which has to be kept apart from graph captures: it would void them.
 
 use std::cell::Cell;
 use std::marker::PhantomData;
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::Device;
+use crate::backend::sys;
+use crate::error::log_failure;
+use crate::event::RawEvent;
 use crate::sync::lock;
 use crate::{Error, Result};
 
@@ -20,8 +23,11 @@ pub(super) struct Captures {
 #[derive(Default)]
 struct State {
     count: usize,
-    deferred: Vec<Box<dyn FnOnce() + Send>>,
+    deferred: Vec<Release>,
 }
+
+/// What it does, for the log, and the call, which has the context current.
+type Release = (&'static str, Box<dyn FnOnce() -> Result<()> + Send>);
 
 /// Counts as a capture on this thread until it is dropped.
 pub(crate) struct Capturing(Device, PhantomData<*const ()>);
@@ -32,10 +38,6 @@ impl Capturing {
         lock(&device.0.captures.state).count += 1;
         ON_THIS_THREAD.set(ON_THIS_THREAD.get() + 1);
         Ok(Self(device.clone(), PhantomData))
-    }
-
-    pub(crate) fn is_on_this_thread() -> bool {
-        ON_THIS_THREAD.get() > 0
     }
 }
 
@@ -52,36 +54,61 @@ impl Drop for Capturing {
             let deferred = std::mem::take(&mut state.deferred);
             drop(state);
             captures.ended.notify_all();
-            deferred.into_iter().for_each(|work| self.0.after_captures(work));
+            deferred.into_iter().for_each(|work| self.0.release_when_idle(work));
         }
     }
 }
 
 impl Device {
-    /// Waits for other threads' captures to end, and lets none begin during `work`.
-    pub(super) fn between_captures(&self, work: &dyn Fn() -> Result<()>) -> Result<()> {
-        let captures = &self.0.captures;
+    /// Waits for all work on this device, including that of other libraries in this process.
+    ///
+    /// It first waits for other threads' captures to end, and is refused inside one.
+    #[doc(alias = "cuCtxSynchronize")]
+    pub fn synchronize(&self) -> Result<()> {
+        let (_current, captures) = (self.enter()?, &self.0.captures);
         let mut state = lock(&captures.state);
         while state.count > 0 {
-            if Capturing::is_on_this_thread() {
+            if ON_THIS_THREAD.get() > 0 {
                 return Err(Error::invalid("a device cannot be waited for during a capture")
                     .advise("do this before the capture or after it"));
             }
             state = captures.ended.wait(state).unwrap_or_else(PoisonError::into_inner);
         }
-        work()
+        self.wait_for_all(state)
     }
 
-    /// Runs a drop that waits for the device: now, or when the last capture ends.
-    pub(crate) fn after_captures(&self, work: Box<dyn FnOnce() + Send>) {
-        if crate::fork::is_child() {
-            return;
+    /// For a caller that can do without, and that a capture may be waiting for.
+    pub(crate) fn synchronize_unless_capturing(&self) -> Result<()> {
+        let (_current, state) = (self.enter()?, lock(&self.0.captures.state));
+        if state.count > 0 { Ok(()) } else { self.wait_for_all(state) }
+    }
+
+    /// Waits for the device and releases something: now, or when the last capture ends.
+    pub(crate) fn release_when_idle(&self, release: Release) {
+        let what = release.0;
+        let attempt = |_current| {
+            let mut state = lock(&self.0.captures.state);
+            if state.count > 0 {
+                state.deferred.push(release);
+                return Ok(());
+            }
+            self.wait_for_all(state).and_then(|()| release.1())
+        };
+        log_failure(what, self.enter().and_then(attempt));
+    }
+
+    /// The lock keeps a capture from beginning during the call that would void it.
+    fn wait_for_all(&self, state: MutexGuard<'_, State>) -> Result<()> {
+        if sys::functions::cuCtxRecordEvent.address().is_err() {
+            // SAFETY: it acts on the current context.
+            return unsafe { call!(cuCtxSynchronize()) };
         }
-        let mut state = lock(&self.0.captures.state);
-        if state.count > 0 {
-            return state.deferred.push(work);
-        }
+        // In the 13.0 driver, cuCtxSynchronize can deadlock with a pool that gives memory back
+        // during a wait on another thread. An event for the whole context does the same job.
+        let event = RawEvent::create(self, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING.0)?;
+        // SAFETY: the context is retained, and the event is one of its own.
+        unsafe { call!(cuCtxRecordEvent(self.context()?, event.handle())) }?;
         drop(state);
-        work();
+        event.synchronize()
     }
 }

@@ -16,7 +16,6 @@ pub use properties::{Limits, Uuid};
 use crate::ability::Answers;
 use crate::backend::sys::{self, CUdevice_attribute as Attribute};
 use crate::driver::{self, Handle};
-use crate::event::RawEvent;
 use crate::future::Sleepers;
 use crate::ordering::EventPool;
 use crate::sync::lock;
@@ -119,26 +118,6 @@ impl Device {
     #[doc(alias = "cuStreamCreate")]
     pub fn stream(&self) -> Result<Stream> {
         Stream::create(self)
-    }
-
-    /// Waits for all work on this device, including that of other libraries in this process.
-    ///
-    /// It first waits for other threads' captures to end, and is refused inside one.
-    #[doc(alias = "cuCtxSynchronize")]
-    pub fn synchronize(&self) -> Result<()> {
-        let _current = self.enter()?;
-        if sys::functions::cuCtxRecordEvent.address().is_err() {
-            // SAFETY: it acts on the current context.
-            return self.between_captures(&|| unsafe { call!(cuCtxSynchronize()) });
-        }
-        // In the 13.0 driver, cuCtxSynchronize can deadlock with a pool that gives memory back
-        // during a wait on another thread. An event for the whole context does the same job.
-        let event = RawEvent::create(self, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING.0)?;
-        // SAFETY: the context is retained, and the event is one of its own.
-        self.between_captures(&|| unsafe {
-            call!(cuCtxRecordEvent(self.context()?, event.handle()))
-        })?;
-        event.synchronize()
     }
 }
 

@@ -7,7 +7,7 @@ use crate::backend::calls::split_exactly;
 use crate::backend::newest::{self, CUdevResource, CUdevResourceType, CUgreenCtxCreate_flags};
 use crate::backend::sys::{self, CUstream_flags};
 use crate::driver::Handle;
-use crate::error::{Status, log_failure};
+use crate::error::Status;
 use crate::sync::lock;
 use crate::{Ability, Device, Error, Result, Stream};
 
@@ -169,18 +169,11 @@ impl Partition {
 impl Drop for Green {
     fn drop(&mut self) {
         let raw = self.raw.get_mut().unwrap_or_else(PoisonError::into_inner).clone();
-        let device = self.device.clone();
-        let destroy = move || log_failure("destroy a partition", destroy(&device, raw));
-        self.device.after_captures(Box::new(destroy));
+        // SAFETY: its last owner and its streams are gone. This runs once the device is idle, so their
+        // work is done, as is any graph's replay on another stream.
+        let destroy = move || unsafe { call!(cuGreenCtxDestroy({ raw }.0)) };
+        self.device.release_when_idle(("destroy a partition", Box::new(destroy)));
     }
-}
-
-fn destroy(device: &Device, raw: Handle<sys::CUgreenCtx_st>) -> Result<()> {
-    let _current = device.enter()?;
-    // Its streams are gone, but their work may not be, nor a graph's replay on any other stream.
-    device.synchronize()?;
-    // SAFETY: its last owner is gone, and it has no streams and no work.
-    unsafe { call!(cuGreenCtxDestroy(raw.0)) }
 }
 
 impl fmt::Debug for Partition {

@@ -2,7 +2,6 @@
 
 use std::ffi::c_void;
 use std::sync::Mutex;
-use std::thread;
 
 use bytemuck::Pod;
 
@@ -10,7 +9,7 @@ use super::Completion;
 use crate::driver::Handle;
 use crate::error::log_failure;
 use crate::memory::after_trimming;
-use crate::sync::lock;
+use crate::sync::{lock, spawn};
 use crate::{Device, Error, ErrorKind, Result, Stream, View};
 
 const SMALLEST: usize = 512;
@@ -138,7 +137,7 @@ impl Block {
         }
         // On this thread, the wait for the device would hold up the stream's other futures.
         let free = || surplus.into_iter().for_each(Self::free);
-        if let Err(error) = thread::Builder::new().name("cuda free".to_owned()).spawn(free) {
+        if let Err(error) = spawn("cuda free", Box::new(free)) {
             log::warn!("could not free pinned memory: {error}");
         }
     }

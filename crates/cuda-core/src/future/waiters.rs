@@ -7,14 +7,13 @@ use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
-use std::thread;
 
 use super::Then;
 use super::sleep::{Permit, by_relay};
 use crate::backend::sys::CUstreamCaptureMode;
 use crate::error::log_failure;
 use crate::stream::StreamId;
-use crate::sync::lock;
+use crate::sync::{lock, spawn};
 use crate::{Error, ErrorKind, Event, Result, Stream};
 
 /// More threads than this end when they run out of work.
@@ -116,9 +115,7 @@ pub(super) fn watch(event: Event, permit: Option<Permit>, then: Then) {
         index += 1;
     }
     let is_one_free = waiters.idle > waiters.unclaimed.len();
-    if !is_one_free
-        && let Err(error) = thread::Builder::new().name("cuda waiter".to_owned()).spawn(serve)
-    {
+    if !is_one_free && let Err(error) = spawn("cuda waiter", Box::new(serve)) {
         drop(waiters);
         let error = Error::new(ErrorKind::Other, format!("no thread could start to wait: {error}"));
         return (job.then)(Err(error.advise("await fewer streams at once, or allow more threads")));

@@ -43,6 +43,14 @@ impl Stream {
         Ok((capture.finish()?, result))
     }
 
+    /// Whether this is a stream of a [`capture`](Self::capture), whose work runs only at replays.
+    ///
+    /// A safe function whose launch relies on work that it queued earlier, such as a check of
+    /// indices, can refuse such a stream.
+    pub fn is_capturing(&self) -> bool {
+        self.lane().is_some()
+    }
+
     /// In a capture, the node of the launch that was just queued on this stream, for
     /// [`GraphExec::set_kernel`](crate::GraphExec::set_kernel) and
     /// [`set_enabled`](crate::GraphExec::set_enabled).

@@ -96,6 +96,10 @@ impl Graph {
                     "put them before or after the conditional node; in a capture, use `join`",
                 ));
         }
+        if !needs.partitions.is_empty() {
+            return Err(Error::invalid("a conditional body cannot run on a partition")
+                .advise("capture it on a stream of the whole device"));
+        }
         let (decide, word) = (device.decider()?, condition.address());
         let emit: Emit = Arc::new(move |graph, after| {
             let (mut parameters, mut node) = (CUgraphNodeParams::default(), ptr::null_mut());

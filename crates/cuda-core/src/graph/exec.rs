@@ -12,7 +12,9 @@ use crate::driver::Handle;
 use crate::error::{Status, log_failure};
 use crate::launch::KernelNode;
 use crate::ordering::{Access, Held, Holdings};
-use crate::{Args, Device, Error, ErrorKind, Kernel, LaunchConfig, Partition, Result, Stream};
+use crate::{
+    Args, Device, Error, ErrorKind, Kernel, LaunchConfig, Module, Partition, Result, Stream,
+};
 
 /// A [`Graph`] that is ready for [`Stream::replay`].
 ///
@@ -31,6 +33,12 @@ pub struct GraphExec {
     holdings: Holdings,
     /// All that its nodes were ever on, since a change to a node may not move it.
     partitions: Vec<Partition>,
+    /// Those that the original's nodes name, whatever becomes of the instance's.
+    _modules: Vec<Module>,
+    /// Which launches start early, which no update may change.
+    early_starts: Vec<bool>,
+    /// The steps that were ever turned off.
+    turned_off: Vec<usize>,
 }
 
 impl Graph {
@@ -63,6 +71,9 @@ impl Graph {
             needs: self.steps.needs.clone(),
             holdings: Holdings::new(all.held),
             partitions: all.partitions,
+            _modules: all.modules,
+            early_starts: all.early_starts,
+            turned_off: Vec::new(),
         })
     }
 }
@@ -116,6 +127,7 @@ impl GraphExec {
 
     /// Takes on the kernels, arguments and buffers of a graph with the same kinds of nodes and the
     /// same edges, which is quicker than instantiating that. If it differs more, nothing changes.
+    /// Nodes that were turned off are on again.
     ///
     /// Either graph's [`Node`]s then name its nodes, unless they have conditional nodes or work of
     /// other libraries.
@@ -124,6 +136,13 @@ impl GraphExec {
         graph.check_whole()?;
         if graph.device() != self.device() {
             return Err(self.wrong_device(graph.device()));
+        }
+        let early_starts = Needs::merged(&graph.steps.needs).early_starts;
+        if self.early_starts.contains(&true) && self.early_starts != early_starts {
+            return Err(Error::invalid(
+                "the graphs differ in which launches have a programmatic dependency",
+            )
+            .advise("instantiate the new graph"));
         }
         let mut why = CUgraphExecUpdateResultInfo::default();
         // SAFETY: both are alive, and from here on all that the graph refers to is held.
@@ -149,19 +168,38 @@ impl GraphExec {
         let all = Needs::merged(&self.needs);
         Partition::add_new(&mut self.partitions, &all.partitions);
         self.holdings = Holdings::new(all.held);
-        updated
+        updated?;
+        while let Some(step) = self.turned_off.last() {
+            self.switch(*step, true)?;
+            self.turned_off.pop();
+        }
+        Ok(())
     }
 
     /// Turns a kernel, copy or fill node off, so that it does nothing, or on again.
     #[doc(alias = "cuGraphNodeSetEnabled")]
     pub fn set_enabled(&mut self, node: Node, enabled: bool) -> Result<()> {
         let shape = self.shape_of(node)?;
+        let starts_early =
+            |shape: &Shape| matches!(shape.kind, Kind::Kernel(options) if options.starts_early);
+        let leans_on_it = |later: &Shape| starts_early(later) && later.parents.contains(&node.step);
+        // Such a pair is in order only by a call that the second kernel makes.
+        if starts_early(shape)
+            || (self.early_starts.contains(&true) && self.shapes.iter().any(leans_on_it))
+        {
+            return Err(Error::invalid(
+                "a node at either end of a programmatic dependency cannot be turned off",
+            )
+            .advise("capture it without that option"));
+        }
         match (shape.kind, &*shape.ends) {
             (Kind::Empty, _) => Ok(()),
-            // SAFETY: the node is the original's, and what it uses stays held.
-            (Kind::Kernel(_) | Kind::Transfer, [end]) => self.original.with(|_| unsafe {
-                call!(cuGraphNodeSetEnabled(self.raw.0, end.0, enabled.into()))
-            }),
+            (Kind::Kernel(_) | Kind::Transfer, [_]) => {
+                if !enabled && !self.turned_off.contains(&node.step) {
+                    self.turned_off.push(node.step);
+                }
+                self.switch(node.step, enabled)
+            }
             _ => Err(Error::invalid(
                 "only a launch, a copy, or a fill that repeats within 4 bytes can be turned off",
             )
@@ -169,8 +207,15 @@ impl GraphExec {
         }
     }
 
-    /// Replaces a launch's kernel, grid and arguments. Its cluster, cooperation and priority stay,
-    /// and must be given again.
+    fn switch(&self, step: usize, enabled: bool) -> Result<()> {
+        let node = self.shapes[step].ends[0].0;
+        // SAFETY: the node is the original's, and what it uses stays held.
+        self.original
+            .with(|_| unsafe { call!(cuGraphNodeSetEnabled(self.raw.0, node, enabled.into())) })
+    }
+
+    /// Replaces a launch's kernel, grid and arguments. Its cluster, cooperation, priority and
+    /// programmatic dependency stay, and must be given again.
     ///
     /// The edges stay too, so a new buffer is refused if a node that may run at the same time has a
     /// conflicting use of it.
@@ -197,8 +242,8 @@ impl GraphExec {
                 Error::invalid("the node is not a launch").advise("`update` the whole graph")
             );
         };
-        if options != fixed {
-            return Err(Error::invalid("a node's cluster, cooperation and priority cannot change")
+        if options != fixed && options.with_plain_edges() != fixed {
+            return Err(Error::invalid("a node's launch options cannot change")
                 .advise("give those that it was made with"));
         }
         if launch.is_empty() {
@@ -219,7 +264,7 @@ impl GraphExec {
             |raw: &_| unsafe { call!(cuGraphExecKernelNodeSetParams(self.raw.0, end.0, raw)) };
         let outcome = self.original.with(|_| launch.with_raw(&mut set));
         let (old, new) =
-            (&mut self.needs[node.step], Needs::of_launch(held, launch.kernel.module(), options));
+            (&mut self.needs[node.step], Needs::of_launch(held, launch.kernel.module(), fixed));
         *old = match &outcome {
             Ok(()) => new,
             Err(error) if is_clean_refusal(error) => return outcome,

@@ -10,9 +10,8 @@ use super::capture::ThreadMode;
 use super::steps::{Shape, Steps};
 use super::{GraphId, Kind, Needs, Node};
 use crate::backend::calls::{capture_ends, set_capture_ends};
-use crate::backend::sys::{CUevent_flags, CUgraphNode, CUstreamCaptureMode as Mode};
+use crate::backend::sys::{CUgraphNode, CUstreamCaptureMode as Mode};
 use crate::driver::Handle;
-use crate::event::RawEvent;
 use crate::memory::Allocation;
 use crate::sync::lock;
 use crate::{Error, Event, Result, Stream};
@@ -42,6 +41,8 @@ struct State {
     tails: Vec<Option<usize>>,
     /// The lane that was last used, whose tail is where the driver's stream stands.
     current: usize,
+    /// Whether a launch that made no step has come since.
+    has_skipped: bool,
     /// An operation that failed may have left nodes that the steps do not account for.
     failure: Option<Error>,
     /// What it allocated, and the bytes in each.
@@ -166,8 +167,7 @@ impl Lane {
 
     pub(crate) fn record(&self) -> Result<Event> {
         let private = &self.recording.private;
-        let event =
-            Event::assemble(RawEvent::create(private.device(), CUevent_flags::CU_EVENT_DEFAULT.0)?);
+        let event = Event::unrecorded(private.device())?;
         let step = (Kind::Other, Needs::keeping(self.outside(), Box::new(event.clone())));
         self.with_state(|state| {
             // SAFETY: the stream is alive, and the event is held.
@@ -221,14 +221,23 @@ impl Lane {
         })
     }
 
+    /// Notes a launch that was refused, or had no blocks.
+    #[cold]
+    pub(crate) fn skip(&self) {
+        _ = self.with_state(|state| Ok(std::mem::replace(&mut state.has_skipped, true)));
+    }
+
     pub(super) fn last_launch(&self) -> Result<Node> {
         self.with_state(|state| {
             let is_launch =
                 |step: &usize| matches!(state.steps.shapes[*step].kind, Kind::Kernel(_));
-            let step = state.tails[self.index].filter(is_launch).ok_or_else(|| {
-                Error::invalid("the last work that this stream captured is not a launch")
-                    .advise("ask right after `launch`, of a grid that has blocks")
-            })?;
+            let is_latest = state.current == self.index && !state.has_skipped;
+            let step = state.tails[self.index]
+                .filter(|step| is_latest && is_launch(step))
+                .ok_or_else(|| {
+                    Error::invalid("the last work in the capture is not a launch on this stream")
+                        .advise("ask right after `launch`, of a grid that has blocks")
+                })?;
             Ok(Node { graph: self.recording.id, step })
         })
     }
@@ -244,6 +253,6 @@ impl State {
     ) {
         let ends = ends.iter().map(|node| Handle(*node)).collect();
         self.tails[lane] = Some(self.steps.push(Shape { kind, parents, ends }, needs));
-        self.current = lane;
+        (self.current, self.has_skipped) = (lane, false);
     }
 }

@@ -173,3 +173,7 @@ impl fmt::Debug for Graph {
         f.debug_struct("Graph").field("device", self.device()).finish_non_exhaustive()
     }
 }
+
+// Its closures are this crate's own, and change nothing that they capture.
+impl std::panic::UnwindSafe for Graph {}
+impl std::panic::RefUnwindSafe for Graph {}

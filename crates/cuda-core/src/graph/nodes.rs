@@ -58,7 +58,7 @@ impl Graph {
         if launch.is_empty() {
             return self.add_empty(after);
         }
-        let options = launch.options();
+        let options = launch.options().with_plain_edges();
         let needs = Needs::of_launch(held, launch.kernel.module(), options);
         // SAFETY: callers of an `Emit` vouch for the graph and the nodes.
         let emit: Emit = Arc::new(move |graph, after| unsafe { launch.add_to(graph, after) });
@@ -143,7 +143,8 @@ impl Graph {
     /// Adds a function that runs at each replay, as one given to
     /// [`Stream::launch_host`](crate::Stream::launch_host) does.
     ///
-    /// It is dropped with the last graph that has it, which waits for the replays.
+    /// It must not use a buffer of this graph, which would wait for the replay that it is in. It is
+    /// dropped with the last graph that has it, which waits for the replays.
     #[doc(alias = "cuGraphAddHostNode")]
     pub fn add_host(
         &mut self,
@@ -160,21 +161,16 @@ impl Graph {
         self.add(after, Kind::Other, needs, emit)
     }
 
-    /// Adds a node that moves an event of this device to this point of each replay.
+    /// Adds a node that records an event at each replay, and gives both.
     #[doc(alias = "cuGraphAddEventRecordNode")]
-    pub fn add_record(&mut self, after: &[Node], event: &Event) -> Result<Node> {
-        if event.raw().device != *self.device() {
-            let (found, own) = (event.raw().device.ordinal(), self.device().ordinal());
-            let message = format!("the event is of device {found}, but the graph of device {own}");
-            return Err(Error::invalid(message).advise("record one on the graph's device"));
-        }
-        event.forget_place();
-        let (event, needs) = (event.clone(), Needs::keeping(&self.home, Box::new(event.clone())));
+    pub fn add_record(&mut self, after: &[Node]) -> Result<(Node, Event)> {
+        let event = Event::unrecorded(self.device())?;
+        let (own, needs) = (event.clone(), Needs::keeping(&self.home, Box::new(event.clone())));
         // SAFETY: the event is held.
         let emit: Emit = Arc::new(move |graph, after| unsafe {
-            add!(cuGraphAddEventRecordNode(graph, after, event.raw().handle()))
+            add!(cuGraphAddEventRecordNode(graph, after, own.raw().handle()))
         });
-        self.add(after, Kind::Other, needs, emit)
+        Ok((self.add(after, Kind::Other, needs, emit)?, event))
     }
 
     /// Adds a node that waits for an event, wherever that stands when the graph is replayed.

@@ -42,6 +42,8 @@ pub(crate) struct Needs {
     /// Whether it has a host or event node, which a conditional body may not.
     pub(crate) leaves_the_device: bool,
     pub(crate) has_priority: bool,
+    /// For each launch, whether it starts early.
+    pub(crate) early_starts: Vec<bool>,
 }
 
 impl Needs {
@@ -50,8 +52,8 @@ impl Needs {
     }
 
     pub(crate) fn of_launch(held: Vec<Held>, module: &Module, options: NodeOptions) -> Self {
-        let has_priority = options.2.is_some();
-        Self { modules: vec![module.clone()], has_priority, ..Self::holding(held) }
+        let (has_priority, early_starts) = (options.priority.is_some(), vec![options.starts_early]);
+        Self { modules: vec![module.clone()], has_priority, early_starts, ..Self::holding(held) }
     }
 
     /// For a host or event node. Its object is owned as if it were memory, so that it is dropped
@@ -81,6 +83,7 @@ impl Needs {
             }
             Partition::add_new(&mut sum.partitions, &needs.partitions);
             sum.leaves_the_device |= needs.leaves_the_device;
+            sum.early_starts.extend_from_slice(&needs.early_starts);
             sum.has_priority |= needs.has_priority;
         }
         sum

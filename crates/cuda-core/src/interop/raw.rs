@@ -58,7 +58,7 @@ impl Stream {
     /// Adopts a stream that was created in a primary context.
     ///
     /// While its owner captures it into a graph, it refuses work. The default streams cannot be
-    /// adopted: order with those by [`wait_for_raw`](Self::wait_for_raw) and
+    /// adopted: order with those by [`join_raw`](Self::join_raw) and
     /// [`hold_back_raw`](Self::hold_back_raw).
     ///
     /// # Safety
@@ -70,7 +70,7 @@ impl Stream {
             return Err(Error::invalid(
                 "a default stream cannot be adopted, since it differs by thread and context",
             )
-            .advise("order a stream of your own with it, by wait_for_raw and hold_back_raw"));
+            .advise("order a stream of your own with it, by join_raw and hold_back_raw"));
         }
         crate::driver::init()?;
         let mut context = std::ptr::null_mut();
@@ -128,7 +128,7 @@ impl Stream {
     /// # Safety
     ///
     /// `other` must be a default stream, or a live one of this device that is not capturing.
-    pub unsafe fn wait_for_raw(&self, other: *mut c_void) -> Result<()> {
+    pub unsafe fn join_raw(&self, other: *mut c_void) -> Result<()> {
         let _current = self.device().enter()?;
         let event = RawEvent::create(self.device(), CUevent_flags::CU_EVENT_DISABLE_TIMING.0)?;
         // SAFETY: the caller vouches for the stream.
@@ -140,7 +140,7 @@ impl Stream {
     ///
     /// # Safety
     ///
-    /// As for [`wait_for_raw`](Self::wait_for_raw).
+    /// As for [`join_raw`](Self::join_raw).
     pub unsafe fn hold_back_raw(&self, other: *mut c_void) -> Result<()> {
         let _current = self.device().enter()?;
         let mark = crate::ordering::Mark::record(self)?;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::backend::sys::CUhostFn;
 use crate::graph::{Kind, Needs};
-use crate::sync::lock;
+use crate::sync::{lock, spawn};
 use crate::{Result, Stream};
 
 type Function = Box<dyn FnMut() + Send>;
@@ -92,14 +92,17 @@ fn run_aside(function: Function) {
     let job = Arc::new(Mutex::new(Some((function, Arc::clone(&finished)))));
     let start = || {
         let job = Arc::clone(&job);
-        thread::Builder::new().name("cuda host function".to_owned()).spawn(move || {
-            let Some((mut function, finished)) = lock(&job).take() else { return };
-            let outcome = catch_unwind(AssertUnwindSafe(&mut function));
-            finished.wait();
-            if outcome.is_err() {
-                log::error!("a host function panicked, and its stream went on");
-            }
-        })
+        spawn(
+            "cuda host function",
+            Box::new(move || {
+                let Some((mut function, finished)) = lock(&job).take() else { return };
+                let outcome = catch_unwind(AssertUnwindSafe(&mut function));
+                finished.wait();
+                if outcome.is_err() {
+                    log::error!("a host function panicked, and its stream went on");
+                }
+            }),
+        )
     };
     // Later work counts on the function, and there is no caller to tell that threads ran out.
     while start().is_err() {

@@ -44,6 +44,9 @@ impl Stream {
     /// - stay within the buffers and views that it is given, and write only to the mutable ones;
     /// - be given, as [`Indirect`], each variable that it uses and that Rust holds a buffer for;
     /// - be free of undefined behaviour itself.
+    ///
+    /// If the stream [is capturing](Self::is_capturing), that must hold at every replay, with
+    /// whatever the buffers hold by then.
     #[doc(alias = "cuLaunchKernel", alias = "cuLaunchKernelEx")]
     #[inline]
     pub unsafe fn launch<'a, S>(
@@ -66,9 +69,10 @@ impl Stream {
         config: &LaunchConfig,
         args: Lowered<'_>,
     ) -> Result<()> {
-        check(kernel, self.device(), args.sizes)?;
-        if config.grid.is_empty() {
-            return Ok(());
+        let checked = check(kernel, self.device(), args.sizes);
+        if checked.is_err() || config.grid.is_empty() {
+            self.lane().into_iter().for_each(crate::graph::Lane::skip);
+            return checked;
         }
         let values = args.values.as_ptr().cast_mut().cast();
         // SAFETY: the caller vouches for what the kernel does, and `ordered` or the graph for when.

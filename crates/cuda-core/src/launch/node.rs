@@ -14,13 +14,28 @@ pub(crate) struct KernelNode {
     values: Vec<Vec<u8>>,
 }
 
-/// What the driver fixes when it makes a node: the cluster, cooperation and the priority.
+/// What the driver fixes when it makes a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct NodeOptions(Option<Dim3>, bool, pub(crate) Option<i32>);
+pub(crate) struct NodeOptions {
+    cluster: Option<Dim3>,
+    cooperative: bool,
+    pub(crate) priority: Option<i32>,
+    /// Whether its edges let it start before the kernels that it follows have finished.
+    pub(crate) starts_early: bool,
+}
+
+impl NodeOptions {
+    /// A kernel that is ready to start early need not.
+    pub(crate) fn with_plain_edges(mut self) -> Self {
+        self.starts_early = false;
+        self
+    }
+}
 
 impl LaunchConfig {
     pub(crate) fn node_options(&self) -> NodeOptions {
-        NodeOptions(self.cluster, self.cooperative, self.priority)
+        let Self { cluster, cooperative, priority, programmatic: starts_early, .. } = *self;
+        NodeOptions { cluster, cooperative, priority, starts_early }
     }
 }
 

@@ -183,3 +183,6 @@ impl Drop for Allocation {
         }
     }
 }
+
+// A user's object in it is only ever dropped or given back.
+impl std::panic::RefUnwindSafe for Allocation {}

@@ -5,6 +5,7 @@ use std::ffi::c_void;
 use std::fmt;
 use std::ops::DerefMut;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 
@@ -13,14 +14,15 @@ use crate::backend::sys;
 use crate::error::Status;
 use crate::{Ability, Error, Result, Stream};
 
-/// Why [`Stream::register`] failed, and the owner that it was given. `?` turns it into an [`Error`].
+/// Why [`Stream::register`] or [`Buffer::unregister`] failed, and what it was given. `?` turns it into
+/// an [`Error`].
 pub struct RegisterError<O> {
     error: Error,
     owner: O,
 }
 
 impl<O> RegisterError<O> {
-    /// The cause, and the owner with its memory as it was.
+    /// The cause, and what was given, with its memory as it was.
     pub fn into_parts(self) -> (Error, O) {
         (self.error, self.owner)
     }
@@ -107,19 +109,26 @@ impl Stream {
 impl<T: Pod, O: 'static> Buffer<T, RegisteredMemory<O>> {
     /// Waits for all work on it, unpins the memory and gives its owner back.
     ///
-    /// If that fails the device may still be using the memory, so the owner leaks.
+    /// While a graph holds it, the buffer comes back with the error. If the driver fails, the device
+    /// may still be using the memory, so the owner leaks and nothing comes back.
     #[doc(alias = "cuMemHostUnregister")]
-    pub fn unregister(self) -> Result<O> {
-        let backing = std::sync::Arc::into_inner(self.allocation)
-            .map(Allocation::into_backing)
-            .transpose()?;
-        let owner = match backing {
-            Some(Backing::Registered(registration)) => registration.into_owner().downcast().ok(),
-            _ => None,
-        };
-        owner
-            .map(|owner| *owner)
-            .ok_or_else(|| Error::invalid("something else still holds the buffer"))
+    pub fn unregister(mut self) -> Result<O, RegisterError<Option<Self>>> {
+        if Arc::get_mut(&mut self.allocation).is_none() {
+            let error =
+                Error::invalid("a graph still holds the buffer").advise("drop the graph first");
+            return Err(RegisterError { error, owner: Some(self) });
+        }
+        let backing = Arc::into_inner(self.allocation).map(Allocation::into_backing).transpose();
+        let owner = backing.and_then(|backing| {
+            let owner = match backing {
+                Some(Backing::Registered(registration)) => {
+                    registration.into_owner().downcast().ok()
+                }
+                _ => None,
+            };
+            owner.map(|owner| *owner).ok_or_else(|| Error::invalid("the buffer has no owner"))
+        });
+        owner.map_err(|error| RegisterError { error, owner: None })
     }
 }
 

@@ -41,11 +41,14 @@ pub(crate) struct Holdings {
     held: Vec<(Held, AtomicU64)>,
     /// What its own notes end with.
     tail: Option<Arc<Tail>>,
+    /// Whether the host may wait for a replay, which must not become a wait for later work too.
+    has_host_memory: bool,
 }
 
 impl Holdings {
     pub(crate) fn new(held: Vec<Held>) -> Self {
         Self {
+            has_host_memory: held.iter().any(|held| !held.allocation.is_device_memory()),
             held: held.into_iter().map(|held| (held, AtomicU64::new(NEVER))).collect(),
             tail: None,
         }
@@ -82,7 +85,7 @@ impl Holdings {
             return queued;
         }
         let tail = self.tail.get_or_insert_with(|| Arc::new(Tail::new(stream)));
-        let advanced = tail.advance(has_company);
+        let advanced = tail.advance(has_company || self.has_host_memory);
         if !has_company {
             return queued.and(advanced);
         }

@@ -42,16 +42,16 @@ impl Tail {
         Ok(mark.insert(recorded).clone())
     }
 
-    /// Moves it past a replay that was just queued.
+    /// Moves it past a replay that was just queued, with a mark at once if a wait `is_expected`.
     #[inline]
-    pub(super) fn advance(&self, has_company: bool) -> Result<()> {
-        if !has_company && !self.is_marked.load(Ordering::Relaxed) {
+    pub(super) fn advance(&self, is_expected: bool) -> Result<()> {
+        if !is_expected && !self.is_marked.load(Ordering::Relaxed) {
             return Ok(());
         }
         let mut mark = lock(&self.mark);
         *mark = None;
         self.is_marked.store(false, Ordering::Relaxed);
-        match self.is_wanted.swap(false, Ordering::Relaxed) || has_company {
+        match self.is_wanted.swap(false, Ordering::Relaxed) || is_expected {
             true => self.record(&mut mark).map(drop),
             false => Ok(()),
         }

@@ -12,7 +12,7 @@ mod real_libraries {
 
     fn ptx(program: &Program) -> String {
         let image = program.compile(ImageKind::Ptx, Arch::new(8, 0)).unwrap();
-        String::from_utf8(image.bytes().to_vec()).unwrap()
+        String::from_utf8(image.as_bytes().to_vec()).unwrap()
     }
 
     fn entries(root: &Path) -> Vec<PathBuf> {
@@ -57,7 +57,7 @@ mod real_libraries {
             assert_eq!(fs::read_to_string("/proc/self/maps").unwrap().contains("libnvrtc"), step.2);
             assert_eq!(image.kernel_names(), ["k<7>"]);
             assert!(image.log().starts_with("program.cu(1): warning"), "{}", image.log());
-            assert_eq!(image.bytes(), ptx(&program().cache(Cache::off())).as_bytes());
+            assert_eq!(image.as_bytes(), ptx(&program().cache(Cache::off())).as_bytes());
         });
     }
 

@@ -36,7 +36,7 @@ fn ptx_as_windows_saves_it_loads(rig: &Rig) {
 fn a_saved_cubin_runs_on_gpu() {
     let Rig { a, device, .. } = &Rig::new();
     let saved =
-        Program::new(ANSWER).compile(ImageKind::Cubin, device.arch()).unwrap().bytes().to_vec();
+        Program::new(ANSWER).compile(ImageKind::Cubin, device.arch()).unwrap().as_bytes().to_vec();
     // SAFETY: NVRTC wrote it.
     let answer = unsafe { Image::from_cubin(&saved) }
         .unwrap()
@@ -86,7 +86,7 @@ mod real_libraries {
             for kind in [ImageKind::Cubin, ImageKind::Ptx] {
                 let image = Program::new(ANSWER).compile(kind, arch.parse().unwrap()).unwrap();
                 assert_eq!((image.kind(), image.arch().to_string()), (kind, arch.to_owned()));
-                assert!(image.bytes().windows(6).any(|window| window == b"answer"));
+                assert!(image.as_bytes().windows(6).any(|window| window == b"answer"));
             }
         }
     }
@@ -140,9 +140,9 @@ mod real_libraries {
     #[ignore = "needs NVRTC"]
     fn a_cut_off_cubin_is_refused() {
         let image = Program::new(ANSWER).compile(ImageKind::Cubin, SM_80).unwrap();
-        for len in 0..image.bytes().len() {
+        for len in 0..image.as_bytes().len() {
             // SAFETY: none of these passes for a cubin, and none is loaded.
-            let error = refusal(unsafe { Image::from_cubin(&image.bytes()[..len]) });
+            let error = refusal(unsafe { Image::from_cubin(&image.as_bytes()[..len]) });
             assert!(error.starts_with("this is not a whole cubin: "), "{error}");
         }
     }

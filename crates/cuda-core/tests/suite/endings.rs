@@ -59,7 +59,7 @@ impl Resources {
             at_home: a.upload(&[1, 2]).unwrap(),
             large: a.upload(&vec![5; 2 << 20]).unwrap(),
             _managed: a.alloc_managed(2).unwrap(),
-            pool: Pool::device(device, &PoolOptions::new()).unwrap(),
+            pool: Pool::new(device, &PoolOptions::new()).unwrap(),
             event: b.record().unwrap(),
             shared,
             pinned,

@@ -24,7 +24,7 @@ fn bad_input_is_refused_before_any_library_is_needed() {
         "PTX 8.0 for sm_80 is given twice, and only one would be loaded: \
          join different code with a `Linker` first"
     );
-    assert_eq!(refusal(read(ptx.bytes())), "this is not a fatbin: it does not start as one");
+    assert_eq!(refusal(read(ptx.as_bytes())), "this is not a fatbin: it does not start as one");
 }
 
 #[test]
@@ -57,7 +57,9 @@ mod real_libraries {
                 (packed.to_string(), vec!["which".to_owned()])
             );
             // An entry is padded, and its PTX loses its comments.
-            assert!(found.kind() == ImageKind::Ptx || found.bytes().starts_with(packed.bytes()));
+            assert!(
+                found.kind() == ImageKind::Ptx || found.as_bytes().starts_with(packed.as_bytes())
+            );
         }
         for len in (4..fatbin.bytes().len()).step_by(61) {
             let error = refusal(read(&fatbin.bytes()[..len]));
@@ -86,7 +88,7 @@ mod real_libraries {
         use cuda_core::sys_13::nvfatbin::*;
 
         let cubin = build(ImageKind::Cubin, "sm_90");
-        let (code, len) = (cubin.bytes().as_ptr().cast(), cubin.bytes().len());
+        let (code, len) = (cubin.as_bytes().as_ptr().cast(), cubin.as_bytes().len());
         let (mut handle, mut size) = (std::ptr::null_mut(), 0);
         // SAFETY: the cubin has that length, and the buffer the size that nvFatbin asks for.
         let bytes = unsafe {

@@ -99,7 +99,7 @@ mod real_libraries {
     const SM_90: Arch = Arch::new(9, 0);
 
     fn mentions(image: &Image, text: &str) -> bool {
-        image.bytes().windows(text.len()).any(|window| window == text.as_bytes())
+        image.as_bytes().windows(text.len()).any(|window| window == text.as_bytes())
     }
 
     #[test]
@@ -111,7 +111,7 @@ mod real_libraries {
         {
             let linker = Linker::new().image(&build(CALLER, first, SM_90));
             // SAFETY: NVRTC wrote it.
-            let linker = unsafe { linker.bytes("callee", build(CALLEE, second, SM_90).bytes()) };
+            let linker = unsafe { linker.bytes("callee", build(CALLEE, second, SM_90).as_bytes()) };
             let image = linker.unwrap().link(SM_90).unwrap();
             assert_eq!((image.arch(), image.kernel_names()), (SM_90, vec!["k".to_owned()]));
             let is_whole = first == ImageKind::LtoIr && second == ImageKind::LtoIr;

@@ -68,7 +68,7 @@ mod real_libraries {
         }
         let roots = |program: Program| {
             let ptx = program.compile(ImageKind::Ptx, SM_90).unwrap();
-            let words = str::from_utf8(ptx.bytes()).unwrap().split_whitespace();
+            let words = str::from_utf8(ptx.as_bytes()).unwrap().split_whitespace();
             words.filter(|word| word.starts_with("sqrt.")).collect::<String>()
         };
         assert_eq!(roots(root()), "sqrt.rn.f32");
@@ -133,7 +133,7 @@ mod real_libraries {
         let folder = tempfile::tempdir().unwrap();
         let ptx = |program: Program| {
             let program = program.cache(Cache::in_folder(folder.path()));
-            program.compile(ImageKind::Ptx, SM_90).unwrap().bytes().to_vec()
+            program.compile(ImageKind::Ptx, SM_90).unwrap().as_bytes().to_vec()
         };
         let other = Program::from_nvvm_ir(&calling("__nv_fabsf"));
         let [first, again, fast, other] = [root(), root(), root().fast_math(true), other].map(ptx);

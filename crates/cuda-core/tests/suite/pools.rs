@@ -68,7 +68,7 @@ fn the_variable_turns_keeping_off_and_a_wrong_value_is_named() {
 fn kept_memory_is_given_back_before_memory_is_said_to_be_out() {
     run_each(drivers().into_iter().map(|config| Config { memory: 64 * MIB, ..config }), |_| {
         let Rig { a, b, device, .. } = &Rig::new();
-        let other = Pool::device(device, &PoolOptions::new().threshold(usize::MAX)).unwrap();
+        let other = Pool::new(device, &PoolOptions::new().threshold(usize::MAX)).unwrap();
         drop((other.alloc::<u8>(a, 40 * MIB).unwrap(), b.alloc::<u8>(MIB).unwrap()));
         let most = a.alloc::<u8>(64 * MIB - 100).unwrap();
         assert_eq!(
@@ -83,7 +83,7 @@ fn kept_memory_is_given_back_before_memory_is_said_to_be_out() {
 
 on_fake_and_gpu!(a_limit_bounds_the_live_buffers_of_a_pool_that_they_keep_alive);
 fn a_limit_bounds_the_live_buffers_of_a_pool_that_they_keep_alive(Rig { a, b, device, .. }: &Rig) {
-    let pool = Pool::device(device, &PoolOptions::new().limit(1000)).unwrap();
+    let pool = Pool::new(device, &PoolOptions::new().limit(1000)).unwrap();
     let first = pool.alloc::<u8>(a, 600).unwrap();
     assert_eq!(
         error_of(pool.alloc::<u8>(a, 401), ErrorKind::OutOfMemory).to_string(),
@@ -100,7 +100,7 @@ fn a_limit_bounds_the_live_buffers_of_a_pool_that_they_keep_alive(Rig { a, b, de
 on_fake_and_gpu!(a_pool_keeps_up_to_its_threshold_until_it_is_trimmed);
 fn a_pool_keeps_up_to_its_threshold_until_it_is_trimmed(Rig { a, device, .. }: &Rig) {
     for (threshold, kept) in [(64 * MIB, 32 * MIB), (0, 0)] {
-        let pool = Pool::device(device, &PoolOptions::new().threshold(threshold)).unwrap();
+        let pool = Pool::new(device, &PoolOptions::new().threshold(threshold)).unwrap();
         drop(pool.alloc::<u8>(a, 32 * MIB).unwrap());
         a.synchronize().unwrap();
         assert_eq!(pool.statistics().unwrap().reserved, kept);

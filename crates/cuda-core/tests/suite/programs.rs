@@ -8,7 +8,7 @@ use crate::support::*;
 
 fn ptx(program: &Program) -> Result<String> {
     let image = program.compile(ImageKind::Ptx, Arch::new(8, 0))?;
-    Ok(String::from_utf8(image.bytes().to_vec()).unwrap())
+    Ok(String::from_utf8(image.as_bytes().to_vec()).unwrap())
 }
 
 #[test]

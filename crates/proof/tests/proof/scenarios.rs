@@ -101,13 +101,13 @@ fn host_memory() -> Result<()> {
     a.prefetch(&managed, .., Location::Host)?;
     a.copy(&managed, &mut registered)?;
     assert_eq!(*managed.read()?, [3, 3]);
-    assert_eq!(may_leak(registered.unregister())?, [3, 3]);
+    assert_eq!(may_leak(registered.unregister().map_err(Into::into))?, [3, 3]);
     Ok(())
 }
 
 fn pools() -> Result<()> {
     let ((a, b), options) = (streams()?, PoolOptions::new().threshold(64).limit(1 << 20));
-    let (pool, host) = (Pool::device(a.device(), &options)?, Pool::pinned(a.device(), &options)?);
+    let (pool, host) = (Pool::new(a.device(), &options)?, Pool::pinned(a.device(), &options)?);
     let (mut x, mut y) = (pool.alloc::<u32>(&a, 64)?, host.alloc(&b, 64)?);
     b.fill(&mut x, 7)?;
     a.copy(&x, &mut y)?;

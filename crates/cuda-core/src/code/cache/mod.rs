@@ -3,10 +3,10 @@
 mod disk;
 mod fields;
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::env;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 #[cfg(test)]
 pub(super) use disk::{seal, unseal};
@@ -106,10 +106,10 @@ fn users_folder() -> Option<PathBuf> {
 pub(super) struct Store(Option<Disk>);
 
 /// The folder is part of the key, so that each folder gets its own copy of a result.
-type Remembered = BTreeMap<(Option<PathBuf>, Vec<u8>), Arc<Fields>>;
+type Remembered = HashMap<(Option<PathBuf>, Vec<u8>), Arc<Fields>>;
 
 /// The results, and no less than their size in all.
-static MEMORY: Mutex<(Remembered, usize)> = Mutex::new((BTreeMap::new(), 0));
+static MEMORY: LazyLock<Mutex<(Remembered, usize)>> = LazyLock::new(Mutex::default);
 
 impl Store {
     pub(super) fn get(&self, key: &[u8]) -> Option<Arc<Fields>> {

@@ -18,7 +18,7 @@ impl NvFatbin {
         for image in images {
             let arch = c_string("an architecture", &image.arch().tail())?;
             let name = c_string("a name", &format!("{:?}_{}", image.kind(), image.arch()))?;
-            let (bytes, len) = (image.terminated().as_ptr(), image.bytes().len());
+            let (bytes, len) = (image.terminated().as_ptr(), image.as_bytes().len());
             let (arch, name, options) = (arch.as_ptr(), name.as_ptr(), c"".as_ptr());
             // SAFETY: the handle is alive, and an `Image` is whole, of its kind, and ends in a NUL.
             let status = unsafe {

@@ -36,7 +36,7 @@ type Kernels = Vec<(Option<usize>, String)>;
 fn read(bytes: &[u8]) -> Option<(Arch, Version, Kernels)> {
     // SAFETY: it is never loaded.
     let image = unsafe { Image::from_cubin(bytes) }.ok()?;
-    assert_eq!(image.bytes(), bytes);
+    assert_eq!(image.as_bytes(), bytes);
     let kernels = image.kernel_names().into_iter().map(|name| (image.parameter_count(&name), name));
     Some((image.arch(), image.min_driver(), kernels.collect()))
 }
@@ -61,9 +61,9 @@ mod real_libraries {
     fn a_damaged_cubin_of_a_real_compiler_does_no_harm() {
         let source = "extern \"C\" __global__ void k(int* a, char b) { *a = b; }";
         let image = Program::new(source).compile(ImageKind::Cubin, Arch::new(9, 0)).unwrap();
-        assert_eq!(read(image.bytes()).unwrap().2, [(Some(2), "k".to_owned())]);
+        assert_eq!(read(image.as_bytes()).unwrap().2, [(Some(2), "k".to_owned())]);
         proptest!(crate::seeded(), |(damage in binary_damage())| {
-            read(&damaged(image.bytes(), &damage));
+            read(&damaged(image.as_bytes(), &damage));
         });
     }
 }

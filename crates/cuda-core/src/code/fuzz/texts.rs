@@ -49,7 +49,7 @@ proptest! {
         let Ok(image) = Image::from_ptx(&text) else { return Ok(()) };
         prop_assert!(linker.is_ok());
         prop_assert_eq!(image.arch().to_string().parse::<Arch>().unwrap(), image.arch());
-        if let Some(restamped) = ptx::restamp(str::from_utf8(image.bytes()).unwrap(), Version::new(12, 0)) {
+        if let Some(restamped) = ptx::restamp(str::from_utf8(image.as_bytes()).unwrap(), Version::new(12, 0)) {
             let older = Image::from_ptx(&restamped).unwrap();
             prop_assert_eq!((older.min_driver(), older.arch()), (Version::new(12, 0), image.arch()));
             prop_assert_eq!(older.kernel_names(), image.kernel_names());

@@ -40,7 +40,7 @@ impl Part {
             ImageKind::Cubin => Form::Cubin,
             ImageKind::LtoIr => Form::LtoIr,
         };
-        Ok(Self::new(c_string("an input's name", name)?, form, image.bytes()))
+        Ok(Self::new(c_string("an input's name", name)?, form, image.as_bytes()))
     }
 
     /// Early nvJitLinks and the driver's linker must be told the form.

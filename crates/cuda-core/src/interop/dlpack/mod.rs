@@ -101,7 +101,8 @@ impl<T: TensorElement> Tensor<T> {
     /// # Safety
     ///
     /// The stream must be a default one, or one of this device that lives until the deleter is
-    /// called. By then every use of the tensor must be in it, or finished.
+    /// called. By then every use of the tensor must be in it, or finished. A graph that holds the
+    /// buffer is not ordered with those uses, so no replay may conflict with them.
     pub unsafe fn into_dlpack(mut self, stream: *mut c_void) -> Result<NonNull<c_void>> {
         let home = self.buffer.allocation.tracker.home().clone();
         let hand_over = |_| {
@@ -221,7 +222,7 @@ unsafe extern "C" fn delete<T: TensorElement>(managed: *mut Managed) {
     let take_back = |_| {
         if is_nameable(consumer) {
             // SAFETY: the stream lives until now, by the contract of `into_dlpack`.
-            unsafe { home.wait_for_raw(consumer) }
+            unsafe { home.join_raw(consumer) }
         } else {
             home.device().synchronize()
         }

@@ -83,7 +83,7 @@ pub struct PoolStatistics {
 impl Pool<DeviceMemory> {
     /// A pool of a device's memory. Its location may be one of that device's locality domains.
     #[doc(alias = "cuMemPoolCreate")]
-    pub fn device(device: &Device, options: &PoolOptions) -> Result<Self> {
+    pub fn new(device: &Device, options: &PoolOptions) -> Result<Self> {
         device.require(Ability::DevicePools)?;
         let location = options.location.clone().unwrap_or_else(|| device.into());
         if location.clone().whole() != device.into() {
@@ -181,7 +181,7 @@ impl<M> Pool<M> {
         self.0.empty_caches()
     }
 
-    /// Waits for the device, and gives back all idle memory.
+    /// Waits for the device, unless a graph is being captured on it, and gives back all idle memory.
     #[doc(alias = "cuMemPoolTrimTo")]
     pub fn trim(&self) -> Result<()> {
         self.0.trim()

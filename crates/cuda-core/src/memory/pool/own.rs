@@ -25,7 +25,7 @@ impl Device {
     #[cold]
     fn create_pool(&self) -> Result<&'static Pool> {
         let pool =
-            Pool::device(self, &PoolOptions { threshold: THRESHOLD.get()?, ..PoolOptions::new() })?;
+            Pool::new(self, &PoolOptions { threshold: THRESHOLD.get()?, ..PoolOptions::new() })?;
         Ok(self.0.pool.get_or_init(|| pool))
     }
 }

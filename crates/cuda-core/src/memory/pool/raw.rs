@@ -190,9 +190,7 @@ impl RawPool {
     pub(super) fn trim(&self) -> Result<()> {
         self.empty_caches()?;
         // The driver gives back only what the host has seen to be freed.
-        if !crate::device::Capturing::is_on_this_thread() {
-            self.device.synchronize()?;
-        }
+        self.device.synchronize_unless_capturing()?;
         // SAFETY: the pool is alive.
         unsafe { call!(in newest, cuMemPoolTrimTo(self.handle.0, 0)) }
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::Result;
 use crate::settings::Setting;
-use crate::sync::{lock, lock_eagerly, spin};
+use crate::sync::{lock, lock_eagerly, spawn, spin};
 
 /// This many fill a PCIe 5 link; more only compete for the driver.
 const MOST_THREADS: usize = 12;
@@ -66,9 +66,7 @@ struct Posting(u64);
 impl Posting {
     fn new(count: usize, task: Task) -> Self {
         let mut board = lock(&BOARD);
-        while board.helpers < count
-            && thread::Builder::new().name("cuda-core-copy".into()).spawn(serve).is_ok()
-        {
+        while board.helpers < count && spawn("cuda copy", Box::new(serve)).is_ok() {
             board.helpers += 1;
         }
         board.next_id += 1;

@@ -8,7 +8,7 @@ use super::*;
 
 fn every_kind_of_node_runs_after_its_edges_and_its_buffers(rig: &Rig) {
     let [mut x, mut y, mut z] = words(&rig.a, [0; 3]);
-    let (event, (sender, heard)) = (rig.b.record().unwrap(), mpsc::channel());
+    let (sender, heard) = mpsc::channel();
     let child = rig.a.capture(|stream| stream.copy(&y, &mut z)).unwrap();
     let mut graph = Graph::new(&rig.device).unwrap();
     let waited = graph.add_wait(&[], &rig.c.record().unwrap()).unwrap();
@@ -20,7 +20,7 @@ fn every_kind_of_node_runs_after_its_edges_and_its_buffers(rig: &Rig) {
         unsafe { graph.add_kernel(&[], &rig.add, one_thread(), (&z, &z, &mut x, 1)) }.unwrap();
     let both = graph.add_empty(&[copied, added, added]).unwrap();
     let told = graph.add_host(&[both], move || sender.send(()).unwrap()).unwrap();
-    graph.add_record(&[told], &event).unwrap();
+    let (_, event) = graph.add_record(&[told]).unwrap();
     drop(child);
     assert_eq!(edges(&graph), [(0, 2), (1, 2), (1, 4), (2, 3), (3, 4), (4, 5), (5, 6), (6, 7)]);
     let mut instance = graph.instantiate().unwrap();
@@ -139,7 +139,6 @@ fn what_is_of_another_device_is_refused() {
             graph.add_fill(&[], &mut x, 1).map(drop),
             here.a.capture(|stream| stream.fill(&mut x, 1)).map(drop),
             graph.add_child(&[], &other).map(drop),
-            graph.add_record(&[], &there.a.record().unwrap()).map(drop),
             there.a.replay(&mut instance),
             instance.update(&other),
         ];

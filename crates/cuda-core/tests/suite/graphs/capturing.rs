@@ -251,3 +251,16 @@ fn host_functions_and_events_are_replayed(rig: &Rig) {
     assert_eq!(count.load(Ordering::SeqCst), 2);
 }
 on_fake_and_gpu!(host_functions_and_events_are_replayed);
+
+#[test]
+fn running_out_of_memory_on_another_thread_does_not_wait_for_the_capture() {
+    run_each(drivers(), |fake| {
+        let rig = Rig::new();
+        let captured = rig.a.capture_returning(|stream| {
+            assert_eq!([stream, &rig.a].map(Stream::is_capturing), [true, false]);
+            fake.fail_next("cuMemAllocFromPoolAsync", 2);
+            thread::scope(|scope| scope.spawn(|| rig.b.zeros::<u32>(1)).join().unwrap())
+        });
+        assert_eq!(value(&rig.a, &captured.unwrap().1), 0);
+    });
+}

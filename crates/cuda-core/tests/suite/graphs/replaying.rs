@@ -126,7 +126,7 @@ fn the_host_waits_for_the_replay_that_it_reads_and_not_for_later_work() {
         let mut graph =
             rig.a.capture(|stream| stream.fill(&mut output, 1)).unwrap().instantiate().unwrap();
         for _ in 0..3 {
-            rig.a.replay(&mut graph).unwrap();
+            (0..3).for_each(|_| rig.a.replay(&mut graph).unwrap());
             rig.stall(&rig.a);
             assert_eq!((output.read().unwrap()[0], fake.pending()), (1, 1));
         }
@@ -154,3 +154,15 @@ fn a_graph_keeps_what_it_refers_to_and_then_lets_all_of_it_go() {
         assert_eq!(counts(), (0, 1, 0));
     });
 }
+
+fn memory_that_a_graph_holds_is_not_unregistered_and_not_lost(rig: &Rig) {
+    // Large enough to have pages of its own.
+    let mut registered = rig.a.register(vec![0_u32; 1 << 24]).unwrap();
+    let graph = rig.a.capture(|stream| stream.fill(registered.slice_mut(..1)?, 5)).unwrap();
+    run_once(&rig.b, &graph);
+    let (error, again) = registered.unregister().map(drop).unwrap_err().into_parts();
+    assert_eq!(error.to_string(), "a graph still holds the buffer: drop the graph first");
+    drop(graph);
+    assert_eq!(again.unwrap().unregister().unwrap()[..2], [5, 0]);
+}
+on_fake_and_gpu!(memory_that_a_graph_holds_is_not_unregistered_and_not_lost);

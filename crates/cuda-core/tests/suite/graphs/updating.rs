@@ -33,6 +33,10 @@ fn captured_add(rig: &Rig, x: &Word, y: &mut Word) -> (Graph, Node) {
     let captured = rig.a.capture_returning(|stream| {
         assert!(refusal(stream.captured_launch()).contains("is not a launch"));
         rig.stall(stream);
+        assert!(refusal(stream.fork()?.captured_launch()).contains("is not a launch"));
+        // SAFETY: a grid with no blocks does nothing.
+        unsafe { stream.launch(&rig.add, LaunchConfig::for_len(0), (0_u64, 0_u64, 0_u64, 0)) }?;
+        assert!(refusal(stream.captured_launch()).contains("is not a launch"));
         add(rig, stream, x, y, 1).and(stream.captured_launch())
     });
     captured.unwrap()
@@ -134,3 +138,48 @@ fn nodes_are_not_guessed_at_after_an_update_with_hidden_work(rig: &Rig) {
     assert!(refusal(instance.set_enabled(node, false)).contains("cannot be told apart"));
 }
 on_fake_and_gpu!(nodes_are_not_guessed_at_after_an_update_with_hidden_work);
+
+fn an_update_turns_every_node_on(rig: &Rig) {
+    let [mut x] = words(&rig.a, [0]);
+    let mut graph = Graph::new(&rig.device).unwrap();
+    let (fill, mut instance) =
+        (graph.add_fill(&[], &mut x, 1).unwrap(), graph.instantiate().unwrap());
+    instance.set_enabled(fill, false).unwrap();
+    instance.update(&rig.a.capture(|stream| stream.fill(&mut x, 2)).unwrap()).unwrap();
+    rig.a.replay(&mut instance).unwrap();
+    assert_eq!(value(&rig.a, &x), 2);
+}
+on_fake_and_gpu!(an_update_turns_every_node_on);
+
+fn a_launch_that_starts_early_stays_one_that_is_ready_to(rig: &Rig) {
+    let [x, mut y] = words(&rig.a, [1, 0]);
+    let mut pair = |config| {
+        let captured = rig.a.capture_returning(|stream| -> Result<_> {
+            let first = add(rig, stream, &x, &mut y, 0).and(stream.captured_launch())?;
+            // SAFETY: the graph is never replayed.
+            unsafe { stream.launch(&rig.add, config, (&x, &x, &mut y, 1)) }?;
+            let second = stream.captured_launch()?;
+            add(rig, stream, &x, &mut y, 2).map(|()| [first, second])
+        });
+        captured.unwrap()
+    };
+    // SAFETY: as above.
+    let early = unsafe { one_thread().programmatic_dependency() };
+    let ((graph, nodes), (plain, _)) = (pair(early), pair(one_thread()));
+    let mut instance = graph.instantiate().unwrap();
+    let refusals = [
+        instance.update(&plain),
+        instance.set_enabled(nodes[0], false),
+        instance.set_enabled(nodes[1], false),
+    ];
+    assert_eq!(
+        refusals.map(|outcome| refusal(outcome).contains("programmatic dependency")),
+        [true; 3]
+    );
+    // SAFETY: as above.
+    let mut set =
+        |config| unsafe { instance.set_kernel(nodes[1], &rig.add, config, (&x, &x, &mut y, 3)) };
+    assert!(refusal(set(one_thread())).contains("cannot change"));
+    set(early).and(instance.update(&graph)).unwrap();
+}
+on_fake_and_gpu!(a_launch_that_starts_early_stays_one_that_is_ready_to);
