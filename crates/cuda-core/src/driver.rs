@@ -14,9 +14,16 @@ macro_rules! call {
     ($function:ident($($argument:expr),* $(,)?)) => {
         call!(in $crate::backend::sys, $function($($argument),*))
     };
-    (in $bindings:path, $function:ident($($argument:expr),* $(,)?)) => {{
+    (in $bindings:path, $function:ident($($argument:expr),* $(,)?)) => {
+        call!(unless $crate::fork::is_child(), in $bindings, $function($($argument),*))
+    };
+    // For a function that the driver is known to refuse in a child, and where every load counts.
+    (unchecked $function:ident($($argument:expr),* $(,)?)) => {
+        call!(unless false, in $crate::backend::sys, $function($($argument),*))
+    };
+    (unless $is_child:expr, in $bindings:path, $function:ident($($argument:expr),* $(,)?)) => {{
         use $bindings as bindings;
-        match bindings::$function($($argument),*).0 {
+        match if $is_child { u32::MAX } else { bindings::$function($($argument),*).0 } {
             0 => Ok(()),
             status => Err($crate::driver::failure(
                 stringify!($function),

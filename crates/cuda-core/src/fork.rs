@@ -1,9 +1,9 @@
 //! Knowing when this process is a child made by `fork` after the driver started.
 //!
 //! Such a child has copies of its parent's handles, and of locks that other threads held, but
-//! neither the device nor those threads. So whatever would take a lock, drop another library's
-//! object or lend out pinned memory asks here first. A launch at home does none of that, and is
-//! left for the driver to refuse.
+//! neither the device nor those threads. The driver refuses only some of its calls: that of CUDA
+//! 13.0 lets it wait for a stream. So whatever would call the driver, take a lock, drop another
+//! library's object or lend out pinned memory asks here first. Only a plain launch does not.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -22,7 +22,7 @@ pub(crate) fn watch() {
         extern "C" fn mark() {
             IS_CHILD.store(true, Ordering::Relaxed);
         }
-        // It fails only for want of memory, and the driver still refuses a child's calls.
+        // It fails only for want of memory, and the driver still refuses most of a child's calls.
         pthread_atfork(None, None, Some(mark));
     }
 }

@@ -100,7 +100,7 @@ impl Stream {
             if has_options {
                 return extended::launch(self, kernel, *config, values);
             }
-            call!(cuLaunchKernel(
+            call!(unchecked cuLaunchKernel(
                 kernel.raw(),
                 grid.x,
                 grid.y,

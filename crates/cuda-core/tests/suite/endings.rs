@@ -195,6 +195,7 @@ fn use_in_child(mut all: Resources) -> String {
         unsafe { a.launch(add, one_thread(), (x, x, &mut *y, 0)) },
         a.upload_into(&[0, 0], &mut *y),
         a.download(x).map(drop),
+        a.fill(&mut *y, 0),
         b.fill(y, 0),
         a.fill(&mut all.shared, 0),
         all.pinned.write().map(|mut elements| elements.fill(0)),
@@ -202,12 +203,11 @@ fn use_in_child(mut all: Resources) -> String {
         all.event.synchronize(),
         a.synchronize(),
     ];
+    // Only the launch reaches the driver, and only where it needs no context.
     let before = fake_driver::calls_since_fork();
+    assert!(before <= 2, "{before} calls, where one launch is a look-up and a call");
     drop(all);
-    assert_eq!(
-        (fake_driver::calls_since_fork(), OWNERS_DROPPED.load(Ordering::Relaxed)),
-        (before, 0)
-    );
+    assert_eq!((fake_driver::calls_since_fork(), OWNERS_DROPPED.load(Ordering::Relaxed)), (before, 0));
     let describe =
         |outcome: Result<()>| outcome.map_or_else(|e| format!("{e:?}"), |()| "Ok".into());
     let mut texts: Vec<_> = outcomes.into_iter().map(describe).collect();
