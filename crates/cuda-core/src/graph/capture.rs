@@ -90,8 +90,12 @@ impl Capture {
         self.has_ended = true;
         let (device, mut raw) = (self.stream.device(), ptr::null_mut());
         // SAFETY: this thread began the capture, and the result is all that it writes.
-        let end = |_current| unsafe { call!(cuStreamEndCapture(self.stream.raw(), &mut raw)) };
-        let ended = device.enter().and_then(end);
+        let mut end = |_current| unsafe { call!(cuStreamEndCapture(self.stream.raw(), &mut raw)) };
+        let ended = device.enter().and_then(&mut end);
+        // A capture that was left open would forbid this thread most calls for good.
+        if ended.as_ref().is_err_and(|error| !error.is_about_capture()) {
+            log_failure("end a capture", device.enter().and_then(end));
+        }
         let raw = (!raw.is_null()).then(|| RawGraph::adopt(device, raw));
         // What failed first says more than the driver's word that the capture is void.
         let recorded = self.stream.lane().map(Lane::close).transpose()?;
