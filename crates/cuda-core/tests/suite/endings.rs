@@ -207,7 +207,10 @@ fn use_in_child(mut all: Resources) -> String {
     let before = fake_driver::calls_since_fork();
     assert!(before <= 2, "{before} calls, where one launch is a look-up and a call");
     drop(all);
-    assert_eq!((fake_driver::calls_since_fork(), OWNERS_DROPPED.load(Ordering::Relaxed)), (before, 0));
+    assert_eq!(
+        (fake_driver::calls_since_fork(), OWNERS_DROPPED.load(Ordering::Relaxed)),
+        (before, 0)
+    );
     let describe =
         |outcome: Result<()>| outcome.map_or_else(|e| format!("{e:?}"), |()| "Ok".into());
     let mut texts: Vec<_> = outcomes.into_iter().map(describe).collect();

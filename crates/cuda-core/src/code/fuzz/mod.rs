@@ -60,7 +60,7 @@ fn damaged(whole: impl Into<Vec<u8>>, damage: &[Damage]) -> Vec<u8> {
             Damage::Overwrite(at, new) => (range(at, new.len()), new.clone()),
             Damage::Insert(at, new) => (range(at, 0), new.clone()),
             Damage::Remove(at, len) => (range(at, *len), Vec::new()),
-            Damage::Repeat(at, len) => (range(at, *len), bytes[range(at, *len)].repeat(30)),
+            Damage::Repeat(at, len) => (range(at, *len), bytes[range(at, *len)].repeat(5)),
             Damage::Cut(at) => (range(at, end), Vec::new()),
         };
         bytes.splice(old, new);

@@ -68,3 +68,15 @@ fn a_name_that_doubles_with_each_parameter_is_left_mangled() {
     let image = Image::from_ptx(&format!(".version 8.0 .target sm_80 .entry {symbol}()")).unwrap();
     assert_eq!(image.kernel_names(), [symbol]);
 }
+
+#[test]
+fn a_name_that_is_nested_too_deeply_is_left_mangled() {
+    for (open, close) in
+        [("1AI", "E"), ("N1n1AIi", "EE"), ("1AIJ", "EE"), ("PFv", "E"), ("1AIL", "0EE")]
+    {
+        let nested = |depth| format!("_Z1k{}i{}", open.repeat(depth), close.repeat(depth));
+        assert_eq!(Declaration::of_symbol(&nested(3)).unwrap().name, "k", "{open}");
+        assert_eq!(Declaration::of_symbol(&nested(300)), None, "{open}");
+        (4..40).for_each(|depth| _ = Declaration::of_symbol(&nested(depth)));
+    }
+}
