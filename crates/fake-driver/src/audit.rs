@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use crate::Fake;
 use crate::driver::{self, CONTEXTS, Kind};
-use crate::memory::Touch;
+use crate::memory::{HOST, Touch};
 use crate::timeline::Clock;
 
 type Turn<'a> = &'a mut dyn FnMut();
@@ -51,13 +51,24 @@ impl Fake {
         });
     }
 
-    /// How many objects are alive, by the function that made them.
+    /// What a census calls pinned blocks of the sizes that the library keeps for reuse.
+    pub const KEPT_BLOCKS: &str = "host memory of 512 bytes, or twice that, and so on";
+
+    /// How many objects are alive, by the function that made them, and how many blocks of memory.
     pub fn census(&self) -> BTreeMap<&'static str, usize> {
         driver::with(|driver| {
             let mut counts = BTreeMap::new();
             let owned =
                 driver.objects.values().filter(|it| !matches!(it.kind, Kind::Kernel { .. }));
             owned.for_each(|object| *counts.entry(object.made_by).or_default() += 1);
+            for block in driver.memory.live() {
+                let kind = match block.device {
+                    HOST if block.len >= 512 && block.len.is_power_of_two() => Self::KEPT_BLOCKS,
+                    HOST => "host memory",
+                    _ => "device memory",
+                };
+                *counts.entry(kind).or_default() += 1;
+            }
             counts
         })
     }

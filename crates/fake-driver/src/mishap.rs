@@ -57,12 +57,24 @@ pub fn calls_since_fork() -> usize {
 }
 
 fn is_release(name: &str) -> bool {
-    ["Free", "Destroy", "Unload", "Release", "Unregister", "Unmap"].iter().any(|v| name.contains(v))
+    ["Free", "Destroy", "Unload", "Release", "Unregister", "Unmap", "EndCapture"]
+        .iter()
+        .any(|v| name.contains(v))
 }
 
 fn makes_something(name: &str) -> bool {
-    let verbs =
-        ["Create", "Alloc", "Load", "Register", "Reserve", "Map", "Push", "Instantiate", "Begin"];
+    let verbs = [
+        "Create",
+        "Alloc",
+        "Load",
+        "Register",
+        "Reserve",
+        "Map",
+        "Push",
+        "Instantiate",
+        "Begin",
+        "Clone",
+    ];
     verbs.iter().any(|verb| name.contains(verb))
 }
 

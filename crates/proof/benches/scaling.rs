@@ -5,7 +5,7 @@ mod meter;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use cuda_core::{Result, Stream};
+use cuda_core::{Graph, Result, Stream};
 use proof::Card;
 
 /// Makes so many things, calls the last argument while they all exist, and lets them go.
@@ -29,7 +29,25 @@ const CASES: &[(&str, Case)] = &[
     ("queued launches, shared", |card, streams, count, at_peak| {
         launch(card, streams, count).map(|()| at_peak())
     }),
+    ("captured nodes", |card, [a, _], count, at_peak| {
+        let graph = a.capture(|stream| launch(card, &[stream.fork()?, stream.fork()?], count))?;
+        replay(a, &graph, at_peak)
+    }),
+    ("built nodes, a buffer each", |card, [a, _], count, at_peak| {
+        let (mut graph, mut last) = (Graph::new(&card.device)?, a.alloc(1)?);
+        for _ in 0..count {
+            let mut next = a.alloc(1)?;
+            card.add_mix(&mut graph, (last.view(), next.view_mut()), 1, Duration::ZERO)?;
+            last = next;
+        }
+        replay(a, &graph, at_peak)
+    }),
 ];
+
+fn replay(stream: &Stream, graph: &Graph, at_peak: &mut dyn FnMut()) -> Result<()> {
+    let mut graph = graph.instantiate()?;
+    stream.replay(&mut graph).map(|()| at_peak())
+}
 
 fn launch(card: &Card, streams: &[Stream], count: usize) -> Result<()> {
     let (from, mut to) = (streams[0].zeros(1)?, streams[0].zeros(1)?);
@@ -59,7 +77,7 @@ fn main() -> Result<ExitCode> {
     const STEPS: [f64; 4] = [0.0, 8.0, 256.0, 4096.0];
     let (card, mut is_linear) = (Card::new(0)?, true);
     println!(
-        "{:26}{:>8}{:>10}{:>10}{:>10}{:>10}",
+        "{:28}{:>8}{:>10}{:>10}{:>10}{:>10}",
         "for each of", "", "ns", "heap", "resident", "device"
     );
     for (name, case) in CASES {
@@ -68,7 +86,7 @@ fn main() -> Result<ExitCode> {
             // Memory is taken from the first run, since the driver keeps some for the next.
             let mut row = measure(&card, *case, count)?;
             row[0] = row[0].min(measure(&card, *case, count)?[0]);
-            println!("{name:26}{count:8}{}", row.map(|value| format!("{value:10.0}")).concat());
+            println!("{name:28}{count:8}{}", row.map(|value| format!("{value:10.0}")).concat());
             rows.push(row);
         }
         is_linear &= (0..STEPS.len()).all(|at| rows[1][at] <= 2.0 * rows[0][at] + STEPS[at]);

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use cuda_core::{
-    Ability, Device, Image, Kernel, LaunchConfig, ManagedMemory, PinnedMemory, Pool, PoolOptions,
-    Result, Stream, View, ViewMut,
+    Ability, Device, Graph, Image, Kernel, LaunchConfig, ManagedMemory, PinnedMemory, Pool,
+    PoolOptions, Result, Stream, View, ViewMut,
 };
 use fake_driver::Fake;
 
@@ -76,9 +76,22 @@ impl Card {
         delay: Duration,
     ) -> Result<()> {
         let (len, delay) = (from.len().min(to.len()), delay.as_nanos() as u64);
-        let config = LaunchConfig::new(len.div_ceil(64).clamp(1, 64) as u32, 64);
         // SAFETY: it reads that many bytes of the one, and updates as many of the other.
-        unsafe { stream.launch(&self.mix, config, (from, to, 4 * len, salt, delay)) }
+        unsafe { stream.launch(&self.mix, grid(len), (from, to, 4 * len, salt, delay)) }
+    }
+
+    /// The same, as a node.
+    pub fn add_mix(
+        &self,
+        graph: &mut Graph,
+        (from, to): (View<'_, u32>, ViewMut<'_, u32>),
+        salt: u32,
+        delay: Duration,
+    ) -> Result<()> {
+        let (len, delay) = (from.len().min(to.len()), delay.as_nanos() as u64);
+        let args = (from, to, 4 * len, salt, delay);
+        // SAFETY: as for a launch.
+        unsafe { graph.add_kernel(&[], &self.mix, grid(len), args) }.map(drop)
     }
 
     /// Delays what is queued next on a stream.
@@ -87,4 +100,8 @@ impl Card {
         // SAFETY: with no bytes, it follows neither address.
         unsafe { stream.launch(&self.mix, LaunchConfig::new(1, 1), args) }
     }
+}
+
+fn grid(len: usize) -> LaunchConfig {
+    LaunchConfig::new(len.div_ceil(64).clamp(1, 64) as u32, 64)
 }

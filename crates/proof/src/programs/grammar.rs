@@ -1,5 +1,7 @@
 //! What a program can say. Any value is a valid program, so that any can be shrunk.
 
+use std::time::Duration;
+
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -7,6 +9,9 @@ use proptest::sample::select;
 /// Few buffers and streams, so that most operations meet.
 pub const SLOTS: usize = 4;
 pub const STREAMS: usize = 3;
+pub const GRAPHS: usize = 2;
+/// Long enough for the host to queue the rest of a program meanwhile.
+pub const DELAY: Duration = Duration::from_micros(400);
 /// A buffer is this many cells, and all words of a cell have one value.
 pub const CELLS: usize = 6;
 
@@ -25,6 +30,18 @@ pub enum Step {
     /// Drops a stream, whatever it still has to do, and makes another.
     NewStream(Place),
     Together(Section),
+    /// Replaces one of the graphs.
+    Graph(usize, Making, Place, Vec<Op>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Making {
+    Capture,
+    Build,
+    /// A capture, as the child of another graph.
+    Nest,
+    /// A capture, which the old graph takes on if it can.
+    Update,
 }
 
 /// Threads that run side by side, under the borrow rules.
@@ -54,6 +71,13 @@ pub struct Op {
     pub value: u32,
 }
 
+impl Op {
+    /// How slow its kernel is.
+    pub fn delay(&self) -> Duration {
+        DELAY * (self.value % 3) / 2
+    }
+}
+
 /// A stream. The device is a wish, which gives way to that of the buffers.
 #[derive(Clone, Copy, Debug)]
 pub struct Place {
@@ -75,6 +99,7 @@ pub enum Verb {
     Download(Way),
     Copy(Way),
     Launch,
+    Replay,
     Stall,
     HostRead,
     HostWrite,
@@ -121,7 +146,7 @@ fn place() -> impl Strategy<Value = Place> {
 
 fn op() -> impl Strategy<Value = Op> {
     // A wait on the host orders everything before it, so those are few.
-    let verb = (0..40, kind(), select(&[Way::Plain, Way::Plain, Way::Batch, Way::Region]));
+    let verb = (0..48, kind(), select(&[Way::Plain, Way::Plain, Way::Batch, Way::Region]));
     let verb = verb.prop_map(|(share, kind, way)| match share {
         0..5 => Verb::Fill,
         5..13 => Verb::Copy(way),
@@ -134,6 +159,7 @@ fn op() -> impl Strategy<Value = Op> {
         33 => Verb::Prefetch,
         34..38 => Verb::Drop(kind),
         38 => Verb::Forget(kind),
+        39..47 => Verb::Replay,
         _ if way == Way::Region => Verb::Trim,
         _ => Verb::Synchronize,
     });
@@ -158,11 +184,15 @@ pub fn programs() -> impl Strategy<Value = Program> {
         980..999 => 5_001,
         _ => 300_001,
     });
+    let making =
+        select(&[Making::Capture, Making::Build, Making::Nest, Making::Update, Making::Update]);
+    let graph = (0..GRAPHS, making, place(), prop_oneof![vec(op(), 1), vec(op(), 0..8)]);
     let step = prop_oneof![
         16 => op().prop_map(Step::Alone),
         1 => place().prop_map(Step::NewStream),
         2 => section().prop_map(Step::Together),
+        2 => graph.prop_map(|(index, making, on, ops)| Step::Graph(index, making, on, ops)),
     ];
-    (words_per_cell, proptest::array::uniform((kind(), place())), vec(step, 0..32))
+    (words_per_cell, proptest::array::uniform((kind(), place())), vec(step, 0..36))
         .prop_map(|(words_per_cell, buffers, steps)| Program { words_per_cell, buffers, steps })
 }

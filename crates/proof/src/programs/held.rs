@@ -28,6 +28,12 @@ pub enum Reach {
     Only(usize),
 }
 
+impl Reach {
+    pub fn includes(self, device: usize) -> bool {
+        [Self::All, Self::Own(device), Self::Only(device)].contains(&self)
+    }
+}
+
 pub struct Held {
     pub memory: Memory,
     pub cells: Cells,

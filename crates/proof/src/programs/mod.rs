@@ -1,7 +1,9 @@
 //! Running a program, and checking it against the model and the fake driver.
 
 mod grammar;
+mod graphs;
 mod held;
+mod host;
 mod loans;
 mod model;
 mod ops;
@@ -14,8 +16,9 @@ use cuda_core::Stream;
 use fake_driver::{Fake, Mishap};
 pub use grammar::{Program, programs};
 
-use self::grammar::{STREAMS, Step, Way};
-use self::loans::Loan;
+use self::grammar::{GRAPHS, STREAMS, Step, Way};
+use self::graphs::{Recording, Replayable};
+use self::held::Held;
 use crate::{Card, Machine};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -30,7 +33,14 @@ struct World<'a> {
     expected: Option<u32>,
     /// These are not dropped while the program runs, which is all that `mem::forget` means. They
     /// are dropped afterwards, so that any leak at all is a fault.
-    forgotten: Mutex<Vec<Box<dyn Send>>>,
+    forgotten: &'a Mutex<Vec<Box<dyn Send>>>,
+    recording: Option<&'a Recording>,
+}
+
+/// All that they must borrow.
+struct State {
+    slots: Vec<Option<Held>>,
+    graphs: [Option<Replayable>; GRAPHS],
 }
 
 impl Program {
@@ -75,28 +85,43 @@ impl Program {
     }
 
     fn run(&self, machine: &Machine, expected: Option<u32>) -> Outcome {
-        let (words_per_cell, forgotten) = (self.words_per_cell, Mutex::default());
-        let mut world = World { machine, words_per_cell, streams: Vec::new(), expected, forgotten };
+        let (words_per_cell, forgotten) = (self.words_per_cell, &Mutex::default());
+        let mut world = World {
+            machine,
+            words_per_cell,
+            streams: Vec::new(),
+            expected,
+            forgotten,
+            recording: None,
+        };
         for card in &machine.cards {
             let streams = (0..STREAMS).map(|_| world.insist(|| card.device.stream()));
             world.streams.push(streams.collect::<Outcome<_>>()?);
         }
         let slots = self.buffers.iter().map(|(kind, on)| world.allocate(*kind, *on).map(Some));
-        let mut slots = slots.collect::<Outcome<Vec<_>>>()?;
+        let mut state = State { slots: slots.collect::<Outcome<_>>()?, graphs: Default::default() };
         for step in &self.steps {
             match step {
-                Step::Alone(op) => {
-                    world.perform(&mut slots.iter_mut().map(Loan::Whole).collect::<Vec<_>>(), op)?
-                }
+                Step::Alone(op) => world.run_alone(&mut state, op)?,
                 Step::NewStream(place) => {
                     let device = place.device % machine.cards.len();
                     world.streams[device][place.stream] =
                         world.insist(|| machine.cards[device].device.stream())?;
                 }
-                Step::Together(section) => world.run_section(&mut slots, section)?,
+                Step::Together(section) => world.run_section(&mut state, section)?,
+                Step::Graph(index, making, on, ops) => {
+                    let old = state.graphs[*index].take();
+                    match world.make_graph(&mut state.slots, old, (*making, *on, ops)) {
+                        Ok(graph) => state.graphs[*index] = Some(graph),
+                        Err(error) => _ = world.allow::<()>(Err(*error.downcast()?))?,
+                    }
+                    for slot in state.slots.iter_mut().filter(|slot| slot.is_none()) {
+                        *slot = Some(world.allocate(self.buffers[0].0, *on)?);
+                    }
+                }
             }
         }
-        let mut last = slots.iter().flatten().zip(self.buffers.iter().rev());
+        let mut last = state.slots.iter().flatten().zip(self.buffers.iter().rev());
         last.try_for_each(|(held, (_, on))| world.download(loans::source(held), *on, Way::Plain))
     }
 }
@@ -104,6 +129,10 @@ impl Program {
 impl World<'_> {
     fn card(&self, stream: &Stream) -> &Card {
         &self.machine.cards[stream.device().ordinal()]
+    }
+
+    fn recording_of(&self, stream: &Stream) -> Option<&Recording> {
+        self.recording.filter(|recording| recording.device == stream.device().ordinal())
     }
 
     fn forget(&self, value: impl Send + 'static) {
@@ -126,14 +155,13 @@ impl World<'_> {
 
 /// What exists between programs, but for the two things that the library keeps for reuse.
 fn alive(fake: &Fake) -> Result<BTreeMap<&'static str, usize>, String> {
-    /// One for each staging slot, and for each device those of one program.
-    const MOST_EVENTS: usize = 200;
-    /// No buffer of a program is a whole number of these.
-    const STAGING_BLOCK: usize = 2 << 20;
-    let (live, mut counts) = (fake.live(), fake.census());
-    counts.extend([("allocations", live.allocations), ("pinned", live.host_bytes % STAGING_BLOCK)]);
-    match counts.remove("cuEventCreate") {
-        Some(events) if events > MOST_EVENTS => Err(format!("a leak: there are {events} events")),
-        _ => Ok(counts),
+    /// More than staging and any one program need, so that even a slow leak comes to light.
+    const KEPT: [(&str, usize); 2] = [("cuEventCreate", 200), (Fake::KEPT_BLOCKS, 100)];
+    let mut counts = fake.census();
+    for (kind, most) in KEPT {
+        if let Some(count) = counts.remove(kind).filter(|count| *count > most) {
+            return Err(format!("a leak: there are {count} of {kind}"));
+        }
     }
+    Ok(counts)
 }

@@ -26,6 +26,10 @@ impl Cells {
         Self { all: Arc::clone(&self.all), range: start + range.start..start + range.end }
     }
 
+    pub fn shares_a_buffer(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.all, &other.all)
+    }
+
     fn get(&self) -> Vec<Option<u32>> {
         self.all.lock().unwrap()[self.range.clone()].to_vec()
     }
@@ -62,6 +66,13 @@ pub enum Effect {
 }
 
 impl Effect {
+    pub fn source(&self) -> Option<&Cells> {
+        match self {
+            Self::Copy(from) | Self::Mix(from, _) => Some(from),
+            _ => None,
+        }
+    }
+
     pub fn apply(&self, to: &Cells) {
         match self {
             Self::Fill(value) => to.update(|_, _| Some(*value)),

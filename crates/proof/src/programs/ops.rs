@@ -1,17 +1,12 @@
 //! Doing one operation, to the buffers and to the model.
 
-use std::time::Duration;
-
 use cuda_core::{CopyOptions, ErrorKind, Location, Region, SourceOrder, Stream, View, ViewMut};
 
-use super::grammar::{CELLS, Kind, Op, Place, Verb, Way};
+use super::grammar::{CELLS, DELAY, Kind, Op, Place, Verb, Way};
 use super::held::{Held, Memory, Reach};
-use super::loans::{Loan, Source, find, is_readable, is_writable, pair};
+use super::loans::{Loan, find, is_readable, is_writable, pair};
 use super::model::{Cells, Effect};
 use super::{Outcome, World};
-
-/// Long enough for the host to queue the rest of a program meanwhile.
-const DELAY: Duration = Duration::from_micros(400);
 
 impl World<'_> {
     /// The stream that was wished for, on a device that can use these buffers if there is one.
@@ -56,9 +51,12 @@ impl World<'_> {
                     Verb::Drop(_) => **slot = None,
                     _ => self.forget(slot.take()),
                 }
-                self.allocate(kind, op.on).map(|held| **slot = Some(held))
+                let held = slot.insert(self.allocate(kind, op.on)?);
+                self.note(anywhere, Ok(()), Effect::Spoil, &held.cells)
             }
             Verb::Stall => self.allow(self.card(anywhere).stall(anywhere, DELAY)).map(drop),
+            Verb::Replay => Ok(()),
+            Verb::Synchronize | Verb::Trim if self.recording.is_some() => Ok(()),
             Verb::Synchronize => self.allow(anywhere.synchronize()).map(drop),
             Verb::Trim if self.card(anywhere).pool.is_none() => Ok(()),
             Verb::Trim => self.allow(anywhere.device().pool()?.trim()).map(drop),
@@ -66,16 +64,29 @@ impl World<'_> {
     }
 
     /// Notes a write in the model. One that failed may have been done in part.
-    fn note(&self, outcome: cuda_core::Result<()>, effect: Effect, to: &Cells) -> Outcome {
-        match (self.allow(outcome)?, effect) {
-            (None, _) => Effect::Spoil.apply(to),
-            (_, Effect::Mix(..)) if self.machine.fake.is_some() => {}
-            (_, effect) => effect.apply(to),
+    fn note(
+        &self,
+        stream: &Stream,
+        outcome: cuda_core::Result<()>,
+        effect: Effect,
+        to: &Cells,
+    ) -> Outcome {
+        match self.recording_of(stream) {
+            _ if outcome.is_err() => Effect::Spoil.apply(to),
+            Some(recording) => recording.effects.lock().unwrap().push((effect, to.clone())),
+            None => self.apply(&effect, to),
         }
-        Ok(())
+        self.allow(outcome).map(drop)
     }
 
-    fn counting(&self, first: u32, cells: usize) -> Vec<u32> {
+    /// The fake runs no kernel.
+    pub(super) fn apply(&self, effect: &Effect, to: &Cells) {
+        if self.machine.fake.is_none() || !matches!(effect, Effect::Mix(..)) {
+            effect.apply(to);
+        }
+    }
+
+    pub(super) fn counting(&self, first: u32, cells: usize) -> Vec<u32> {
         (first..)
             .take(cells)
             .map(|value| vec![value; self.words_per_cell])
@@ -83,7 +94,7 @@ impl World<'_> {
             .concat()
     }
 
-    fn region(&self, words: usize) -> Region {
+    pub(super) fn region(&self, words: usize) -> Region {
         Region::new(self.words_per_cell, words / self.words_per_cell, 1)
     }
 
@@ -92,18 +103,23 @@ impl World<'_> {
         let to = loans[slot].target().unwrap().narrow(op.to, op.cells)?;
         let stream = self.stream(op.on, &[to.reach]);
         let Verb::Upload(way) = op.verb else {
-            return self.note(stream.fill(to.view, op.value), Effect::Fill(op.value), &to.cells);
+            return self.note(
+                stream,
+                stream.fill(to.view, op.value),
+                Effect::Fill(op.value),
+                &to.cells,
+            );
         };
         let mut words = self.counting(op.value, to.cells.len());
         let outcome = match way {
             Way::Plain => stream.upload_into(&words, to.view),
-            Way::Batch => stream.copy_with(&words, to.view, &options(op)),
+            Way::Batch => stream.copy_with(&words, to.view, &self.options(op)),
             Way::Region => stream.copy_region(&words, to.view, &self.region(words.len())),
         };
         // The slice is the program's again.
         std::hint::black_box(&mut words).fill(u32::MAX);
         std::hint::black_box(&words);
-        self.note(outcome, Effect::Count(op.value), &to.cells)
+        self.note(stream, outcome, Effect::Count(op.value), &to.cells)
     }
 
     fn read_and_write(&self, loans: &mut [Loan<'_>], op: &Op) -> Outcome {
@@ -114,8 +130,8 @@ impl World<'_> {
                 (self.copy(stream, (from.view, to.view), way, op), Effect::Copy(from.cells))
             }
             _ => {
-                let delay = DELAY * (op.value % 3) / 2;
-                let outcome = self.card(stream).mix(stream, (from.view, to.view), op.value, delay);
+                let outcome =
+                    self.card(stream).mix(stream, (from.view, to.view), op.value, op.delay());
                 (outcome, Effect::Mix(from.cells, op.value))
             }
         };
@@ -126,7 +142,7 @@ impl World<'_> {
             _ => true,
         };
         match outcome {
-            outcome if is_in_reach => self.note(outcome, effect, &to.cells),
+            outcome if is_in_reach => self.note(stream, outcome, effect, &to.cells),
             Ok(()) => Err("another device's buffer was not refused".into()),
             Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(()),
             failure => self.allow(failure).map(drop),
@@ -145,63 +161,17 @@ impl World<'_> {
             Way::Region => stream.copy_region(from, to, &self.region(from.len())),
             Way::Batch => {
                 let (from, to) = (from.split_at(from.len() / 2)?, to.split_at(from.len() / 2)?);
-                stream.copy_batch([(from.0, to.0), (from.1, to.1)], &options(op))
+                stream.copy_batch([(from.0, to.0), (from.1, to.1)], &self.options(op))
             }
         }
     }
 
-    pub(super) fn download(&self, from: Source<'_>, on: Place, way: Way) -> Outcome {
-        let (stream, len) = (self.stream(on, &[from.reach]), from.view.len());
-        let into = |copy: &dyn Fn(&mut [u32]) -> cuda_core::Result<()>| {
-            let mut words = vec![u32::MAX; len];
-            copy(&mut words).map(|()| words)
+    fn options(&self, op: &Op) -> CopyOptions {
+        let order = match op.value / 2 % 4 {
+            0 if self.recording.is_none() => SourceOrder::DuringCall,
+            1 => SourceOrder::Any,
+            _ => SourceOrder::Stream,
         };
-        let words = match way {
-            Way::Plain => stream.download(from.view),
-            Way::Batch => into(&|words| stream.download_into(from.view, words)),
-            Way::Region => {
-                into(&|words| stream.download_region(from.view, words, &self.region(len)))
-            }
-        };
-        Ok(self.allow(words)?.map_or(Ok(()), |words| from.cells.check(&words))?)
+        CopyOptions::new().source_order(order)
     }
-
-    fn read_on_host(&self, loans: &[Loan<'_>], op: &Op) -> Outcome {
-        let Some(slot) = find(loans, op.from, is_on_host) else { return Ok(()) };
-        let words = loans[slot].memory().and_then(Memory::on_host).unwrap();
-        let Some(words) = self.allow(words)? else { return Ok(()) };
-        self.touch(&words, false);
-        Ok(loans[slot].source().unwrap().cells.check(&words)?)
-    }
-
-    fn write_on_host(&self, loans: &mut [Loan<'_>], op: &Op) -> Outcome {
-        let slot = find(loans, op.to, |loan| is_writable(loan) && is_on_host(loan));
-        let Some(Loan::Whole(Some(held))) = slot.map(|slot| &mut loans[slot]) else {
-            return Ok(());
-        };
-        let Some(mut words) = self.allow(held.memory.on_host_mut().unwrap())? else {
-            return Ok(());
-        };
-        self.touch(&words, true);
-        held.cells.check(&words)?;
-        words.copy_from_slice(&self.counting(op.value, CELLS));
-        Effect::Count(op.value).apply(&held.cells);
-        Ok(())
-    }
-
-    fn touch(&self, words: &[u32], writes: bool) {
-        if let Some(fake) = &self.machine.fake {
-            fake.touch_from_host(words.as_ptr().addr() as u64, size_of_val(words), writes);
-        }
-    }
-}
-
-fn is_on_host(loan: &Loan<'_>) -> bool {
-    !matches!(loan.memory(), None | Some(Memory::Device(_) | Memory::Growable(_)))
-}
-
-fn options(op: &Op) -> CopyOptions {
-    let orders =
-        [SourceOrder::Stream, SourceOrder::Any, SourceOrder::Stream, SourceOrder::DuringCall];
-    CopyOptions::new().source_order(orders[op.value as usize / 2 % orders.len()])
 }

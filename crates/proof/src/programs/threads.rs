@@ -5,20 +5,48 @@ use std::thread;
 
 use fake_driver::Fake;
 
-use super::grammar::{Op, Section};
-use super::held::Held;
+use super::grammar::{Op, Section, Verb};
+use super::graphs::Replayable;
 use super::loans::{Loan, lend};
-use super::{Outcome, World};
+use super::{Outcome, State, World};
 
+/// What a thread may use, and the operations that it has still to do.
 struct Thread<'a> {
     loans: Vec<Loan<'a>>,
+    graphs: Vec<&'a mut Replayable>,
     left: &'a [Op],
 }
 
+impl Thread<'_> {
+    fn step(&mut self, world: &World<'_>) -> Outcome {
+        match self.left.split_off_first() {
+            Some(op) if op.verb == Verb::Replay => world.replay(&mut self.graphs, op),
+            Some(op) => world.perform(&mut self.loans, op),
+            None => Ok(()),
+        }
+    }
+}
+
 impl World<'_> {
-    pub(super) fn run_section(&self, slots: &mut [Option<Held>], section: &Section) -> Outcome {
-        let mut threads: Vec<_> =
-            section.threads.iter().map(|left| Thread { loans: Vec::new(), left }).collect();
+    pub(super) fn run_alone(&self, state: &mut State, op: &Op) -> Outcome {
+        let loans = state.slots.iter_mut().map(Loan::Whole).collect();
+        let graphs = state.graphs.iter_mut().flatten().collect();
+        Thread { loans, graphs, left: std::slice::from_ref(op) }.step(self)
+    }
+
+    pub(super) fn run_section(
+        &self,
+        State { slots, graphs }: &mut State,
+        section: &Section,
+    ) -> Outcome {
+        let mut threads: Vec<_> = section
+            .threads
+            .iter()
+            .map(|left| Thread { loans: Vec::new(), graphs: Vec::new(), left })
+            .collect();
+        threads[0]
+            .graphs
+            .extend(graphs.iter_mut().flatten().filter(|it| it.suits(slots, &section.loans)));
         for (slot, terms) in slots.iter_mut().zip(section.loans) {
             let loans = lend(slot, terms, threads.len())?;
             threads.iter_mut().zip(loans).for_each(|(thread, loan)| thread.loans.push(loan));
@@ -30,13 +58,13 @@ impl World<'_> {
         Ok(())
     }
 
-    fn run_side_by_side(&self, threads: Vec<Thread<'_>>) -> Outcome {
+    fn run_side_by_side<'a>(&self, threads: Vec<Thread<'a>>) -> Outcome {
         let start = &Barrier::new(threads.len());
         thread::scope(|scope| {
-            let run = |Thread { mut loans, left }| {
+            let run = |mut thread: Thread<'a>| {
                 scope.spawn(move || {
                     start.wait();
-                    left.iter().try_for_each(|op| self.perform(&mut loans, op))
+                    thread.left.iter().try_for_each(|_| thread.step(self))
                 })
             };
             let running: Vec<_> = threads.into_iter().map(run).collect();
@@ -55,13 +83,13 @@ impl World<'_> {
         let Some(next) = order.find(|at| !threads[*at].left.is_empty()) else { return Ok(false) };
         threads.swap(0, next);
         let (own, others) = threads.split_first_mut().unwrap();
-        let (op, mut theirs) = (own.left.split_off_first().unwrap(), Ok(true));
+        let mut theirs = Ok(true);
         let mut give_way = || {
             while matches!(theirs, Ok(true)) && draw(turns) < 2 {
                 theirs = self.take_a_turn(fake, others, turns);
             }
         };
-        fake.interleave(&mut give_way, || self.perform(&mut own.loans, op))?;
+        fake.interleave(&mut give_way, || own.step(self))?;
         theirs.map(|_| true)
     }
 }

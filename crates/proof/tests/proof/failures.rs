@@ -27,8 +27,20 @@ impl log::Log for Logger {
     fn flush(&self) {}
 }
 
+/// What is alive, but for the events and the blocks of pinned memory that the library uses again.
+fn left_over(fake: &Fake) -> String {
+    let mut counts = fake.census();
+    counts.retain(|made_by, _| !["cuEventCreate", Fake::KEPT_BLOCKS].contains(made_by));
+    format!("{counts:?}")
+}
+
 /// Gives nothing if the scenario ends before that call, "ok", or else what is wrong.
-fn trial(fake: &Fake, scenario: Scenario, calls_before: usize, mishap: Mishap) -> String {
+fn trial(
+    fake: &Fake,
+    (scenario, kept): (Scenario, &str),
+    calls_before: usize,
+    mishap: Mishap,
+) -> String {
     let (Mishap::Fails(status) | Mishap::Misreports(status) | Mishap::Loses(status)) = mishap;
     fake.plan(calls_before, mishap);
     let outcome = scenario();
@@ -54,13 +66,12 @@ fn trial(fake: &Fake, scenario: Scenario, calls_before: usize, mishap: Mishap) -
     {
         return wrong(&format!("the scenario no longer works: {error}"));
     }
-    let (live, violations) = (fake.live(), fake.take_violations());
-    // Staging keeps whole blocks.
-    let left = (live.allocations, live.host_bytes % (2 << 20), live.streams, live.modules);
+    let (live, violations) = (left_over(fake), fake.take_violations());
+
     match violations.first() {
         Some(violation) => wrong(violation),
-        None if left != (0, 0, 0, 0) && !is_logged && status != FATAL => {
-            wrong(&format!("{live:?} leaked silently"))
+        None if live != kept && !is_logged && status != FATAL => {
+            wrong(&format!("{kept} silently became {live}"))
         }
         None => "ok".to_owned(),
     }
@@ -75,7 +86,9 @@ fn strike_every_call(drivers: &[(u32, u32)], mishap: Mishap) {
         cuda_core::set_staging_limit(0);
         let (mut problems, mut total) = (Vec::new(), 0);
         for (name, scenario) in SCENARIOS {
-            let verdicts = (0..).map(|calls| in_child(|| trial(fake, *scenario, calls, mishap)));
+            let kept = in_child(|| scenario().map(|()| left_over(fake)).unwrap()).unwrap();
+            let verdicts =
+                (0..).map(|calls| in_child(|| trial(fake, (*scenario, &kept), calls, mishap)));
             let verdicts = verdicts.map(|verdict| verdict.unwrap_or_else(|ending| ending));
             let start = total;
             for (call, verdict) in verdicts.take_while(|it| !it.is_empty()).enumerate() {

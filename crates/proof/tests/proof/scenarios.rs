@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use cuda_core::{
-    Advice, Buffer, CopyOptions, Device, Image, LaunchConfig, Location, Pool, PoolOptions, Region,
-    Result, Stream, Tensor, device_attribute, pointer_attribute,
+    Advice, Buffer, CopyOptions, Device, Graph, Image, LaunchConfig, Location, Pool, PoolOptions,
+    Region, Result, Stream, Tensor, device_attribute, pointer_attribute,
 };
 
 pub type Scenario = fn() -> Result<()>;
@@ -15,7 +15,7 @@ macro_rules! scenarios {
 
 pub const SCENARIOS: &[(&str, Scenario)] = scenarios! {
     describing launching sharing staging copying host_memory pools growing two_devices adopting
-    partitions
+    partitions capturing building
 };
 
 fn streams() -> Result<(Stream, Stream)> {
@@ -158,5 +158,47 @@ fn partitions() -> Result<()> {
     let (a, _) = streams()?;
     let (parts, _) = a.device().split(&[16])?;
     assert_eq!(parts[0].stream()?.download(&a.upload(&[6])?)?, [6]);
+    Ok(())
+}
+
+fn capturing() -> Result<()> {
+    let (a, b) = streams()?;
+    let (mut x, mut y) = (a.alloc(2)?, b.alloc(2)?);
+    let mut capture = |values: [u32; 2]| {
+        a.capture(|stream| {
+            let (fork, temporary) = (stream.fork()?, stream.upload(&values)?);
+            fork.copy(&temporary, &mut x)?;
+            stream.wait(&fork.record()?)?;
+            stream.copy(&x, &mut y)
+        })
+    };
+    let mut graph = capture([1, 2])?.instantiate()?;
+    a.upload_graph(&mut graph)?;
+    a.replay(&mut graph)?;
+    graph.update(&capture([3, 4])?)?;
+    [&b, &b].iter().try_for_each(|stream| stream.replay(&mut graph))?;
+    drop((graph, x));
+    assert_eq!(a.download(&y)?, [3, 4]);
+    Ok(())
+}
+
+fn building() -> Result<()> {
+    let (a, _) = streams()?;
+    let mix = Image::from_ptx(proof::PTX)?.load(a.device())?.kernel("mix")?;
+    let (mut x, mut y, config) = (a.alloc::<u32>(1)?, a.alloc::<u32>(1)?, LaunchConfig::new(1, 1));
+    let (mut body, mut graph) = (Graph::new(a.device())?, Graph::new(a.device())?);
+    body.add_copy(&[], &x, &mut y)?;
+    graph.add_fill(&[], &mut x, 5)?;
+    // SAFETY: it reads 4 bytes of the one, and updates 4 of the other.
+    let launch = unsafe { graph.add_kernel(&[], &mix, config, (&x, &mut y, 4_usize, 0, 0_u64)) }?;
+    let child = graph.add_child(&[], &body)?;
+    graph.add_host(&[child], || ())?;
+    graph.add_if(&[], &x, &body, None)?;
+    let mut graph = graph.instantiate()?;
+    // SAFETY: as above.
+    unsafe { graph.set_kernel(launch, &mix, config, (&y, &mut x, 4_usize, 0, 0_u64)) }?;
+    graph.set_enabled(launch, false)?;
+    a.replay(&mut graph)?;
+    assert_eq!(a.download(&y)?, [5]);
     Ok(())
 }
