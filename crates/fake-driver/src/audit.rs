@@ -69,6 +69,7 @@ impl Fake {
                 };
                 *counts.entry(kind).or_default() += 1;
             }
+            counts.insert("textures and surfaces", driver.texture_objects.len());
             counts
         })
     }
@@ -80,6 +81,7 @@ impl Fake {
             driver.memory.forget_the_past();
             (driver.timeline.host, driver.queued) = Default::default();
             (driver.calls, driver.launches, driver.hints) = Default::default();
+            driver.sleeping_events.retain(|event| driver.objects.contains_key(event));
             for object in driver.objects.values_mut() {
                 if let Kind::Stream(clock)
                 | Kind::Event(clock)

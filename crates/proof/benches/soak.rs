@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use cuda_core::Device;
-use proof::{Machine, programs};
+use proof::{Card, Machine, programs};
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -27,6 +27,7 @@ const COLUMNS: [(&str, usize); 6] = [
 ];
 
 static PROGRAMS: AtomicUsize = AtomicUsize::new(0);
+static FAULTS: AtomicUsize = AtomicUsize::new(0);
 static IS_OVER: AtomicBool = AtomicBool::new(false);
 /// A sample is taken between programs.
 static GATE: RwLock<()> = RwLock::new(());
@@ -38,12 +39,28 @@ fn work(machine: &Machine, seed: u64) {
     while !IS_OVER.load(Relaxed) {
         let _open = GATE.read();
         let program = programs.new_tree(&mut runner).unwrap().current();
-        if let Err(fault) = program.check(machine) {
+        if let Err(fault) = program.check(machine)
+            && FAULTS.fetch_add(1, Relaxed) < 10
+        {
             eprintln!("{fault}, in {program:?}");
-            std::process::exit(1);
         }
         PROGRAMS.fetch_add(1, Relaxed);
     }
+}
+
+/// The pinned memory and the threads that the library keeps would take long to reach their limits.
+fn fill_what_is_kept() -> cuda_core::Result<()> {
+    let card = Card::new(0)?;
+    let streams = (0..32).map(|_| card.device.stream()).collect::<Result<Vec<_>, _>>()?;
+    cuda_core::set_staging_limit(16 << 20);
+    let source = streams[0].upload(&vec![0_u8; 32 << 20])?;
+    card.stall(&streams[0], Duration::from_millis(500))?;
+    let mut futures = Vec::new();
+    for stream in &streams {
+        stream.join(&streams[0])?;
+        futures.push(stream.download_async(source.slice(..2 << 20)?));
+    }
+    futures.into_iter().try_for_each(|future| pollster::block_on(future).map(drop))
 }
 
 fn watch_for_a_hang() {
@@ -59,6 +76,8 @@ fn watch_for_a_hang() {
 fn sample(machine: &Machine, device: &Device) -> [usize; 6] {
     let _closed = GATE.write();
     let in_pools = machine.trim().unwrap();
+    // Cancelled futures' threads are woken by that, and need a moment.
+    thread::sleep(Duration::from_millis(50));
     let [heap, resident, on_device] = meter::memory(device);
     let count = |folder| fs::read_dir(folder).unwrap().count();
     [heap, resident, on_device, in_pools, count("/proc/self/task"), count("/proc/self/fd")]
@@ -67,8 +86,7 @@ fn sample(machine: &Machine, device: &Device) -> [usize; 6] {
 fn main() -> ExitCode {
     let seconds = env::var("SOAK_SECONDS").map_or(120, |text| text.parse().expect("SOAK_SECONDS"));
     let (machine, device) = (&Machine::new(None).unwrap(), Device::new(0).unwrap());
-    // Staging grows to its limit over a long time, and keeps what it has.
-    cuda_core::set_staging_limit(16 << 20);
+    fill_what_is_kept().unwrap();
     let (start, mut samples) = (Instant::now(), Vec::with_capacity(SAMPLES as usize));
     thread::spawn(watch_for_a_hang);
     println!("seconds  programs{}", COLUMNS.map(|(name, _)| format!("{name:>12}")).concat());
@@ -87,6 +105,7 @@ fn main() -> ExitCode {
     let (early, last) = (samples[samples.len() / 4 - 1], samples[samples.len() - 1]);
     let grown = (0..COLUMNS.len()).filter(|at| last[*at] > early[*at] + COLUMNS[*at].1);
     let grown: Vec<_> = grown.map(|at| COLUMNS[at].0).collect();
-    println!("Grown: {grown:?}");
-    ExitCode::from(u8::from(!grown.is_empty()))
+    let faults = FAULTS.load(Relaxed);
+    println!("Programs that failed: {faults}. Grown: {grown:?}.");
+    ExitCode::from(u8::from(faults > 0 || !grown.is_empty()))
 }

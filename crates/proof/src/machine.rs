@@ -32,7 +32,13 @@ pub struct Card {
 impl Machine {
     /// The devices of this process, whose driver is real unless a fake is given.
     pub fn new(fake: Option<&Fake>) -> Result<Self> {
-        let cards = (0..Device::count()?.min(2)).map(Card::new).collect::<Result<_>>()?;
+        let cards: Vec<_> = (0..Device::count()?.min(2)).map(Card::new).collect::<Result<_>>()?;
+        // The first wait makes streams that the device keeps.
+        for card in &cards {
+            let stream = card.device.stream()?;
+            card.stall(&stream, Duration::from_millis(10))?;
+            pollster::block_on(stream.record()?.synchronize_async())?;
+        }
         Ok(Self { cards, fake: fake.cloned() })
     }
 

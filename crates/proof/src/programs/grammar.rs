@@ -97,6 +97,10 @@ pub enum Verb {
     Fill,
     Upload(Way),
     Download(Way),
+    /// Starts a download, whose future is awaited later, cancelled or forgotten.
+    Promise,
+    /// Awaits those futures, and then a stream or an event.
+    Await,
     Copy(Way),
     Launch,
     Replay,
@@ -146,7 +150,7 @@ fn place() -> impl Strategy<Value = Place> {
 
 fn op() -> impl Strategy<Value = Op> {
     // A wait on the host orders everything before it, so those are few.
-    let verb = (0..48, kind(), select(&[Way::Plain, Way::Plain, Way::Batch, Way::Region]));
+    let verb = (0..50, kind(), select(&[Way::Plain, Way::Plain, Way::Batch, Way::Region]));
     let verb = verb.prop_map(|(share, kind, way)| match share {
         0..5 => Verb::Fill,
         5..13 => Verb::Copy(way),
@@ -160,6 +164,8 @@ fn op() -> impl Strategy<Value = Op> {
         34..38 => Verb::Drop(kind),
         38 => Verb::Forget(kind),
         39..47 => Verb::Replay,
+        47 => Verb::Promise,
+        48 if way != Way::Plain => Verb::Await,
         _ if way == Way::Region => Verb::Trim,
         _ => Verb::Synchronize,
     });

@@ -1,10 +1,16 @@
 //! The operations that bring values to the host, where they are compared with the model's.
 
+use cuda_core::{Completion, Stream};
+use pollster::block_on;
+
 use super::grammar::{CELLS, Op, Place, Way};
 use super::held::Memory;
-use super::loans::{Loan, Source, find, is_writable};
-use super::model::Effect;
+use super::loans::{Loan, Source, find, is_readable, is_writable};
+use super::model::{Cells, Effect};
 use super::{Outcome, World};
+
+/// A download under way, and the values that it must give.
+pub type Promise = (Completion<Vec<u32>>, Cells);
 
 impl World<'_> {
     pub(super) fn download(&self, from: Source<'_>, on: Place, way: Way) -> Outcome {
@@ -24,6 +30,33 @@ impl World<'_> {
             }
         };
         Ok(self.allow(words)?.map_or(Ok(()), |words| from.cells.check(&words))?)
+    }
+
+    pub(super) fn promise(&self, loans: &[Loan<'_>], op: &Op) -> Outcome {
+        let Some(slot) = find(loans, op.from, is_readable) else { return Ok(()) };
+        let from = loans[slot].source().unwrap().narrow(op.from, op.cells)?;
+        let future = self.stream(op.on, &[from.reach]).download_async(from.view);
+        match op.value % 4 {
+            0 => drop(future),
+            1 => self.forget(future),
+            _ => self.promises.lock().unwrap().push((future, from.cells.as_of_now())),
+        }
+        Ok(())
+    }
+
+    pub(super) fn await_promises(&self) -> Outcome {
+        let promises = std::mem::take(&mut *self.promises.lock().unwrap());
+        promises.into_iter().rev().try_for_each(|(future, cells)| {
+            Ok(self.allow(block_on(future))?.map_or(Ok(()), |words| cells.check(&words))?)
+        })
+    }
+
+    pub(super) fn await_stream(&self, stream: &Stream, op: &Op) -> Outcome {
+        let future = match op.value % 2 {
+            0 => Ok(stream.synchronize_async()),
+            _ => stream.record().map(|event| event.synchronize_async()),
+        };
+        self.allow(future.and_then(block_on)).map(drop)
     }
 
     pub(super) fn read_on_host(&self, loans: &[Loan<'_>], op: &Op) -> Outcome {

@@ -34,6 +34,7 @@ struct World<'a> {
     /// These are not dropped while the program runs, which is all that `mem::forget` means. They
     /// are dropped afterwards, so that any leak at all is a fault.
     forgotten: &'a Mutex<Vec<Box<dyn Send>>>,
+    promises: &'a Mutex<Vec<host::Promise>>,
     recording: Option<&'a Recording>,
 }
 
@@ -85,13 +86,15 @@ impl Program {
     }
 
     fn run(&self, machine: &Machine, expected: Option<u32>) -> Outcome {
-        let (words_per_cell, forgotten) = (self.words_per_cell, &Mutex::default());
+        let (words_per_cell, forgotten, promises) =
+            (self.words_per_cell, &Mutex::default(), &Mutex::default());
         let mut world = World {
             machine,
             words_per_cell,
             streams: Vec::new(),
             expected,
             forgotten,
+            promises,
             recording: None,
         };
         for card in &machine.cards {
@@ -121,6 +124,7 @@ impl Program {
                 }
             }
         }
+        world.await_promises()?;
         let mut last = state.slots.iter().flatten().zip(self.buffers.iter().rev());
         last.try_for_each(|(held, (_, on))| world.download(loans::source(held), *on, Way::Plain))
     }

@@ -26,6 +26,11 @@ impl Cells {
         Self { all: Arc::clone(&self.all), range: start + range.start..start + range.end }
     }
 
+    /// A copy that later operations leave alone.
+    pub fn as_of_now(&self) -> Self {
+        Self { all: Arc::new(Mutex::new(*self.all.lock().unwrap())), range: self.range.clone() }
+    }
+
     pub fn shares_a_buffer(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.all, &other.all)
     }

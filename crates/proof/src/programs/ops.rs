@@ -32,6 +32,9 @@ impl World<'_> {
             Verb::Download(way) => find(loans, op.from, is_readable).map_or(Ok(()), |slot| {
                 self.download(loans[slot].source().unwrap().narrow(op.from, op.cells)?, op.on, way)
             }),
+            Verb::Promise | Verb::Await if self.recording.is_some() => Ok(()),
+            Verb::Promise => self.promise(loans, op),
+            Verb::Await => self.await_promises().and_then(|()| self.await_stream(anywhere, op)),
             Verb::HostRead => self.read_on_host(loans, op),
             Verb::HostWrite => self.write_on_host(loans, op),
             Verb::Prefetch => loans.iter().try_for_each(|loan| match loan.memory() {

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use cuda_core::{
-    Advice, Buffer, CopyOptions, Device, Graph, Image, LaunchConfig, Location, Pool, PoolOptions,
-    Region, Result, Stream, Tensor, device_attribute, pointer_attribute,
+    Advice, ArrayShape, Buffer, CopyOptions, Device, Graph, Image, LaunchConfig, Location, Pool,
+    PoolOptions, Region, Result, Sampling, Stream, Tensor, Tiling, device_attribute,
+    pointer_attribute,
 };
 
 pub type Scenario = fn() -> Result<()>;
@@ -15,7 +16,7 @@ macro_rules! scenarios {
 
 pub const SCENARIOS: &[(&str, Scenario)] = scenarios! {
     describing launching sharing staging copying host_memory pools growing two_devices adopting
-    partitions capturing building
+    partitions capturing building awaiting textures
 };
 
 fn streams() -> Result<(Stream, Stream)> {
@@ -200,5 +201,28 @@ fn building() -> Result<()> {
     graph.set_enabled(launch, false)?;
     a.replay(&mut graph)?;
     assert_eq!(a.download(&y)?, [5]);
+    Ok(())
+}
+
+fn awaiting() -> Result<()> {
+    let (a, b) = streams()?;
+    let mut x = a.zeros::<u32>(2)?;
+    a.fill(&mut x, 1)?;
+    assert_eq!(pollster::block_on(b.download_async(&x))?, [1, 1]);
+    a.fill(&mut x, 2)?;
+    pollster::block_on(a.record()?.synchronize_async())?;
+    pollster::block_on(a.synchronize_async())
+}
+
+fn textures() -> Result<()> {
+    let (a, b) = streams()?;
+    let (mut array, mut x) = (a.alloc_array::<f32>(ArrayShape::Plane(2, 2))?, a.alloc(4)?);
+    a.copy_to_array(&[1.0, 2.0, 3.0, 4.0], &mut array)?;
+    array.texture(&Sampling::new())?;
+    array.surface_mut()?;
+    b.copy_from_array(&array, &mut x)?;
+    x.view().texture(&Sampling::new())?;
+    x.view().tensor_map(&Tiling::new(&[4], &[4]))?;
+    assert_eq!([a.download(&x)?, b.download_array(&array)?], [[1.0, 2.0, 3.0, 4.0]; 2]);
     Ok(())
 }
