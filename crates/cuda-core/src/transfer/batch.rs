@@ -106,8 +106,6 @@ impl Stream {
         self.ordered(&uses, || {
             // SAFETY: the borrows keep the ranges apart, and `finish` waits until slices are read.
             let queued = unsafe { batch.enqueue(self) };
-            // The header promises that a slice is read during the call if the order says so. Behind
-            // a busy stream, the 13.0 driver gave wrong bytes from 256 KiB on, so that is not relied on.
             if has_slices || waits { self.finish(queued) } else { queued }
         })
     }

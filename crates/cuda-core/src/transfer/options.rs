@@ -81,8 +81,11 @@ impl CopyOptions {
         buffer.srcAccessOrder = Order::CU_MEMCPY_SRC_ACCESS_ORDER_STREAM;
         let mut slice = buffer;
         slice.srcAccessOrder = match self.order {
-            SourceOrder::Stream => Order::CU_MEMCPY_SRC_ACCESS_ORDER_STREAM,
-            SourceOrder::DuringCall => Order::CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL,
+            // Told "during the call", the 13.0 driver writes pinned memory ahead of the stream's
+            // earlier work. The call waits for a slice's copy, which keeps that promise too.
+            SourceOrder::Stream | SourceOrder::DuringCall => {
+                Order::CU_MEMCPY_SRC_ACCESS_ORDER_STREAM
+            }
             SourceOrder::Any => Order::CU_MEMCPY_SRC_ACCESS_ORDER_ANY,
         };
         Ok([buffer, slice])

@@ -43,6 +43,17 @@ fn a_large_slice_is_read_in_time_behind_a_busy_stream(rig: &Rig) {
     }
 }
 
+on_fake_and_gpu!(a_slice_lands_in_pinned_memory_after_earlier_writes);
+fn a_slice_lands_in_pinned_memory_after_earlier_writes(rig: &Rig) {
+    let mut pinned = rig.a.alloc_pinned::<u32>(3).unwrap();
+    for (order, copier) in ORDERS.into_iter().flat_map(|order| [(order, &rig.a), (order, &rig.b)]) {
+        rig.stall(&rig.a);
+        rig.a.fill(&mut pinned, 9).unwrap();
+        copier.copy_with(&[1, 2, 3], &mut pinned, &CopyOptions::new().source_order(order)).unwrap();
+        assert_eq!(*pinned.read().unwrap(), [1, 2, 3], "{order:?}");
+    }
+}
+
 on_fake_and_gpu!(a_batch_mixes_slices_buffers_and_empty_copies);
 fn a_batch_mixes_slices_buffers_and_empty_copies(rig: &Rig) {
     for order in ORDERS {

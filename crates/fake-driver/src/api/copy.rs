@@ -68,6 +68,12 @@ fn copy_with(
 ) -> Outcome {
     driver.in_context(stream)?;
     driver.hints.push(attributes);
+    // With "during the call", a real driver writes host memory ahead of the stream's earlier work.
+    if attributes[0] == 2
+        && driver.memory.block(to, bytes).is_some_and(|found| found.1.device == HOST)
+    {
+        super::memory::require_idle(driver, to, bytes)?;
+    }
     // A slice is read as late as ever, since a real driver does not always keep to "during the call".
     match (attributes[0], driver.memory.block(from, bytes).is_some()) {
         (0, _) | (2.., true) => Err(driver.misuse(INVALID_VALUE, "may read a buffer out of order")),
