@@ -17,11 +17,13 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 const THREADS: u64 = 16;
 const SAMPLES: u32 = 12;
 /// What is measured, and how much it may grow. Pools and pages come in steps of some mebibytes.
-const COLUMNS: [(&str, usize); 6] = [
+const COLUMNS: [(&str, usize); 8] = [
     ("heap", 64 << 10),
+    ("malloc", 16 << 20),
     ("resident", 16 << 20),
     ("device", 16 << 20),
-    ("in pools", 0),
+    ("pools hold", 64 << 20),
+    ("pools lend", 0),
     ("threads", 0),
     ("files", 0),
 ];
@@ -40,7 +42,7 @@ fn work(machine: &Machine, seed: u64) {
         let _open = GATE.read();
         let program = programs.new_tree(&mut runner).unwrap().current();
         if let Err(fault) = program.check(machine)
-            && FAULTS.fetch_add(1, Relaxed) < 10
+            && FAULTS.fetch_add(1, Relaxed) < 100
         {
             eprintln!("{fault}, in {program:?}");
         }
@@ -73,14 +75,36 @@ fn watch_for_a_hang() {
     std::process::abort();
 }
 
-fn sample(machine: &Machine, device: &Device) -> [usize; 6] {
+/// The bytes in the C library's heap, which has the driver's own objects too.
+fn in_malloc() -> usize {
+    #[repr(C)]
+    struct Figures([usize; 10]);
+    unsafe extern "C" {
+        safe fn mallinfo2() -> Figures;
+    }
+    let Figures([_, _, _, _, mapped, _, _, in_use, ..]) = mallinfo2();
+    mapped + in_use
+}
+
+fn sample(machine: &Machine, device: &Device) -> [usize; 8] {
     let _closed = GATE.write();
-    let in_pools = machine.trim().unwrap();
+    let pools = machine.trim().unwrap();
+    let (held, lent) =
+        pools.iter().fold((0, 0), |sum, pool| (sum.0 + pool.reserved, sum.1 + pool.used));
     // Cancelled futures' threads are woken by that, and need a moment.
     thread::sleep(Duration::from_millis(50));
     let [heap, resident, on_device] = meter::memory(device);
     let count = |folder| fs::read_dir(folder).unwrap().count();
-    [heap, resident, on_device, in_pools, count("/proc/self/task"), count("/proc/self/fd")]
+    [
+        heap,
+        in_malloc(),
+        resident,
+        on_device,
+        held,
+        lent,
+        count("/proc/self/task"),
+        count("/proc/self/fd"),
+    ]
 }
 
 fn main() -> ExitCode {

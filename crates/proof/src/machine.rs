@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cuda_core::{
     Ability, Device, Graph, Image, Kernel, LaunchConfig, ManagedMemory, PinnedMemory, Pool,
-    PoolOptions, Result, Stream, View, ViewMut,
+    PoolOptions, PoolStatistics, Result, Stream, View, ViewMut,
 };
 use fake_driver::Fake;
 
@@ -42,17 +42,17 @@ impl Machine {
         Ok(Self { cards, fake: fake.cloned() })
     }
 
-    /// Makes every pool give back what it keeps, and adds up the bytes in their live buffers.
-    pub fn trim(&self) -> Result<usize> {
-        fn trim<M>(pool: &Pool<M>) -> Result<usize> {
-            pool.trim().and_then(|()| Ok(pool.statistics()?.used))
+    /// Makes every pool give back what it keeps, and says what each still has.
+    pub fn trim(&self) -> Result<Vec<PoolStatistics>> {
+        fn trim<M>(pool: &Pool<M>) -> Result<PoolStatistics> {
+            pool.trim().and_then(|()| pool.statistics())
         }
         let pools = self.cards.iter().flat_map(|card| {
             let own = card.pool.as_ref().map(|_| card.device.pool().and_then(trim));
             let made = card.pool.as_ref().map(trim);
             [own, made, card.pinned.as_ref().map(trim), card.managed.as_ref().map(trim)]
         });
-        pools.flatten().sum()
+        pools.flatten().collect()
     }
 }
 

@@ -1,19 +1,19 @@
 use cuda_core::{ManagedBuffer, PinnedBuffer, Result, Stream};
 
 fn read_while_the_device_writes(stream: &Stream, mut x: PinnedBuffer<u8>) -> Result<u8> {
-    let elements = x.as_slice()?;
+    let elements = x.read()?;
     stream.fill(&mut x, 0)?;
     Ok(elements[0])
 }
 
 fn write_while_the_device_reads(stream: &Stream, mut x: ManagedBuffer<u8>) -> Result<()> {
-    let elements = x.as_mut_slice()?;
+    let mut elements = x.write()?;
     stream.download(&x)?;
     Ok(elements.fill(0))
 }
 
 fn read_after_the_drop(x: PinnedBuffer<u8>) -> Result<u8> {
-    let elements = x.as_slice()?;
+    let elements = x.read()?;
     drop(x);
     Ok(elements[0])
 }

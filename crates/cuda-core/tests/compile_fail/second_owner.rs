@@ -1,4 +1,4 @@
-use cuda_core::{ArgList, Buffer, ViewMut};
+use cuda_core::{ArgList, Array, Buffer, GraphExec, ViewMut};
 
 fn needs_clone<T: Clone>() {}
 
@@ -6,6 +6,8 @@ fn copies() {
     needs_clone::<Buffer<u8>>();
     needs_clone::<ViewMut<u8>>();
     needs_clone::<ArgList>();
+    needs_clone::<Array<u8>>();
+    needs_clone::<GraphExec>();
 }
 
 fn main() {}

@@ -1,4 +1,4 @@
-use cuda_core::{Buffer, PinnedBuffer, Stream, ViewMut};
+use cuda_core::{Array, Buffer, PinnedBuffer, Stream, ViewMut};
 
 fn buffer(stream: &Stream, x: &Buffer<u8>) {
     let _ = stream.fill(x, 0);
@@ -12,8 +12,16 @@ fn mutable_view(stream: &Stream, x: &ViewMut<u8>) {
     let _ = stream.fill(x, 0);
 }
 
+fn host_reference(x: &mut PinnedBuffer<u8>) {
+    x.read().unwrap()[0] = 1;
+}
+
+fn array(stream: &Stream, x: &Array<u8>) {
+    let _ = stream.copy_to_array(&[1], x);
+}
+
 fn host(x: &PinnedBuffer<u8>) {
-    let _ = x.as_mut_slice();
+    let _ = x.write();
 }
 
 fn main() {}

@@ -1,7 +1,7 @@
 use cuda_core::{Buffer, Location, PinnedBuffer, Stream};
 
 fn device(mut x: Buffer<u8>) {
-    let _ = x.as_slice();
+    let _ = x.read();
     let _ = x.grow(1);
     let _ = x.export();
 }

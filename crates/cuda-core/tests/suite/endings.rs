@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use cuda_core::{
-    Buffer, Device, ErrorKind, Event, GrowableBuffer, ManagedBuffer, PinnedBuffer, Pool,
-    PoolOptions, Result, Stream,
+    Array, ArrayShape, Buffer, Completion, Device, ErrorKind, Event, GraphExec, GrowableBuffer,
+    ManagedBuffer, PinnedBuffer, Pool, PoolOptions, Result, Stream,
 };
 use fake_driver::{Fake, Mishap, in_child};
 
@@ -24,6 +24,10 @@ struct Resources {
     growable: GrowableBuffer<u32>,
     pool: Pool,
     event: Event,
+    graph: GraphExec,
+    part: Stream,
+    array: Array<f32>,
+    future: Completion<Vec<u32>>,
     _adopted: (Stream, Event, Buffer<u32>),
 }
 
@@ -55,7 +59,19 @@ impl Resources {
                 Buffer::from_raw(a, buffer.address(), 2, Owner(buffer)).unwrap(),
             )
         };
+        let array = a.alloc_array(ArrayShape::Plane(2, 2)).unwrap();
+        array.texture(&Default::default()).unwrap();
+        let graph = a.capture(|stream| stream.copy(&shared, &mut growable)).unwrap();
+        let mut graph = graph.instantiate().unwrap();
+        b.replay(&mut graph).unwrap();
+        // Its thread is left with nothing to do, so that it takes no test's pause or fault.
+        let mut future = b.download_async(&shared);
+        assert_eq!(pollster::block_on(&mut future).unwrap(), [3, 4]);
         Self {
+            part: device.split(&[16]).unwrap().0[0].stream().unwrap(),
+            graph,
+            array,
+            future,
             at_home: a.upload(&[1, 2]).unwrap(),
             large: a.upload(&vec![5; 2 << 20]).unwrap(),
             _managed: a.alloc_managed(2).unwrap(),
@@ -201,6 +217,13 @@ fn use_in_child(mut all: Resources) -> String {
         all.pinned.write().map(|mut elements| elements.fill(0)),
         all.growable.grow(1 << 20),
         all.event.synchronize(),
+        a.capture(|_| Ok(())).map(drop),
+        b.replay(&mut all.graph),
+        all.part.fork().map(drop),
+        all.array.surface().map(drop),
+        pollster::block_on(&mut all.future).map(drop),
+        pollster::block_on(all.event.synchronize_async()),
+        pollster::block_on(b.download_async(x)).map(drop),
         a.synchronize(),
     ];
     // Only the launch reaches the driver, and only where it needs no context.

@@ -183,8 +183,20 @@ fn section() -> impl Strategy<Value = Section> {
         .prop_map(|(loans, threads, turns)| Section { loans, threads, turns })
 }
 
-/// Random programs. A few have buffers large enough for each way of staging a copy.
+impl Program {
+    /// Drops the steps and kinds of buffer that have a word in their description.
+    fn leave_out(&mut self, word: &str) {
+        let has_it = |part: &dyn std::fmt::Debug| format!("{part:?}").contains(word);
+        self.steps.retain(|step| !has_it(step));
+        self.buffers.iter_mut().filter(|it| has_it(&it.0)).for_each(|it| it.0 = Kind::Device);
+    }
+}
+
+/// Random programs, without what `PROGRAMS_WITHOUT` lists, as in `Graph,ManagedPool`.
+///
+/// A few have buffers large enough for each way of staging a copy.
 pub fn programs() -> impl Strategy<Value = Program> {
+    let unwanted = std::env::var("PROGRAMS_WITHOUT").unwrap_or_default();
     let words_per_cell = (0..1000).prop_map(|share| match share {
         0..980 => 1,
         980..999 => 5_001,
@@ -199,6 +211,11 @@ pub fn programs() -> impl Strategy<Value = Program> {
         2 => section().prop_map(Step::Together),
         2 => graph.prop_map(|(index, making, on, ops)| Step::Graph(index, making, on, ops)),
     ];
-    (words_per_cell, proptest::array::uniform((kind(), place())), vec(step, 0..36))
-        .prop_map(|(words_per_cell, buffers, steps)| Program { words_per_cell, buffers, steps })
+    (words_per_cell, proptest::array::uniform((kind(), place())), vec(step, 0..36)).prop_map(
+        move |(words_per_cell, buffers, steps)| {
+            let mut program = Program { words_per_cell, buffers, steps };
+            unwanted.split_terminator(',').for_each(|word| program.leave_out(word));
+            program
+        },
+    )
 }

@@ -1,6 +1,7 @@
 //! Every interleaving of two threads on one buffer, in cuda-core's own ordering code, under loom.
 //!
-//! That takes `--release`. A debug build tries those with at most two preemptions.
+//! That takes `--release`, where some cases with graphs stop at four preemptions. A debug build
+//! stops at two in every case.
 
 include!(concat!(env!("OUT_DIR"), "/module.rs"));
 
@@ -89,9 +90,11 @@ impl Thread {
 
 /// The first thread does `before` alone. Then both act at once.
 fn explore(before: &[Act], acts: [Act; 2]) {
+    // No claim keeps these apart from the other thread, so they have too many orders to try all.
+    let has_graph = acts.iter().any(|act| matches!(act, NewGraph(..) | Replay(Read, _)));
     static EXECUTIONS: AtomicUsize = AtomicUsize::new(0);
     let mut model = loom::model::Builder::new();
-    model.preemption_bound = cfg!(debug_assertions).then_some(2);
+    model.preemption_bound = if cfg!(debug_assertions) { Some(2) } else { has_graph.then_some(4) };
     let before = before.to_vec();
     println!("{before:?}, then {acts:?}");
     model.check(move || {
