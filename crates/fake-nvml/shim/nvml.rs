@@ -177,7 +177,7 @@ fn write_list(processes: Vec<(u32, u64)>, count: &mut u32, entries: *mut Process
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn nvmlDeviceGetComputeRunningProcesses_v3(gpu: usize, count: &mut u32, entries: *mut Process) -> u32 {
+extern "C" fn nvmlDeviceGetComputeRunningProcesses_v2(gpu: usize, count: &mut u32, entries: *mut Process) -> u32 {
     let processes = match gpu {
         SERVER => (1..=100).map(|id| (id, u64::from(id) << 32)).collect(),
         DESKTOP => vec![(7, u64::MAX)],
@@ -187,6 +187,6 @@ extern "C" fn nvmlDeviceGetComputeRunningProcesses_v3(gpu: usize, count: &mut u3
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn nvmlDeviceGetGraphicsRunningProcesses_v3(gpu: usize, count: &mut u32, entries: *mut Process) -> u32 {
+extern "C" fn nvmlDeviceGetGraphicsRunningProcesses_v2(gpu: usize, count: &mut u32, entries: *mut Process) -> u32 {
     if gpu == DESKTOP { write_list(vec![(5, u64::MAX), (7, u64::MAX)], count, entries) } else { NOT_SUPPORTED }
 }

@@ -15,12 +15,14 @@
 mod calls;
 mod gpu;
 mod mig;
+mod processes;
 mod readings;
 mod topology;
 
 pub use gpu::Gpu;
 pub use mig::MigMode;
-pub use readings::{Clock, Memory, Process, Utilization};
+pub use processes::Process;
+pub use readings::{Clock, Memory, Utilization};
 pub use topology::{NvLink, NvLinkPeer, PciLink, PciPath};
 
 use crate::backend::nvml;

@@ -1,11 +1,8 @@
 //! What changes while a GPU works.
 
 use super::Gpu;
-use super::calls::{Failure, unless};
 use crate::Result;
-use crate::backend::nvml::{
-    self, nvmlClockType_t, nvmlProcessInfo_t, nvmlReturn_t as Status, nvmlTemperatureSensors_t,
-};
+use crate::backend::nvml::{self, nvmlClockType_t, nvmlTemperatureSensors_t};
 
 /// A GPU's memory, in bytes. The total is the sum of the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,16 +51,6 @@ impl Clock {
             Self::Video => nvmlClockType_t::NVML_CLOCK_VIDEO,
         }
     }
-}
-
-/// A process that uses a GPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Process {
-    /// Its id as the driver reports it, which in a container may be the host's.
-    pub id: u32,
-    /// The bytes that it holds on this GPU. Windows' display driver model does not tell.
-    pub memory: Option<u64>,
 }
 
 impl Gpu {
@@ -130,50 +117,8 @@ impl Gpu {
         // SAFETY: the result is all that it writes.
         self.answer(unsafe { read!(nvmlDeviceGetEnforcedPowerLimit(self.raw)) }).map(watts)
     }
-
-    /// The processes that compute on it, then those that only draw.
-    #[doc(alias = "nvmlDeviceGetComputeRunningProcesses")]
-    pub fn processes(&self) -> Result<Vec<Process>> {
-        // SAFETY: it writes no more entries than the count, which `list` has made room for.
-        let mut all = self.answer(list(|count, entries| unsafe {
-            nvml!(nvmlDeviceGetComputeRunningProcesses_v3(self.raw, count, entries))
-        }))?;
-        // SAFETY: as above.
-        let drawing = list(|count, entries| unsafe {
-            nvml!(nvmlDeviceGetGraphicsRunningProcesses_v3(self.raw, count, entries))
-        });
-        let mut drawing =
-            self.answer(unless(&[Status::NVML_ERROR_NOT_SUPPORTED], drawing))?.unwrap_or_default();
-        drawing.retain(|process| all.iter().all(|computing| computing.id != process.id));
-        all.append(&mut drawing);
-        Ok(all)
-    }
 }
 
 fn watts(milliwatts: u32) -> f64 {
     f64::from(milliwatts) / 1000.0
-}
-
-/// Asks again with more room for as long as processes start faster than they are counted.
-fn list(
-    fill: impl Fn(*mut u32, *mut nvmlProcessInfo_t) -> Result<(), Failure>,
-) -> Result<Vec<Process>, Failure> {
-    let mut room = 32;
-    loop {
-        let (mut entries, mut count) = (vec![nvmlProcessInfo_t::default(); room as usize], room);
-        match fill(&mut count, entries.as_mut_ptr()) {
-            Err(failure)
-                if failure.status == Status::NVML_ERROR_INSUFFICIENT_SIZE && count > room =>
-            {
-                room = count.saturating_add(32);
-                continue;
-            }
-            outcome => outcome?,
-        }
-        let process = |entry: &nvmlProcessInfo_t| Process {
-            id: entry.pid,
-            memory: Some(entry.usedGpuMemory).filter(|bytes| *bytes != u64::MAX),
-        };
-        return Ok(entries.iter().take(count as usize).map(process).collect());
-    }
 }
