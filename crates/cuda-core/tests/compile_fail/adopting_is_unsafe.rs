@@ -8,7 +8,7 @@ fn handles(stream: &Stream, raw: *mut c_void) {
     let _ = Stream::from_raw(raw, ());
     let _ = Event::from_raw(stream.device(), raw, ());
     let _ = Buffer::<u8>::from_raw(stream, 0, 0, ());
-    let _ = stream.wait_for_raw(raw);
+    let _ = stream.join_raw(raw);
     let _ = stream.hold_back_raw(raw);
 }
 

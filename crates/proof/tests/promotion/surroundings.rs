@@ -50,6 +50,11 @@ pub mod memory {
     }
 
     impl Allocation {
+        /// Replays then put off their events, which is the harder case.
+        pub fn is_device_memory(&self) -> bool {
+            true
+        }
+
         pub fn check_reach(&self, _: &crate::Device) -> super::Result<()> {
             Ok(())
         }
