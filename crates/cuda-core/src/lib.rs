@@ -29,7 +29,9 @@
 //! `cuda-12` and `cuda-13` choose the bindings, and both are on by default. The API is the same
 //! under every choice. With only `cuda-13`, a 12.x driver is refused.
 //!
-//! `half` makes the `half` crate's `f16` and `bf16` usable as elements and arguments.
+//! `half` makes the `half` crate's `f16` and `bf16` usable as elements and arguments. `system` adds
+//! monitoring, `nvvm` NVVM IR, and `nvfatbin` fatbins. `runtime`, `cublas`, `cublaslt`, `curand`,
+//! `nccl`, `cufile` and `nvml` add that module to the raw bindings.
 //!
 //! `system` adds the module of that name, which monitors GPUs. `nvvm` lets a [`Program`] be NVVM IR,
 //! and `nvfatbin` adds `Fatbin`. `runtime`, `nvml`, `cufile`, `cublas`, `cublaslt`, `curand` and `nccl`
@@ -55,6 +57,8 @@ mod future;
 mod graph;
 mod interop;
 mod launch;
+#[cfg(any(test, doctest))]
+mod manual;
 mod memory;
 mod ordering;
 mod settings;
@@ -102,7 +106,3 @@ fn seeded() -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
     proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
-struct Readme;

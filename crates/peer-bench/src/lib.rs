@@ -5,3 +5,7 @@ pub mod launch;
 pub mod raw;
 
 pub use contest::{Contender, Contest, criterion, timed};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/from-cudarc.md")]
+struct MovingFromCudarc;

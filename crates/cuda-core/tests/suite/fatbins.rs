@@ -46,7 +46,7 @@ mod real_libraries {
             ["sm_80", "sm_90", "sm_90a", "sm_120"].map(|arch| build(ImageKind::Cubin, arch));
         let ptx = build(ImageKind::Ptx, "sm_90");
         let fatbin = Fatbin::pack(cubins.iter().chain([&ptx])).unwrap();
-        let again = read(fatbin.bytes()).unwrap();
+        let again = read(fatbin.as_bytes()).unwrap();
         assert_eq!(
             format!("{:?}", Vec::from_iter(again.images().iter().map(Image::arch))),
             "[sm_80, sm_90, sm_90a, sm_120, sm_90]"
@@ -61,8 +61,8 @@ mod real_libraries {
                 found.kind() == ImageKind::Ptx || found.as_bytes().starts_with(packed.as_bytes())
             );
         }
-        for len in (4..fatbin.bytes().len()).step_by(61) {
-            let error = refusal(read(&fatbin.bytes()[..len]));
+        for len in (4..fatbin.as_bytes().len()).step_by(61) {
+            let error = refusal(read(&fatbin.as_bytes()[..len]));
             assert_eq!(error, "this is not a whole fatbin: it is cut off or damaged");
         }
     }
@@ -73,7 +73,7 @@ mod real_libraries {
         for (kind, options) in [(ImageKind::Ptx, None), (ImageKind::LtoIr, Some("-lto"))] {
             let fatbin = Fatbin::pack(&[build(kind, "sm_80"), build(kind, "sm_90")]).unwrap();
             // SAFETY: nvFatbin has just written it.
-            let linker = unsafe { Linker::new().bytes("packed", fatbin.bytes()) }.unwrap();
+            let linker = unsafe { Linker::new().bytes("packed", fatbin.as_bytes()) }.unwrap();
             let linked = options.into_iter().fold(linker, Linker::option).link(Arch::new(9, 0));
             assert_eq!(linked.unwrap().kernel_names(), ["which"]);
         }
@@ -119,7 +119,7 @@ fn the_driver_and_load_both_choose_the_device_s_own_build_on_gpu() {
     archs.retain(|arch| *arch != own);
     archs.insert(1, &own);
     let images: Vec<_> = archs.iter().map(|arch| build(ImageKind::Cubin, arch)).collect();
-    let fatbin = read(Fatbin::pack(&images).unwrap().bytes()).unwrap();
+    let fatbin = read(Fatbin::pack(&images).unwrap().as_bytes()).unwrap();
 
     let (mut ours, mut drivers) =
         (stream.zeros::<i32>(1).unwrap(), stream.zeros::<i32>(1).unwrap());
@@ -132,7 +132,7 @@ fn the_driver_and_load_both_choose_the_device_s_own_build_on_gpu() {
         let (mut module, mut function) = (std::ptr::null_mut(), std::ptr::null_mut());
         let (mut arguments, raw_stream) = ([(&raw mut address).cast()], raw_stream.cast());
         [
-            raw::cuModuleLoadFatBinary(&mut module, fatbin.bytes().as_ptr().cast()),
+            raw::cuModuleLoadFatBinary(&mut module, fatbin.as_bytes().as_ptr().cast()),
             raw::cuModuleGetFunction(&mut function, module, c"which".as_ptr()),
             raw::cuLaunchKernel(
                 function,

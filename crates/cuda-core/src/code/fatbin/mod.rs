@@ -69,7 +69,7 @@ impl Fatbin {
     }
 
     /// Its contents, as a file would hold them.
-    pub fn bytes(&self) -> &[u8] {
+    pub fn as_bytes(&self) -> &[u8] {
         &self.bytes
     }
 
