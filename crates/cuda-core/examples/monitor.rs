@@ -13,7 +13,7 @@ fn main() -> Result<()> {
         show("memory", gpu.memory())?;
         show("utilization", gpu.utilization())?;
         show("clock in MHz", gpu.clock_mhz(Clock::Multiprocessor))?;
-        show("temperature in °C", gpu.temperature())?;
+        show("temperature in °C", gpu.temperature_celsius())?;
         show("power in W", gpu.power_watts())?;
         show("processes", gpu.processes())?;
         show("PCIe", gpu.pci_link())?;

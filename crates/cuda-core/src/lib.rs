@@ -29,9 +29,7 @@
 //! `cuda-12` and `cuda-13` choose the bindings, and both are on by default. The API is the same
 //! under every choice. With only `cuda-13`, a 12.x driver is refused.
 //!
-//! `half` makes the `half` crate's `f16` and `bf16` usable as elements and arguments. `system` adds
-//! monitoring, `nvvm` NVVM IR, and `nvfatbin` fatbins. `runtime`, `cublas`, `cublaslt`, `curand`,
-//! `nccl`, `cufile` and `nvml` add that module to the raw bindings.
+//! `half` makes the `half` crate's `f16` and `bf16` usable as elements and arguments.
 //!
 //! `system` adds the module of that name, which monitors GPUs. `nvvm` lets a [`Program`] be NVVM IR,
 //! and `nvfatbin` adds `Fatbin`. `runtime`, `nvml`, `cufile`, `cublas`, `cublaslt`, `curand` and `nccl`
@@ -80,7 +78,7 @@ pub use code::Fatbin;
 pub use code::{Arch, Cache, Image, ImageKind, Kernel, KernelAttributes, Linker, Module, Program};
 pub use cuda_loader::Version;
 pub use descriptor::{
-    Array, ArrayShape, Edge, Sampling, Surface, Swizzle, TensorMap, Texel, Texture, Tiling,
+    Array, ArrayShape, EdgeMode, Sampling, Surface, Swizzle, TensorMap, Texel, Texture, Tiling,
 };
 pub use device::{Device, Limits, Partition, Uuid};
 pub use doctor::Diagnosis;

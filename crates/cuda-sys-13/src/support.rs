@@ -43,19 +43,15 @@ macro_rules! unavailable {
 // `c_long` is one of the last two.
 unavailable!(() = (), usize = 0, u32 = 0, i32 = -1, i64 = -1);
 
-/// A function as a pointer of the type `F`, or what to return in place of calling it.
+/// A function's address, or what to return in place of calling it.
 ///
-/// # Safety
-///
-/// `F` must be the function's type.
+/// It is not generic over the function's type, which would add to every dependant's build.
 #[inline(always)]
-pub(crate) unsafe fn pointer<F, T: Unavailable>(function: &Function) -> Result<F, T> {
-    let address = match function.cached() {
-        Some(address) => address,
-        None => resolve(function)?,
-    };
-    // SAFETY: by the contract above.
-    Ok(unsafe { core::mem::transmute_copy(&address) })
+pub(crate) fn pointer<T: Unavailable>(function: &Function) -> Result<NonNull<c_void>, T> {
+    match function.cached() {
+        Some(address) => Ok(address),
+        None => resolve(function),
+    }
 }
 
 #[cold]
@@ -83,8 +79,8 @@ macro_rules! call {
     ($name:ident, fn($($ty:ty),*) -> $output:ty, $($argument:ident),*) => {
         // SAFETY: this is the function's type, and the caller keeps to its contract.
         unsafe {
-            match crate::support::pointer::<unsafe extern "C" fn($($ty),*) -> $output, $output>(&super::functions::$name) {
-                Ok(function) => function($($argument),*),
+            match crate::support::pointer::<$output>(&super::functions::$name) {
+                Ok(address) => core::mem::transmute::<core::ptr::NonNull<core::ffi::c_void>, unsafe extern "C" fn($($ty),*) -> $output>(address)($($argument),*),
                 Err(unavailable) => unavailable,
             }
         }

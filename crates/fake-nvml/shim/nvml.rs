@@ -25,6 +25,7 @@ const UNINITIALIZED: u32 = 1;
 const INVALID_ARGUMENT: u32 = 2;
 const NOT_SUPPORTED: u32 = 3;
 const NO_PERMISSION: u32 = 4;
+const GPU_IS_LOST: u32 = 15;
 const NOT_FOUND: u32 = 6;
 const INSUFFICIENT_SIZE: u32 = 7;
 const ARGUMENT_VERSION_MISMATCH: u32 = 25;
@@ -74,9 +75,9 @@ fn pci(domain: u32, bus: usize) -> Pci {
 }
 
 getters! {
-    fn nvmlDeviceGetCount_v2() -> u32 { Ok(4) }
+    fn nvmlDeviceGetCount_v2() -> u32 { Ok(5) }
     fn nvmlDeviceGetHandleByIndex_v2(index: u32) -> usize {
-        [Ok(SERVER), Err(NO_PERMISSION), Ok(SPLIT), Ok(DESKTOP)][index as usize]
+        [Ok(SERVER), Err(NO_PERMISSION), Ok(SPLIT), Err(GPU_IS_LOST), Ok(DESKTOP)][index as usize]
     }
     fn nvmlDeviceGetHandleByUUID(text: *const c_char) -> usize {
         let text = unsafe { CStr::from_ptr(text) }.to_str().unwrap();

@@ -71,7 +71,7 @@ abilities! {
     /// Splitting a device's multiprocessors into green contexts.
     Partitions = [Function(Some(&functions::cuGreenCtxStreamCreate))];
     /// The driver's own call for a split into unequal parts; else they are joined from equal ones.
-    StructuredSplit = [Function(function_of_13!(cuDevSmResourceSplit))];
+    NativeSplit = [Function(function_of_13!(cuDevSmResourceSplit))];
     /// `if` and `while` nodes in graphs.
     ConditionalNodes = [Function(Some(&functions::cuGraphConditionalHandleCreate))];
     /// `switch` nodes, and `if` nodes with a second body.

@@ -4,59 +4,13 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use bytemuck::Pod;
-
-use crate::backend::sys::{self, CUarray_format};
+use super::texel::{Format, Texel};
+use crate::backend::sys;
 use crate::device_attribute as attribute;
 use crate::driver::Handle;
 use crate::memory::{Allocation, Backing, with_room};
 use crate::ordering::{Access, Use};
 use crate::{Device, Error, Result, Stream};
-
-/// An element of an [`Array`] or a [`Texture`](crate::Texture): an integer of up to 32 bits, `f32`
-/// or (with the feature `half`) `f16`, or an array of 2 or 4 of one of those.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be an element of an array or a texture",
-    note = "use an integer of up to 32 bits or `f32`, alone or as `[T; 2]` or `[T; 4]`"
-)]
-pub trait Texel: Pod + Sealed {}
-
-pub trait Sealed {
-    const FORMAT: Format;
-}
-
-/// It is `pub` only for the sealed trait.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Format {
-    pub(super) channel: CUarray_format,
-    pub(super) channels: u32,
-    pub(super) bytes: usize,
-}
-
-macro_rules! texels {
-    ($($channel:ty => $name:ident),*) => {$(
-        texels!($channel, 1, $name);
-        texels!([$channel; 2], 2, $name);
-        texels!([$channel; 4], 4, $name);
-    )*};
-    ($texel:ty, $channels:literal, $name:ident) => {
-        impl Texel for $texel {}
-
-        impl Sealed for $texel {
-            const FORMAT: Format =
-                Format { channel: CUarray_format::$name, channels: $channels, bytes: size_of::<Self>() };
-        }
-    };
-}
-
-texels! {
-    u8 => CU_AD_FORMAT_UNSIGNED_INT8, u16 => CU_AD_FORMAT_UNSIGNED_INT16, u32 => CU_AD_FORMAT_UNSIGNED_INT32,
-    i8 => CU_AD_FORMAT_SIGNED_INT8, i16 => CU_AD_FORMAT_SIGNED_INT16, i32 => CU_AD_FORMAT_SIGNED_INT32,
-    f32 => CU_AD_FORMAT_FLOAT
-}
-
-#[cfg(feature = "half")]
-texels! { half::f16 => CU_AD_FORMAT_HALF }
 
 /// The size of an [`Array`] in elements, which also decides the functions that a kernel reads it by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -179,6 +133,12 @@ impl<T> Array<T> {
     /// The shape that it was made with.
     pub fn shape(&self) -> ArrayShape {
         self.shape
+    }
+
+    /// The number of elements, which is never 0.
+    #[allow(clippy::len_without_is_empty, reason = "none is empty")]
+    pub fn len(&self) -> usize {
+        self.shape.len()
     }
 
     /// The device that it was made on.

@@ -6,13 +6,15 @@ mod array;
 mod objects;
 mod sampling;
 mod tensor_map;
+mod texel;
 mod texture;
 mod tiling;
 
-pub use array::{Array, ArrayShape, Texel};
+pub use array::{Array, ArrayShape};
 pub(crate) use objects::Objects;
-pub use sampling::{Edge, Sampling};
+pub use sampling::{EdgeMode, Sampling};
 pub use tensor_map::TensorMap;
+pub use texel::Texel;
 pub use texture::{Surface, Texture};
 pub use tiling::{Swizzle, Tiling};
 

@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::{Mutex, PoisonError};
 
 use super::Sampling;
-use super::array::Format;
+use super::texel::Format;
 use crate::backend::sys::{CUDA_RESOURCE_DESC, CUresourcetype};
 use crate::memory::{Allocation, Backing};
 use crate::sync::lock;

@@ -1,6 +1,6 @@
 //! How a texture is read.
 
-use super::array::Format;
+use super::texel::Format;
 use crate::backend::sys::{self, CUaddress_mode, CUarray_format, CUfilter_mode};
 use crate::{Error, Result};
 
@@ -11,7 +11,7 @@ pub struct Sampling {
     interpolates: bool,
     normalizes_coordinates: bool,
     normalizes_integers: bool,
-    edges: [Edge; 3],
+    edges: [EdgeMode; 3],
     /// As bits, so that a NaN is equal to itself.
     border: [u32; 4],
 }
@@ -19,7 +19,7 @@ pub struct Sampling {
 /// What a coordinate outside a texture gives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Edge {
+pub enum EdgeMode {
     /// The nearest element.
     #[default]
     Clamp,
@@ -53,11 +53,11 @@ impl Sampling {
     }
 
     /// Sets what lies beyond the edges along x, y and z.
-    pub fn edges(self, edges: [Edge; 3]) -> Self {
+    pub fn edges(self, edges: [EdgeMode; 3]) -> Self {
         Self { edges, ..self }
     }
 
-    /// Sets each channel's value for [`Edge::Border`], in place of 0. The values must be floats, or
+    /// Sets each channel's value for [`EdgeMode::Border`], in place of 0. The values must be floats, or
     /// normalized integers.
     pub fn border(self, channels: [f32; 4]) -> Self {
         Self { border: channels.map(f32::to_bits), ..self }
@@ -80,16 +80,19 @@ impl Sampling {
             return Err(Error::invalid("integers cannot be interpolated or given a border value")
                 .advise("use floats, or `normalize_integers`"));
         }
-        let repeats = self.edges.iter().find(|edge| matches!(edge, Edge::Wrap | Edge::Mirror));
+        let repeats =
+            self.edges.iter().find(|edge| matches!(edge, EdgeMode::Wrap | EdgeMode::Mirror));
         if let Some(edge) = repeats.filter(|_| !self.normalizes_coordinates) {
-            return Err(Error::invalid(format!("Edge::{edge:?} needs `normalize_coordinates`")));
+            return Err(Error::invalid(format!(
+                "EdgeMode::{edge:?} needs `normalize_coordinates`"
+            )));
         }
         let mut raw = sys::CUDA_TEXTURE_DESC::default();
         raw.addressMode = self.edges.map(|edge| match edge {
-            Edge::Clamp => CUaddress_mode::CU_TR_ADDRESS_MODE_CLAMP,
-            Edge::Border => CUaddress_mode::CU_TR_ADDRESS_MODE_BORDER,
-            Edge::Wrap => CUaddress_mode::CU_TR_ADDRESS_MODE_WRAP,
-            Edge::Mirror => CUaddress_mode::CU_TR_ADDRESS_MODE_MIRROR,
+            EdgeMode::Clamp => CUaddress_mode::CU_TR_ADDRESS_MODE_CLAMP,
+            EdgeMode::Border => CUaddress_mode::CU_TR_ADDRESS_MODE_BORDER,
+            EdgeMode::Wrap => CUaddress_mode::CU_TR_ADDRESS_MODE_WRAP,
+            EdgeMode::Mirror => CUaddress_mode::CU_TR_ADDRESS_MODE_MIRROR,
         });
         if self.interpolates {
             raw.filterMode = CUfilter_mode::CU_TR_FILTER_MODE_LINEAR;

@@ -1,7 +1,7 @@
 //! Textures and surfaces.
 
-use super::array::Format;
 use super::objects::{Layout, Object};
+use super::texel::Format;
 use crate::device_attribute as attribute;
 use crate::memory::Allocation;
 use crate::{Array, Error, Result, Sampling, Texel, View};

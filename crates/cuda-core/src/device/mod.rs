@@ -1,15 +1,15 @@
 //! Devices.
 
-mod captures;
 mod context;
+mod idle;
 mod partition;
 mod properties;
 
 use std::sync::{Mutex, OnceLock};
 use std::{fmt, ptr};
 
-pub(crate) use captures::Capturing;
 pub(crate) use context::Current;
+pub(crate) use idle::Capturing;
 pub use partition::Partition;
 pub use properties::{Limits, Uuid};
 
@@ -46,7 +46,7 @@ pub(crate) struct Shared {
     pub(crate) events: EventPool,
     pub(crate) sleepers: Sleepers,
     pub(crate) pool: OnceLock<Pool>,
-    captures: captures::Captures,
+    captures: idle::Captures,
     /// The kernel that sets the conditions of graphs.
     pub(crate) decider: OnceLock<Kernel>,
 }

@@ -87,7 +87,7 @@ impl Device {
         if wanted > u64::from(total / step) {
             return Err(too_many());
         }
-        if self.has(Ability::StructuredSplit)? {
+        if self.has(Ability::NativeSplit)? {
             let sizes: Vec<u32> = steps.iter().map(|steps| steps * step).collect();
             return match split_exactly(whole, &sizes) {
                 Err(error) if error.is(Status::CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION) => {

@@ -8,9 +8,10 @@ use bytemuck::Pod;
 use super::Completion;
 use crate::driver::Handle;
 use crate::error::log_failure;
+use crate::graph::ThreadMode;
 use crate::memory::after_trimming;
 use crate::sync::{lock, spawn};
-use crate::{Device, Error, ErrorKind, Result, Stream, View};
+use crate::{Device, Result, Stream, View};
 
 const SMALLEST: usize = 512;
 const MOST_KEPT: usize = 64 << 20;
@@ -31,8 +32,8 @@ struct Block {
     device: Device,
 }
 
-/// Gets the bytes that arrived.
-type Receiver = Box<dyn FnOnce(Result<&[u8]>) + Send>;
+/// Gets the block that the bytes have arrived in, unless there are none.
+type Receiver = Box<dyn FnOnce(Result<Option<Block>>) + Send>;
 
 impl Stream {
     /// Queues a download, and gives a future of the elements as they are at this point in the order.
@@ -46,29 +47,28 @@ impl Stream {
     ) -> Completion<Vec<T>> {
         let source = source.into();
         let (len, (future, promise)) = (source.len(), Completion::new());
-        let receive = move |bytes: Result<&[u8]>| {
-            if promise.is_wanted() {
-                promise.keep(bytes.and_then(|bytes| collect(bytes, len)));
-            }
+        let receive = move |block: Result<Option<Block>>| {
+            let elements = block.and_then(|block| {
+                // SAFETY: the copy wrote that many elements, and is over.
+                let elements =
+                    unsafe { collect(block.as_ref(), if promise.is_wanted() { len } else { 0 }) };
+                // Before the task wakes, so that its next download finds the block.
+                block.into_iter().for_each(Block::give_back);
+                elements
+            });
+            promise.keep(elements);
         };
         self.download_to(source.cast(), Box::new(receive));
         future
     }
 
     fn download_to(&self, source: Result<View<'_, u8>>, receive: Receiver) {
-        let bytes = source.as_ref().map_or(0, View::len);
-        let block = match source.and_then(|source| self.copy_to_block(source)) {
-            Ok(Some(block)) => block,
-            nothing => return receive(nothing.map(|_| &[][..])),
-        };
-        self.when_done(Box::new(move |outcome| {
-            if let Err(error) = outcome {
-                return receive(Err(error));
+        match source.and_then(|source| self.copy_to_block(source)) {
+            Ok(Some(block)) => {
+                self.when_done(Box::new(|outcome| receive(outcome.map(|()| Some(block)))))
             }
-            // SAFETY: the copy wrote that many bytes, and is over.
-            receive(Ok(unsafe { std::slice::from_raw_parts(block.pointer.0.cast(), bytes) }));
-            block.give_back();
-        }));
+            nothing => receive(nothing),
+        }
     }
 
     fn copy_to_block(&self, source: View<'_, u8>) -> Result<Option<Block>> {
@@ -87,21 +87,23 @@ impl Stream {
     }
 }
 
-/// `bytes` are those of `len` elements.
-fn collect<T: Pod>(bytes: &[u8], len: usize) -> Result<Vec<T>> {
-    let mut elements = Vec::<T>::new();
-    elements.try_reserve_exact(len).map_err(|_| no_room(bytes.len()))?;
+/// # Safety
+///
+/// The block must hold `len` elements. With no block, they must have no bytes.
+unsafe fn collect<T: Pod>(block: Option<&Block>, len: usize) -> Result<Vec<T>> {
+    let mut elements = crate::transfer::with_room_for::<T>(len)?;
     // SAFETY: the vector has room for the bytes, and any bytes are a `T`.
     unsafe {
-        bytes.as_ptr().copy_to_nonoverlapping(elements.as_mut_ptr().cast(), bytes.len());
+        if let Some(block) = block {
+            block
+                .pointer
+                .0
+                .cast::<u8>()
+                .copy_to_nonoverlapping(elements.as_mut_ptr().cast(), len * size_of::<T>());
+        }
         elements.set_len(len);
     }
     Ok(elements)
-}
-
-fn no_room(bytes: usize) -> Error {
-    Error::new(ErrorKind::OutOfMemory, format!("the host has no room for {bytes} bytes"))
-        .advise("download the buffer in slices")
 }
 
 impl Block {
@@ -136,7 +138,7 @@ impl Block {
             return;
         }
         // On this thread, the wait for the device would hold up the stream's other futures.
-        let free = || surplus.into_iter().for_each(Self::free);
+        let free = move || ThreadMode::exempt(&mut || surplus.drain(..).for_each(Self::free));
         if let Err(error) = spawn("cuda free", Box::new(free)) {
             log::warn!("could not free pinned memory: {error}");
         }

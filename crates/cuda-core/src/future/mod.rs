@@ -123,6 +123,8 @@ impl Stream {
 impl Event {
     /// A future of its happening. There may be any number of them, and they may outlive it.
     ///
+    /// If a graph or another library records the event again first, the future may stand for that.
+    ///
     /// The wait takes up one of the device's few hardware queues. Where you can, keep the future
     /// from [`Stream::synchronize_async`] in place of an event.
     pub fn synchronize_async(&self) -> Completion {

@@ -1,7 +1,7 @@
 //! The threads that sleep in the driver until an event happens.
 //!
 //! A stream's events happen in order, so one thread can wait for them in turn and be late for none.
-//! Such a queue is a lane. docs/async.md says why this is not done by callbacks.
+//! docs/async.md says why this is not done by callbacks.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,8 +10,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 
 use super::Then;
 use super::sleep::{Permit, by_relay};
-use crate::backend::sys::CUstreamCaptureMode;
-use crate::error::log_failure;
+use crate::graph::ThreadMode;
 use crate::stream::StreamId;
 use crate::sync::{lock, spawn};
 use crate::{Error, ErrorKind, Event, Result, Stream};
@@ -23,8 +22,8 @@ const CROWD: usize = 4;
 
 static CLOCK: AtomicU64 = AtomicU64::new(0);
 static WAITERS: Mutex<Waiters> =
-    Mutex::new(Waiters { lanes: Vec::new(), unclaimed: Vec::new(), idle: 0 });
-static NEW_LANE: Condvar = Condvar::new();
+    Mutex::new(Waiters { queues: Vec::new(), unclaimed: Vec::new(), idle: 0 });
+static NEW_QUEUE: Condvar = Condvar::new();
 
 fn tick() -> u64 {
     CLOCK.fetch_add(1, Ordering::AcqRel)
@@ -57,17 +56,17 @@ impl Place {
 
 struct Waiters {
     /// Sorted by key.
-    lanes: Vec<Lane>,
+    queues: Vec<Queue>,
     /// Lanes that no thread has taken yet, and their first jobs.
     unclaimed: Vec<(Key, Job)>,
-    /// The threads that are waiting for a lane.
+    /// The threads that are waiting for a queue.
     idle: usize,
 }
 
-/// A lane's stream, and when it began.
+/// A queue's stream, and when it began.
 type Key = (StreamId, u64);
 
-struct Lane {
+struct Queue {
     key: Key,
     /// What its thread is waiting for, and cannot be called away from.
     current: Place,
@@ -81,7 +80,7 @@ struct Job {
     then: Then,
 }
 
-impl Lane {
+impl Queue {
     /// Where an event can be put without being late or making another so.
     fn room_for(&self, place: Place) -> Option<usize> {
         let at = self.later.partition_point(|job| job.place.is_no_later_than(place));
@@ -91,9 +90,9 @@ impl Lane {
 }
 
 pub(super) fn is_crowded(stream: &Stream) -> bool {
-    let lanes = &lock(&WAITERS).lanes;
-    let first = lanes.get(lanes.partition_point(|lane| lane.key.0 < stream.id()));
-    first.is_some_and(|lane| lane.key.0 == stream.id() && lane.later.len() >= CROWD)
+    let queues = &lock(&WAITERS).queues;
+    let first = queues.get(queues.partition_point(|queue| queue.key.0 < stream.id()));
+    first.is_some_and(|queue| queue.key.0 == stream.id() && queue.later.len() >= CROWD)
 }
 
 /// Calls `then` once an event has happened: here if that is already so, or else on a thread that
@@ -106,10 +105,10 @@ pub(super) fn watch(event: Event, permit: Option<Permit>, then: Then) {
     let place = event.place();
     let (job, stream) = (Job { event, place, permit, then }, place.stream);
     let mut waiters = lock(&WAITERS);
-    let mut index = waiters.lanes.partition_point(|lane| lane.key.0 < stream);
-    while let Some(lane) = waiters.lanes.get_mut(index).filter(|lane| lane.key.0 == stream) {
-        if let Some(at) = lane.room_for(place) {
-            lane.later.insert(at, job);
+    let mut index = waiters.queues.partition_point(|queue| queue.key.0 < stream);
+    while let Some(queue) = waiters.queues.get_mut(index).filter(|queue| queue.key.0 == stream) {
+        if let Some(at) = queue.room_for(place) {
+            queue.later.insert(at, job);
             return;
         }
         index += 1;
@@ -121,46 +120,43 @@ pub(super) fn watch(event: Event, permit: Option<Permit>, then: Then) {
         return (job.then)(Err(error.advise("await fewer streams at once, or allow more threads")));
     }
     let key = (stream, tick());
-    waiters.lanes.insert(index, Lane { key, current: place, later: VecDeque::new() });
+    waiters.queues.insert(index, Queue { key, current: place, later: VecDeque::new() });
     waiters.unclaimed.push((key, job));
     drop(waiters);
     if is_one_free {
-        NEW_LANE.notify_one();
+        NEW_QUEUE.notify_one();
     }
 }
 
 fn serve() {
-    // Otherwise another library's graph capture, on any thread, could forbid these waits.
-    let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-    // SAFETY: it swaps this thread's mode with the one given.
-    let relaxed = unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut mode)) };
-    log_failure("exempt a thread from captures", relaxed);
-    while let Some((key, first)) = claim() {
-        run(first);
-        while let Some(job) = next_in(key) {
-            run(job);
+    ThreadMode::exempt(&mut || {
+        while let Some((key, first)) = claim() {
+            run(first);
+            while let Some(job) = next_in(key) {
+                run(job);
+            }
         }
-    }
+    });
 }
 
 fn claim() -> Option<(Key, Job)> {
     let mut waiters = lock(&WAITERS);
     while waiters.unclaimed.is_empty() && waiters.idle < MOST_IDLE {
         waiters.idle += 1;
-        waiters = NEW_LANE.wait(waiters).unwrap_or_else(PoisonError::into_inner);
+        waiters = NEW_QUEUE.wait(waiters).unwrap_or_else(PoisonError::into_inner);
         waiters.idle -= 1;
     }
     waiters.unclaimed.pop()
 }
 
-/// Ends the lane if it has no more.
+/// Ends the queue if it has no more.
 fn next_in(key: Key) -> Option<Job> {
-    let lanes = &mut lock(&WAITERS).lanes;
-    let index = lanes.partition_point(|lane| lane.key < key);
-    let job = lanes[index].later.pop_front();
+    let queues = &mut lock(&WAITERS).queues;
+    let index = queues.partition_point(|queue| queue.key < key);
+    let job = queues[index].later.pop_front();
     match &job {
-        Some(job) => lanes[index].current = job.place,
-        None => drop(lanes.remove(index)),
+        Some(job) => queues[index].current = job.place,
+        None => drop(queues.remove(index)),
     }
     job
 }
@@ -168,9 +164,14 @@ fn next_in(key: Key) -> Option<Job> {
 fn run(Job { event, permit, then, .. }: Job) {
     let outcome = if permit.is_some() { event.synchronize() } else { by_relay(&event) };
     // First, since whoever is woken may end the process.
-    drop((event, permit));
-    if catch_unwind(AssertUnwindSafe(|| then(outcome))).map_err(std::mem::forget).is_err() {
-        log::error!("a waker panicked, and the others were woken all the same");
+    let dropped =
+        catch_unwind(AssertUnwindSafe(|| drop((event, permit)))).map_err(std::mem::forget);
+    if catch_unwind(AssertUnwindSafe(|| then(outcome)))
+        .map_err(std::mem::forget)
+        .and(dropped)
+        .is_err()
+    {
+        log::error!("a waker or an event's owner panicked, and the others were woken all the same");
     }
 }
 
@@ -182,8 +183,9 @@ mod tests {
     fn events_whose_recording_overlapped_have_no_order() {
         let [first, overlapping, last] =
             [(0, 2), (1, 4), (3, 5)].map(|(before, after)| Place { stream: 1, before, after });
-        let lane = |current| Lane { key: (1, 0), current, later: VecDeque::new() };
-        let rooms = |current| [first, overlapping, last].map(|place| lane(current).room_for(place));
+        let queue = |current| Queue { key: (1, 0), current, later: VecDeque::new() };
+        let rooms =
+            |current| [first, overlapping, last].map(|place| queue(current).room_for(place));
         assert_eq!(rooms(first), [Some(0), None, Some(0)]);
         assert_eq!(rooms(overlapping), [None, Some(0), None]);
         assert_eq!(rooms(last), [None, None, Some(0)]);

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use super::{Graph, Lane, Node, RawGraph};
+use super::{Graph, Lane, Node, RawGraph, ThreadMode};
 use crate::backend::sys::CUstreamCaptureMode as Mode;
 use crate::device::Capturing;
 use crate::error::log_failure;
@@ -12,8 +12,8 @@ impl Stream {
     /// Records what `work` queues on the stream that it is given, as a graph. Nothing runs.
     ///
     /// That stream is the capture's own, for this thread, and cannot be waited for. An upload keeps
-    /// a copy of its slice. An allocation is made once, now, and its values are arbitrary at that
-    /// point of each replay. A launch's contract holds at every replay. If `work` fails or panics,
+    /// a copy of its slice. An allocation is made once, now. At that point of each replay, `zeros` is
+    /// zeroed again and `alloc` has arbitrary values. A launch's contract holds at every replay. If `work` fails or panics,
     /// everything stays usable.
     ///
     /// ```no_run
@@ -76,8 +76,7 @@ impl Capture {
         let (private, _current) = (origin.sibling()?, device.enter()?);
         // Safe code may allocate, wait and drop beside a capture, which the driver would otherwise
         // take for a mistake. Other libraries' calls are still checked: see `Lane::queue_foreign`.
-        let (counted, relaxed) =
-            (Capturing::begin(device)?, ThreadMode::set(Mode::CU_STREAM_CAPTURE_MODE_RELAXED)?);
+        let (counted, relaxed) = (Capturing::begin(device)?, ThreadMode::relaxed()?);
         // SAFETY: the stream is new, and nothing else has it.
         unsafe {
             call!(cuStreamBeginCapture(private.raw(), Mode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
@@ -111,24 +110,5 @@ impl Drop for Capture {
             // The caller has the error or the panic that this would repeat.
             _ = self.finish();
         }
-    }
-}
-
-/// Puts back what this thread may do during a capture.
-pub(super) struct ThreadMode(Mode);
-
-impl ThreadMode {
-    pub(super) fn set(mut mode: Mode) -> Result<Self> {
-        // SAFETY: it swaps this thread's mode with the one given.
-        unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut mode)) }?;
-        Ok(Self(mode))
-    }
-}
-
-impl Drop for ThreadMode {
-    fn drop(&mut self) {
-        // SAFETY: as above.
-        let restored = unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut self.0)) };
-        log_failure("restore the capture mode", restored);
     }
 }

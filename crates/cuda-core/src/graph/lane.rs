@@ -6,11 +6,10 @@
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
-use super::capture::ThreadMode;
 use super::steps::{Shape, Steps};
-use super::{GraphId, Kind, Needs, Node};
+use super::{GraphId, Kind, Needs, Node, ThreadMode};
 use crate::backend::calls::{capture_ends, set_capture_ends};
-use crate::backend::sys::{CUgraphNode, CUstreamCaptureMode as Mode};
+use crate::backend::sys::CUgraphNode;
 use crate::driver::Handle;
 use crate::memory::Allocation;
 use crate::sync::lock;
@@ -142,7 +141,7 @@ impl Lane {
         enqueue: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
         self.queue(Kind::Opaque, needs, &mut || {
-            let _strict = ThreadMode::set(Mode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
+            let _strict = ThreadMode::strict()?;
             enqueue()
         })
     }

@@ -9,6 +9,7 @@ mod exec;
 mod lane;
 mod nodes;
 mod steps;
+mod thread_mode;
 
 use std::ffi::CString;
 use std::fmt;
@@ -19,6 +20,7 @@ use std::sync::{Arc, Mutex};
 pub use exec::GraphExec;
 pub(crate) use lane::Lane;
 pub(crate) use steps::{Kind, Needs};
+pub(crate) use thread_mode::ThreadMode;
 
 use self::steps::{Shape, Steps};
 use crate::backend::sys::{self, CUgraph, CUgraphNode};

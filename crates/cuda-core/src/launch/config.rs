@@ -128,8 +128,8 @@ impl LaunchConfig {
     #[inline]
     #[must_use]
     #[doc(alias = "cuLaunchCooperativeKernel")]
-    pub fn cooperative(self) -> Self {
-        Self { has_options: true, cooperative: true, ..self }
+    pub fn cooperative(self, cooperative: bool) -> Self {
+        Self { has_options: self.has_options || cooperative, cooperative, ..self }
     }
 
     /// Lets the kernel start before the previous kernel in the stream has finished.

@@ -43,6 +43,7 @@ impl Stream {
     /// - take parameters of the arguments' types;
     /// - stay within the buffers and views that it is given, and write only to the mutable ones;
     /// - be given, as [`Indirect`], each variable that it uses and that Rust holds a buffer for;
+    /// - use only textures and surfaces of its own device;
     /// - be free of undefined behaviour itself.
     ///
     /// If the stream [is capturing](Self::is_capturing), that must hold at every replay, with

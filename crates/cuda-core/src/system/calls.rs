@@ -82,7 +82,7 @@ impl From<Failure> for Error {
     }
 }
 
-/// NVML counts its users. This one never leaves, so other code cannot shut it down under a `Gpu`.
+/// NVML counts its users. This one never leaves, so other code's balanced shutdowns leave it running.
 pub(super) fn init() -> Result<()> {
     static IS_STARTED: AtomicBool = AtomicBool::new(false);
     if !IS_STARTED.load(Ordering::Acquire) {

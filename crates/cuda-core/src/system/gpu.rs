@@ -24,6 +24,8 @@ unsafe impl Sync for Gpu {}
 
 impl Gpu {
     /// The whole GPUs that this process may read, in the order of `nvidia-smi`.
+    ///
+    /// One that has failed is left out, with a warning to the `log` facade.
     #[doc(alias = "nvmlDeviceGetHandleByIndex")]
     pub fn all() -> Result<Vec<Self>> {
         calls::init()?;
@@ -34,8 +36,16 @@ impl Gpu {
             // SAFETY: the result is all that it writes.
             let found = unsafe { read!(nvmlDeviceGetHandleByIndex_v2(index)) };
             // The count includes GPUs that a container or a job was not given.
-            if let Some(raw) = unless(&[Status::NVML_ERROR_NO_PERMISSION], found)? {
-                all.push(Self::new(raw)?);
+            let found = unless(&[Status::NVML_ERROR_NO_PERMISSION], found);
+            let failed = [
+                Status::NVML_ERROR_GPU_IS_LOST,
+                Status::NVML_ERROR_IRQ_ISSUE,
+                Status::NVML_ERROR_INSUFFICIENT_POWER,
+            ];
+            match unless(&failed, found)? {
+                Some(Some(raw)) => all.push(Self::new(raw)?),
+                Some(None) => {}
+                None => log::warn!("GPU {index} has failed and is left out; see `nvidia-smi`"),
             }
         }
         Ok(all)
@@ -127,5 +137,11 @@ impl Eq for Gpu {}
 impl fmt::Debug for Gpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}", if self.is_instance { "MIG" } else { "GPU" }, self.uuid)
+    }
+}
+
+impl std::hash::Hash for Gpu {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.uuid.hash(state);
     }
 }

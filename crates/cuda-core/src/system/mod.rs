@@ -7,7 +7,7 @@
 //! use cuda_core::{Device, system::Gpu};
 //!
 //! let gpu = Gpu::of(&Device::new(0)?)?;
-//! println!("{} MiB free, {} °C", gpu.memory()?.free >> 20, gpu.temperature()?);
+//! println!("{} MiB free, {} °C", gpu.memory()?.free >> 20, gpu.temperature_celsius()?);
 //! # Ok::<(), cuda_core::Error>(())
 //! ```
 

@@ -89,7 +89,7 @@ impl Gpu {
 
     /// The temperature of its die, in degrees Celsius.
     #[doc(alias = "nvmlDeviceGetTemperature")]
-    pub fn temperature(&self) -> Result<i32> {
+    pub fn temperature_celsius(&self) -> Result<i32> {
         let sensor = nvmlTemperatureSensors_t::NVML_TEMPERATURE_GPU;
         // Early 12.x drivers have only the function that CUDA 13 deprecates.
         if nvml::functions::nvmlDeviceGetTemperatureV.address().is_err() {

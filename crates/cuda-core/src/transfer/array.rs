@@ -3,7 +3,7 @@
 use super::{Source, check_lengths};
 use crate::backend::sys::{CUDA_MEMCPY3D, CUmemorytype};
 use crate::ordering::Access;
-use crate::{Array, ArrayShape, Error, ErrorKind, Result, Stream, Texel, ViewMut};
+use crate::{Array, ArrayShape, Result, Stream, Texel, ViewMut};
 
 impl Stream {
     /// Queues a copy of a buffer into the whole of an array, or makes one from a slice.
@@ -51,10 +51,7 @@ impl Stream {
     #[doc(alias = "cuMemcpyAtoH")]
     pub fn download_array<T: Texel>(&self, source: &Array<T>) -> Result<Vec<T>> {
         self.check_not_captured()?;
-        let (len, mut elements) = (source.shape().len(), Vec::<T>::new());
-        elements.try_reserve_exact(len).map_err(|_| {
-            Error::new(ErrorKind::OutOfMemory, format!("the host has no room for {source:?}"))
-        })?;
+        let (len, mut elements) = (source.len(), super::with_room_for::<T>(source.len())?);
         let mut raw = whole(source.shape(), size_of::<T>());
         (raw.srcMemoryType, raw.srcArray) = (CUmemorytype::CU_MEMORYTYPE_ARRAY, source.raw());
         (raw.dstMemoryType, raw.dstHost) =

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use bytemuck::Pod;
 
 use super::{check_lengths, staging};
-use crate::backend::sys::CUstreamCaptureMode;
+use crate::graph::ThreadMode;
 use crate::memory::Allocation;
 use crate::pointer_attribute::MEMORY_TYPE;
 use crate::{Buffer, Error, ErrorKind, Result, Stream, View, ViewMut};
@@ -41,11 +41,7 @@ impl Stream {
     pub fn download<'s, T: Pod>(&self, source: impl Into<View<'s, T>>) -> Result<Vec<T>> {
         let source = source.into();
         let (len, bytes) = (source.len(), source.span.bytes());
-        let mut elements = Vec::<T>::new();
-        elements.try_reserve_exact(len).map_err(|_| {
-            Error::new(ErrorKind::OutOfMemory, format!("the host has no room for {bytes} bytes"))
-                .advise("download the buffer in slices")
-        })?;
+        let mut elements = super::with_room_for::<T>(len)?;
         // SAFETY: the vector has room for that many bytes.
         let room = unsafe { std::slice::from_raw_parts_mut(elements.as_mut_ptr().cast(), bytes) };
         ask_for_huge_pages(room);
@@ -138,18 +134,16 @@ impl Stream {
         if finished.as_ref().is_err_and(|error| error.kind() != ErrorKind::Fatal) {
             // A lost context copies nothing more, but this one lives. What can refuse a wait on a
             // live stream is another library's graph capture, unless this thread opts out of it.
-            let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-            // SAFETY: it swaps this thread's mode with the one given, and is called twice.
-            let mut swap = || unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut mode)) };
-            let relaxed = swap();
-            let wait = || self.synchronize().or_else(|_| self.device().synchronize());
-            let mut waited = wait();
-            // A capture ends some time. If the whole device fails to be waited for otherwise, it is gone.
-            while waited.as_ref().is_err_and(Error::is_about_capture) {
-                std::thread::sleep(std::time::Duration::from_millis(1));
-                waited = wait();
-            }
-            crate::error::log_failure("wait for a copy", relaxed.and_then(|()| swap()).and(waited));
+            ThreadMode::exempt(&mut || {
+                let wait = || self.synchronize().or_else(|_| self.device().synchronize());
+                let mut waited = wait();
+                // A capture ends some time. If the whole device fails to be waited for otherwise, it is gone.
+                while waited.as_ref().is_err_and(Error::is_about_capture) {
+                    std::thread::sleep(std::time::Duration::from_millis(1));
+                    waited = wait();
+                }
+                crate::error::log_failure("wait for a copy", waited);
+            });
         }
         queued.and(finished)
     }

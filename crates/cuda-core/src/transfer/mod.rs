@@ -15,7 +15,7 @@ pub use region::Region;
 pub(crate) use staging::Progress;
 pub use staging::{set_copy_threads, set_staging_limit};
 
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 #[inline]
 pub(crate) fn check_lengths(source: usize, destination: usize) -> Result<()> {
@@ -24,4 +24,17 @@ pub(crate) fn check_lengths(source: usize, destination: usize) -> Result<()> {
     }
     let message = format!("cannot copy {source} elements into {destination}");
     Err(Error::invalid(message).advise("slice the longer side to the length of the other"))
+}
+
+/// An empty vector for a download of `len` elements.
+pub(crate) fn with_room_for<T>(len: usize) -> Result<Vec<T>> {
+    let mut elements = Vec::new();
+    elements.try_reserve_exact(len).map_err(|_| no_room(len * size_of::<T>()))?;
+    Ok(elements)
+}
+
+#[cold]
+fn no_room(bytes: usize) -> Error {
+    Error::new(ErrorKind::OutOfMemory, format!("the host has no room for {bytes} bytes"))
+        .advise("download it in slices")
 }

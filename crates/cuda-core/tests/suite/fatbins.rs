@@ -65,6 +65,8 @@ mod real_libraries {
             let error = refusal(read(&fatbin.as_bytes()[..len]));
             assert_eq!(error, "this is not a whole fatbin: it is cut off or damaged");
         }
+        let (twice, len) = (fatbin.as_bytes().repeat(2), fatbin.as_bytes().len());
+        assert!(refusal(read(&twice)).starts_with(&format!("{len} more bytes follow the fatbin")));
     }
 
     #[test]

@@ -83,7 +83,7 @@ fn blocks_of_a_cluster_read_each_others_shared_memory_on_gpu() {
     assert_eq!(rig.device.supports(Ability::Clusters), Ok(()), "this test needs sm_90");
     let free = kernel(rig, &source.replace("FIXED", ""));
     let config = LaunchConfig::new(8, 1).blocks_per_cluster(4);
-    for config in [config, config.cooperative().priority(-1)] {
+    for config in [config, config.cooperative(true).priority(-1)] {
         assert_eq!(output(rig, &free, config, 8), [101, 102, 103, 100, 105, 106, 107, 104]);
     }
     let most = rig.device.limits().unwrap().multiprocessors
@@ -121,7 +121,7 @@ fn a_cooperative_grid_synchronizes_on_gpu() {
     let seen = output(
         rig,
         &kernel(rig, source),
-        LaunchConfig::new(blocks, 64).cooperative(),
+        LaunchConfig::new(blocks, 64).cooperative(true),
         1 + blocks as usize,
     );
     assert_eq!(seen, vec![blocks * 64; 1 + blocks as usize]);

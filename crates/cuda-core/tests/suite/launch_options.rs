@@ -15,7 +15,7 @@ fn launch(rig: &Rig, config: LaunchConfig) -> Result<()> {
 
 fn everything() -> LaunchConfig {
     let config =
-        LaunchConfig::new((4, 3), 32).blocks_per_cluster((2, 3)).cooperative().priority(-2);
+        LaunchConfig::new((4, 3), 32).blocks_per_cluster((2, 3)).cooperative(true).priority(-2);
     // SAFETY: it is used only on the fake, which runs no kernel.
     unsafe { config.shared_memory(9).programmatic_dependency() }
 }
@@ -48,7 +48,7 @@ fn an_older_device_drops_the_overlap_and_refuses_the_guarantees() {
         let rig = Rig::new();
         for (config, ability) in [
             (one_thread().blocks_per_cluster(1), "Clusters"),
-            (one_thread().cooperative(), "CooperativeLaunch"),
+            (one_thread().cooperative(true), "CooperativeLaunch"),
         ] {
             assert_eq!(
                 error_of(launch(&rig, config), ErrorKind::Unsupported).to_string(),
@@ -100,9 +100,9 @@ fn a_config_past_a_limit_names_the_limit(rig: &Rig) {
         .blocks_per_multiprocessor(LaunchConfig::new(1, 512))
         .unwrap();
     let most = each * device.multiprocessors;
-    launch(rig, LaunchConfig::new(most, 512).cooperative()).unwrap();
+    launch(rig, LaunchConfig::new(most, 512).cooperative(true)).unwrap();
     assert_eq!(
-        limit(LaunchConfig::new(most + 1, 512).cooperative()),
+        limit(LaunchConfig::new(most + 1, 512).cooperative(true)),
         format!(
             "a cooperative grid has {} blocks, but the device runs at most {most} of them at once",
             most + 1

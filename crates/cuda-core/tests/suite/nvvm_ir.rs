@@ -26,7 +26,7 @@ define void @apply(float* %x) {{
 }
 
 fn root() -> Program {
-    Program::from_nvvm_ir(&calling("__nv_sqrtf"))
+    from_ir(&calling("__nv_sqrtf"))
 }
 
 fn triple() -> Program {
@@ -82,7 +82,7 @@ mod real_libraries {
     #[test]
     #[ignore = "needs NVVM, NVRTC and nvJitLink"]
     fn it_links_with_cpp_as_a_program_and_as_lto_ir() {
-        let caller = Program::from_nvvm_ir(&calling("triple"));
+        let caller = from_ir(&calling("triple"));
         let lto_ir = caller.compile(ImageKind::LtoIr, SM_90).unwrap();
         for linker in [Linker::new().program(caller.clone()), Linker::new().image(&lto_ir)] {
             assert_eq!(linker.program(triple()).link(SM_90).unwrap().kernel_names(), ["apply"]);
@@ -94,8 +94,7 @@ mod real_libraries {
     #[test]
     #[ignore = "needs NVVM"]
     fn each_mistake_is_an_error_of_its_own_kind() {
-        let compile =
-            |text: &str| Program::from_nvvm_ir(text).name("mine.ll").compile(ImageKind::Ptx, SM_90);
+        let compile = |text: &str| from_ir(text).name("mine.ll").compile(ImageKind::Ptx, SM_90);
         let good = calling("__nv_sqrtf");
         let typo = error_of(compile(&good.replace("ret void", "rat void")), ErrorKind::Compilation);
         assert!(typo.log().unwrap().starts_with("mine.ll (8, 2): parse"), "{typo}");
@@ -135,7 +134,7 @@ mod real_libraries {
             let program = program.cache(Cache::in_folder(folder.path()));
             program.compile(ImageKind::Ptx, SM_90).unwrap().as_bytes().to_vec()
         };
-        let other = Program::from_nvvm_ir(&calling("__nv_fabsf"));
+        let other = from_ir(&calling("__nv_fabsf"));
         let [first, again, fast, other] = [root(), root(), root().fast_math(true), other].map(ptx);
         assert_eq!([first == again, first == fast, first == other], [true, false, false]);
         let mut files = vec![folder.path().to_owned()];
@@ -160,7 +159,7 @@ fn it_runs_alone_and_linked_with_cpp_on_gpu() {
             .unwrap();
         stream.download(&x).unwrap()[0]
     };
-    let caller = Program::from_nvvm_ir(&calling("triple"));
+    let caller = from_ir(&calling("triple"));
     let lto_ir = caller.compile(ImageKind::LtoIr, device.arch()).unwrap();
     let modules = [
         root().load(&device),
@@ -168,4 +167,9 @@ fn it_runs_alone_and_linked_with_cpp_on_gpu() {
         Linker::new().image(&lto_ir).program(triple()).load(&device),
     ];
     assert_eq!(modules.map(|module| applied(module.unwrap())), [7.0, 147.0, 147.0]);
+}
+
+fn from_ir(text: &str) -> Program {
+    // SAFETY: these tests wrote it.
+    unsafe { Program::from_nvvm_ir(text) }
 }

@@ -120,7 +120,7 @@ fn the_kernels_of_two_parts_never_share_a_multiprocessor_on_gpu() {
     let device = Device::new(0).unwrap();
     let is_structured = cuda_core::driver_version().unwrap() >= cuda_core::Version::new(13, 1);
     assert_eq!(
-        device.supports(Ability::StructuredSplit).is_ok(),
+        device.supports(Ability::NativeSplit).is_ok(),
         is_structured && cfg!(feature = "cuda-13")
     );
     let locate = Program::new(SOURCE).load(&device).unwrap().kernel("locate").unwrap();

@@ -46,7 +46,7 @@ fn launching() -> Result<()> {
         (module.kernel("mix")?, a.variable::<u32>(&module, "table")?, b.zeros::<u32>(2)?);
     mix.allow_shared_memory(64 << 10)?;
     let start = a.record()?;
-    for config in [LaunchConfig::new(1, 2), LaunchConfig::new(2, 1).cooperative()] {
+    for config in [LaunchConfig::new(1, 2), LaunchConfig::new(2, 1).cooperative(true)] {
         // SAFETY: it reads 8 bytes of the one, and updates 8 of the other.
         unsafe { a.launch(&mix, config, (&table, &mut y, 8_usize, 1_u32, 0_u64)) }?;
     }

@@ -19,7 +19,11 @@ pub(super) unsafe fn images(bytes: &[u8]) -> Result<Vec<Image>> {
         return Err(Error::invalid("this is not a fatbin: it does not start as one"));
     }
     let cut_off = || Error::invalid("this is not a whole fatbin: it is cut off or damaged");
-    let (mut rest, _) = split(bytes, number(bytes, 6, 2)).ok_or_else(cut_off)?;
+    let (mut rest, beyond) = split(bytes, number(bytes, 6, 2)).ok_or_else(cut_off)?;
+    if beyond.iter().any(|byte| *byte != 0) {
+        return Err(Error::invalid(format!("{} more bytes follow the fatbin", beyond.len()))
+            .advise("if these are several fatbins, take each by itself"));
+    }
     let mut images = Vec::new();
     while !rest.is_empty() {
         let (kind, flags) = number(rest, 0, 2).zip(number(rest, 40, 4)).ok_or_else(cut_off)?;

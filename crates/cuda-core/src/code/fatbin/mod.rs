@@ -60,6 +60,9 @@ impl Fatbin {
 
     /// Takes the bytes of a fatbin that is not compressed. This needs no library.
     ///
+    /// They do not hold what [`export`](crate::Program::export) noted, so its kernels go by their
+    /// demangled names, as those of [`Image::from_cubin`] do.
+    ///
     /// # Safety
     ///
     /// As for [`Image::from_cubin`], for each cubin in it.

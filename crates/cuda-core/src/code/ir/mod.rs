@@ -20,9 +20,14 @@ impl Program {
     /// It may call libdevice's functions, such as `__nv_sinf`. Options for C++, such as
     /// [`define`](Self::define), are an error, and [`option`](Self::option) goes to NVVM.
     /// Link-time optimization keeps only the kernels that are listed in `@llvm.used`.
+    ///
+    /// # Safety
+    ///
+    /// The text must be from a source that you trust. NVVM reports most mistakes, but ends the process
+    /// on a `target datalayout` that it does not know, and overflows its stack on very deep nesting.
     #[doc(alias = "nvvmAddModuleToProgram")]
-    pub fn from_nvvm_ir(text: &str) -> Self {
-        // SAFETY: bitcode starts with bytes that are not UTF-8, so NVVM parses this as text.
+    pub unsafe fn from_nvvm_ir(text: &str) -> Self {
+        // SAFETY: the caller vouches for it. Bitcode is not UTF-8, so NVVM parses this as text.
         unsafe { Self::from_nvvm_bitcode(without_bom(text).as_bytes()) }.name("program.ll")
     }
 

@@ -58,7 +58,7 @@ fn each_reading_comes_from_its_own_field_in_its_own_unit() {
         let clocks = [Clock::Graphics, Clock::Multiprocessor, Clock::Memory, Clock::Video];
         assert_eq!(clocks.map(|clock| gpu.clock_mhz(clock).unwrap()), [1000, 1001, 1002, 1003]);
         assert_eq!(gpu.max_clock_mhz(Clock::Memory).unwrap(), 2002);
-        assert_eq!(gpu.temperature().unwrap(), 61);
+        assert_eq!(gpu.temperature_celsius().unwrap(), 61);
         assert_eq!((gpu.power_watts().unwrap(), gpu.power_limit_watts().unwrap()), (312.25, 700.0));
 
         let processes = |gpu: &Gpu| -> Vec<_> {
@@ -122,7 +122,7 @@ fn what_a_card_lacks_is_unsupported_and_never_zero() {
             gpu.utilization().err(),
             gpu.clock_mhz(Clock::Video).err(),
             gpu.max_clock_mhz(Clock::Video).err(),
-            gpu.temperature().err(),
+            gpu.temperature_celsius().err(),
             gpu.power_watts().err(),
             gpu.power_limit_watts().err(),
             gpu.pci_link().err(),

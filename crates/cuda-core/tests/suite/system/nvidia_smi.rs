@@ -73,7 +73,7 @@ fn every_reading_agrees_on_gpu() {
             ("clocks.video", show(gpu.clock_mhz(Clock::Video))),
             ("clocks.max.sm", show(gpu.max_clock_mhz(Clock::Multiprocessor))),
             ("clocks.max.mem", show(gpu.max_clock_mhz(Clock::Memory))),
-            ("temperature.gpu", show(gpu.temperature())),
+            ("temperature.gpu", show(gpu.temperature_celsius())),
             ("power.draw", show(gpu.power_watts().map(watts))),
             ("enforced.power.limit", show(gpu.power_limit_watts().map(watts))),
             ("pcie.link.gen.current", show(gpu.pci_link().map(|link| link.generation))),

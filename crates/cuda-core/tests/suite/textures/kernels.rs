@@ -67,15 +67,15 @@ fn each_option_changes_what_is_sampled_on_gpu() {
     let along = |xs: [f32; 3]| xs.map(|x| [x, 0.0, 0.0]);
     let mut line = a.alloc_array::<f32>(Line(4)).unwrap();
     a.copy_to_array(&[10.0, 20.0, 30.0, 40.0], &mut line).unwrap();
-    let (unit, border) = (plain.normalize_coordinates(true), plain.edges([Edge::Border; 3]));
+    let (unit, border) = (plain.normalize_coordinates(true), plain.edges([EdgeMode::Border; 3]));
     for (sampling, xs, expected) in [
         (plain, [-3.0, 1.75, 9.0], [10.0, 20.0, 40.0]),
         (plain.interpolate(true), [0.5, 1.75, 3.0], [10.0, 22.5, 35.0]),
         (border, [-3.0, 1.75, 9.0], [0.0, 20.0, 0.0]),
         (border.border([7.0; 4]), [-3.0, 1.75, 9.0], [7.0, 20.0, 7.0]),
         (unit, [0.1, 0.6, 1.3], [10.0, 30.0, 40.0]),
-        (unit.edges([Edge::Wrap; 3]), [0.1, 0.6, 1.3], [10.0, 30.0, 20.0]),
-        (unit.edges([Edge::Mirror; 3]), [0.1, 0.6, 1.3], [10.0, 30.0, 30.0]),
+        (unit.edges([EdgeMode::Wrap; 3]), [0.1, 0.6, 1.3], [10.0, 30.0, 20.0]),
+        (unit.edges([EdgeMode::Mirror; 3]), [0.1, 0.6, 1.3], [10.0, 30.0, 30.0]),
     ] {
         let texture = line.texture(&sampling).unwrap();
         assert_eq!(sample(on, "line", &texture, &along(xs)), expected, "{sampling:?}");

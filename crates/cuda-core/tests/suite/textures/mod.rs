@@ -3,7 +3,7 @@
 mod kernels;
 
 use cuda_core::ArrayShape::{LayeredLines, LayeredPlanes, Line, Plane, Volume};
-use cuda_core::{Edge, ErrorKind, Sampling};
+use cuda_core::{EdgeMode, ErrorKind, Sampling};
 
 use crate::support::heap::allocations_of;
 use crate::support::*;
@@ -71,13 +71,16 @@ fn each_broken_rule_is_named(rig: &Rig) {
         (plain.interpolate(true), not_floats),
         (plain.border([1.0; 4]), not_floats),
         (plain.normalize_integers(true), "only integers of 8 or 16 bits can be normalized"),
-        (plain.edges([Edge::Wrap; 3]), "Edge::Wrap needs `normalize_coordinates`"),
+        (plain.edges([EdgeMode::Wrap; 3]), "EdgeMode::Wrap needs `normalize_coordinates`"),
     ] {
         assert_eq!(refusal(array.texture(&sampling)), rule);
     }
     let view = buffer.view();
     for (texture, rule) in [
-        (view.texture(&plain.edges([Edge::Border; 3])), "a texture that is read by index has no"),
+        (
+            view.texture(&plain.edges([EdgeMode::Border; 3])),
+            "a texture that is read by index has no",
+        ),
         (view.slice(..0).unwrap().texture(&plain), "the texture's length is 0, but must be 1 to"),
         (view.slice(1..).unwrap().texture(&plain), "a texture must start on a 512-byte boundary"),
         (view.texture_2d(4, 0, 8, &plain), "the texture's height is 0, but must be 1 to 65000"),
@@ -106,7 +109,8 @@ fn objects_are_made_once_and_destroyed_only_after_their_work() {
         let Rig { a, b, c, add, .. } = &Rig::new();
         let [input, mut output] = [(); 2].map(|()| a.alloc_array::<f32>(Line(4)).unwrap());
         let (buffer, plain) = (a.zeros::<[u8; 2]>(16).unwrap(), Sampling::new());
-        let smooth = plain.interpolate(true).normalize_coordinates(true).edges([Edge::Mirror; 3]);
+        let smooth =
+            plain.interpolate(true).normalize_coordinates(true).edges([EdgeMode::Mirror; 3]);
         for stream in [a, b, c] {
             let (x, y) = (input.texture(&smooth).unwrap(), buffer.view().texture(&plain).unwrap());
             let mut sum = output.surface_mut().unwrap();
