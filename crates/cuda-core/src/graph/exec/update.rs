@@ -1,130 +1,17 @@
-//! Instantiated graphs: replaying and updating them.
+//! Changing an instantiated graph, whole or a node at a time.
 
-use std::fmt;
 use std::sync::Arc;
 
-use super::steps::Shape;
-use super::{Graph, GraphId, Kind, Needs, Node, RawGraph, foreign_node, is_clean_refusal};
-use crate::backend::sys::{
-    self, CUgraphExecUpdateResult as Refusal, CUgraphExecUpdateResultInfo, CUgraphInstantiate_flags,
-};
-use crate::driver::Handle;
-use crate::error::{Status, log_failure};
+use super::GraphExec;
+use crate::backend::sys::{CUgraphExecUpdateResult as Refusal, CUgraphExecUpdateResultInfo};
+use crate::error::Status;
+use crate::graph::steps::Shape;
+use crate::graph::{Graph, Kind, Needs, Node, foreign_node, is_clean_refusal};
 use crate::launch::KernelNode;
 use crate::ordering::{Access, Held, Holdings};
-use crate::{
-    Args, Device, Error, ErrorKind, Kernel, LaunchConfig, Module, Partition, Result, Stream,
-};
-
-/// A [`Graph`] that is ready for [`Stream::replay`].
-///
-/// It keeps alive what it refers to, and may be dropped at any time. Changes to it affect only the
-/// replays queued after them.
-#[doc(alias = "CUgraphExec")]
-pub struct GraphExec {
-    raw: Handle<sys::CUgraphExec_st>,
-    /// The driver knows the nodes by those of the graph that this was made from.
-    original: Arc<RawGraph>,
-    shapes: Vec<Shape>,
-    /// The graphs whose nodes name those steps: the original, and the last update. `None` after an
-    /// update whose steps may not be the same nodes.
-    names: (GraphId, Option<GraphId>),
-    needs: Vec<Needs>,
-    holdings: Holdings,
-    /// All that its nodes were ever on, since a change to a node may not move it.
-    partitions: Vec<Partition>,
-    /// Those that the original's nodes name, whatever becomes of the instance's.
-    _modules: Vec<Module>,
-    /// Which launches start early, which no update may change.
-    early_starts: Vec<bool>,
-    /// The steps that were ever turned off.
-    turned_off: Vec<usize>,
-}
-
-impl Graph {
-    /// Makes it ready to run. Nodes added later are no part of the result.
-    ///
-    /// A graph with conditional nodes can have only one instance at a time.
-    #[doc(alias = "cuGraphInstantiate")]
-    pub fn instantiate(&self) -> Result<GraphExec> {
-        self.check_whole()?;
-        let all = Needs::merged(&self.steps.needs);
-        let by_node = CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY;
-        let flags = if all.has_priority { by_node.0.into() } else { 0 };
-        // SAFETY: the graph is alive, and the result is all that it writes.
-        let attempt =
-            || self.raw.with(|graph| unsafe { get!(cuGraphInstantiateWithFlags(graph, flags)) });
-        let raw =
-            crate::memory::after_trimming(self.device(), attempt).map_err(|error| {
-                match self.has_conditional && error.is(Status::CUDA_ERROR_NOT_SUPPORTED) {
-                    true => {
-                        error.advise("a graph with conditional nodes has one instance at a time")
-                    }
-                    false => error,
-                }
-            })?;
-        Ok(GraphExec {
-            raw: Handle(raw),
-            original: Arc::clone(&self.raw),
-            shapes: self.steps.shapes.clone(),
-            names: (self.id, Some(self.id)),
-            needs: self.steps.needs.clone(),
-            holdings: Holdings::new(all.held),
-            partitions: all.partitions,
-            _modules: all.modules,
-            early_starts: all.early_starts,
-            turned_off: Vec::new(),
-        })
-    }
-}
-
-impl Stream {
-    /// Queues a graph of this device. It is ordered like one launch that uses all its buffers.
-    ///
-    /// It borrows none of them. So it waits for another thread's call that conflicts to return, and
-    /// is refused while a buffer that conflicts is lent out by `read`, `write` or `lend`.
-    #[doc(alias = "cuGraphLaunch")]
-    #[inline]
-    pub fn replay(&self, graph: &mut GraphExec) -> Result<()> {
-        graph.check_stream(self)?;
-        let raw = graph.raw.0;
-        // SAFETY: all that the graph refers to is held, and each launch's caller vouched for it.
-        graph.holdings.ordered(self, || unsafe { call!(cuGraphLaunch(raw, self.raw())) })
-    }
-
-    /// Queues the copying of a graph to the device, which its first replay would otherwise do.
-    #[doc(alias = "cuGraphUpload")]
-    pub fn upload_graph(&self, graph: &mut GraphExec) -> Result<()> {
-        graph.check_stream(self)?;
-        let _current = (self.enter()?, self.device().enter()?);
-        // SAFETY: both are alive, and nothing runs.
-        unsafe { call!(cuGraphUpload(graph.raw.0, self.raw())) }
-    }
-}
+use crate::{Args, Error, ErrorKind, Kernel, LaunchConfig, Partition, Result};
 
 impl GraphExec {
-    /// The device that it runs on.
-    #[inline]
-    pub fn device(&self) -> &Device {
-        &self.original.device
-    }
-
-    #[inline]
-    fn check_stream(&self, stream: &Stream) -> Result<()> {
-        if stream.device() == self.device() {
-            Ok(())
-        } else {
-            Err(self.wrong_device(stream.device()))
-        }
-    }
-
-    #[cold]
-    fn wrong_device(&self, other: &Device) -> Error {
-        let (own, other) = (self.device().ordinal(), other.ordinal());
-        Error::invalid(format!("the graph is for device {own}, not device {other}"))
-            .advise("make one for each device that runs it")
-    }
-
     /// Takes on the kernels, arguments and buffers of a graph with the same kinds of nodes and the
     /// same edges, which is quicker than instantiating that. If it differs more, nothing changes.
     /// Nodes that were turned off are on again.
@@ -327,18 +214,4 @@ fn explain(error: Error, why: Refusal) -> Error {
     error
         .with_kind(ErrorKind::InvalidInput)
         .advise(format!("{difference}; instantiate the new graph"))
-}
-
-impl Drop for GraphExec {
-    fn drop(&mut self) {
-        // SAFETY: this is the only owner, and the driver lets queued replays finish.
-        let destroy = |_| unsafe { call!(cuGraphExecDestroy(self.raw.0)) };
-        log_failure("destroy a graph", self.original.with(destroy));
-    }
-}
-
-impl fmt::Debug for GraphExec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("GraphExec").field("device", self.device()).finish_non_exhaustive()
-    }
 }
