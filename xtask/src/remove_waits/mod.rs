@@ -15,8 +15,8 @@ use crate::{process, tags};
 
 const SOURCE: &str = "crates/cuda-core/src/";
 
-/// The tests that get a turn, as a name and a filter of the `proof` tests. All use the fake driver.
-const JUDGES: [(&str, &str); 2] = [("random programs", "programs::"), ("its own test", "waits::")];
+/// The tests that get a turn, the quicker first, as a name and a filter of the `proof` tests. All use the fake driver.
+const JUDGES: [(&str, &str); 2] = [("a direct test", "waits::"), ("random programs", "programs::")];
 
 pub fn run(workspace: &Workspace) -> Result<()> {
     let mut files = tags::working_files(workspace)?;

@@ -1,7 +1,6 @@
-//! Every interleaving of two threads on one buffer, in cuda-core's own ordering code, under loom.
+//! The interleavings of two threads on one buffer, in cuda-core's own ordering code, under loom.
 //!
-//! That takes `--release`, where some cases with graphs stop at four preemptions. A debug build
-//! stops at two in every case.
+//! `LOOM_MAX_PREEMPTIONS` deepens the cases that are not explored whole.
 
 include!(concat!(env!("OUT_DIR"), "/module.rs"));
 
@@ -90,11 +89,12 @@ impl Thread {
 
 /// The first thread does `before` alone. Then both act at once.
 fn explore(before: &[Act], acts: [Act; 2]) {
-    // No claim keeps these apart from the other thread, so they have too many orders to try all.
-    let has_graph = acts.iter().any(|act| matches!(act, NewGraph(..) | Replay(Read, _)));
     static EXECUTIONS: AtomicUsize = AtomicUsize::new(0);
+    // These are the race of a promotion with work at home. Others have too many orders to try all.
+    let is_whole = before.is_empty()
+        && matches!(acts, [Op(_, HOME), Op(..)] | [Op(..), Op(_, HOME)] | [Op(..), HostRead]);
     let mut model = loom::model::Builder::new();
-    model.preemption_bound = if cfg!(debug_assertions) { Some(2) } else { has_graph.then_some(4) };
+    model.preemption_bound = model.preemption_bound.or(Some(2)).filter(|_| !is_whole);
     let before = before.to_vec();
     println!("{before:?}, then {acts:?}");
     model.check(move || {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use cuda_core::sys_13::driver::cuMemsetD8Async;
 use cuda_core::{Advice, CopyOptions, Image, Pool, PoolOptions, SourceOrder, Stream, Tensor};
 use fake_driver::{Config, Fake, run_each};
+use pollster::block_on;
 use proof::Card;
 
 fn with_streams(minors: &[(u32, u32)], body: impl FnOnce(&Fake, &Card, [&Stream; 2])) {
@@ -39,6 +40,21 @@ fn what_says_that_it_waits_does() {
         assert_waits(fake, || end.duration_since(&start).unwrap());
         b.wait(&stalled(a)).unwrap();
         assert_waits(fake, || b.synchronize().unwrap());
+        stalled(a);
+        b.join(a).unwrap();
+        assert_waits(fake, || b.synchronize().unwrap());
+        let event = stalled(a);
+        let graph = b.capture(|stream| stream.wait(&event)).unwrap();
+        let mut graph = graph.instantiate().unwrap();
+        b.replay(&mut graph).unwrap();
+        assert_waits(fake, || b.synchronize().unwrap());
+        let event = stalled(a);
+        assert_waits(fake, || block_on(event.synchronize_async()).unwrap());
+        stalled(a);
+        assert_waits(fake, || block_on(a.synchronize_async()).unwrap());
+        let sampled = a.zeros::<f32>(1).unwrap();
+        sampled.view().texture(&Default::default()).unwrap();
+        assert_waits(fake, || drop(sampled));
         stalled(a);
         assert_waits(fake, || card.device.pool().unwrap().trim().unwrap());
 
