@@ -3,8 +3,6 @@ struct Mine;
 impl cuda_core::HostAccessible for Mine {}
 impl cuda_core::Args<'_> for Mine {}
 impl cuda_core::Arg<'_> for Mine {}
-impl cuda_core::Texel for Mine {}
 impl cuda_core::Signature for Mine {}
-impl cuda_core::Parameter for Mine {}
 
 fn main() {}
