@@ -86,6 +86,16 @@ fn in_malloc() -> usize {
     mapped + in_use
 }
 
+/// glibc otherwise learns to keep them at the top of each of its arenas, where no trim reaches, and
+/// the resident set creeps up for as long as new threads meet new arenas.
+fn map_large_blocks() {
+    unsafe extern "C" {
+        safe fn mallopt(parameter: i32, value: i32) -> i32;
+    }
+    const M_MMAP_THRESHOLD: i32 = -3;
+    assert_eq!(mallopt(M_MMAP_THRESHOLD, 128 << 10), 1);
+}
+
 fn sample(machine: &Machine, device: &Device) -> [usize; 8] {
     let _closed = GATE.write();
     let pools = machine.trim().unwrap();
@@ -109,6 +119,7 @@ fn sample(machine: &Machine, device: &Device) -> [usize; 8] {
 
 fn main() -> ExitCode {
     let seconds = env::var("SOAK_SECONDS").map_or(120, |text| text.parse().expect("SOAK_SECONDS"));
+    map_large_blocks();
     let (machine, device) = (&Machine::new(None).unwrap(), Device::new(0).unwrap());
     fill_what_is_kept().unwrap();
     let (start, mut samples) = (Instant::now(), Vec::with_capacity(SAMPLES as usize));
