@@ -68,7 +68,7 @@ impl Card {
             mix: Image::from_ptx(PTX)?.load(&device)?.kernel("mix")?,
             pool: has(Ability::DevicePools).then(pool).transpose()?,
             pinned: has(Ability::PinnedPools).then(pinned).transpose()?,
-            managed: has(Ability::ManagedPools).then(managed).transpose()?,
+            managed: has(Ability::ManagedMemory).then(managed).transpose()?,
             device,
         })
     }

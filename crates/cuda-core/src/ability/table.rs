@@ -58,8 +58,6 @@ abilities! {
     DevicePools = [Attribute(attribute::MEMORY_POOLS_SUPPORTED.row)];
     /// Pools of pinned memory.
     PinnedPools = [Attribute(attribute::HOST_NUMA_MEMORY_POOLS_SUPPORTED.row)];
-    /// Pools of managed memory.
-    ManagedPools = [Attribute(attribute::HOST_MEMORY_POOLS_SUPPORTED.row), Attribute(attribute::CONCURRENT_MANAGED_ACCESS.row)];
     /// Managed memory that the host may use while kernels run, which Windows and Jetson lack.
     ManagedMemory = [Attribute(attribute::CONCURRENT_MANAGED_ACCESS.row)];
     /// Discarding managed memory; else it is only prefetched.

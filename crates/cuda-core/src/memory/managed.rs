@@ -133,10 +133,6 @@ impl<T: Pod> ManagedBuffer<T> {
         };
         let (view, location) = (self.slice(range)?.cast::<u8>()?, location.to_hint(self.device())?);
         let Some(location) = location.filter(|_| !view.is_empty()) else { return Ok(()) };
-        // Memory from a pool exists only once its stream gets to the allocation.
-        if matches!(self.allocation.backing, Backing::Pool(..)) {
-            self.read()?;
-        }
         let _current = self.device().enter()?;
         // SAFETY: the range is managed memory, and its values do not change.
         unsafe { calls::advise(self.device(), view.address(), view.len(), advice, location) }

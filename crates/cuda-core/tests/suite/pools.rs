@@ -131,11 +131,36 @@ fn pinned_and_managed_pools_work_where_the_driver_has_them(rig: &Rig) {
     let on_node = PoolOptions::new().location(cuda_core::Location::HostNuma(0));
     check(rig, Ability::PinnedPools, Pool::pinned(&rig.device, &PoolOptions::new()));
     check(rig, Ability::PinnedPools, Pool::pinned(&rig.device, &on_node));
-    check(rig, Ability::ManagedPools, Pool::managed(&rig.device, &PoolOptions::new()));
-    assert_eq!(
-        rig.device.supports(Ability::ManagedPools).is_ok(),
-        cuda_core::driver_version().unwrap().major() >= 13
-    );
+    check(rig, Ability::ManagedMemory, Pool::managed(&rig.device, &PoolOptions::new()));
+}
+
+on_fake_and_gpu!(a_managed_pool_gives_a_block_out_again_after_its_last_use);
+fn a_managed_pool_gives_a_block_out_again_after_its_last_use(rig: &Rig) {
+    let options = PoolOptions::new().threshold(16).limit(48).location(cuda_core::Location::Host);
+    let (pool, mut copy) =
+        (Pool::managed(&rig.device, &options).unwrap(), rig.a.zeros::<u32>(4).unwrap());
+    let sizes = || pool.statistics().map(|it| [it.used, it.reserved, it.peak_reserved]).unwrap();
+    let mut first = pool.alloc::<u32>(&rig.a, 4).unwrap();
+    first.write().unwrap().fill(1);
+    rig.stall(&rig.b);
+    rig.b.copy(&first, &mut copy).unwrap();
+    let address = first.address();
+    drop(first);
+    let (larger, mut second) =
+        (pool.alloc::<u32>(&rig.c, 8).unwrap(), pool.alloc::<u32>(&rig.c, 4).unwrap());
+    second.write().unwrap().fill(2);
+    assert_eq!((second.address(), rig.a.download(&copy).unwrap()), (address, vec![1; 4]));
+    error_of(pool.alloc::<u8>(&rig.a, 1), ErrorKind::OutOfMemory);
+    assert_eq!(sizes(), [48, 48, 48]);
+    rig.stall(&rig.c);
+    drop((larger, second));
+    rig.c.synchronize().and(pool.set_threshold(16)).unwrap();
+    assert_eq!(sizes(), [0, 16, 48]);
+    pool.trim().unwrap();
+    assert_eq!(sizes(), [0, 0, 48]);
+    // Its last block is freed only after the fill.
+    rig.stall(&rig.a);
+    rig.a.fill(&mut pool.alloc::<u32>(&rig.a, 4).unwrap(), 3).unwrap();
 }
 
 #[test]

@@ -50,9 +50,9 @@ impl Program {
         let Some(fake) = &machine.fake else {
             return self.run(machine, None).map_err(|error| error.to_string());
         };
-        let before = alive(fake)?;
+        let before = alive(fake, machine)?;
         self.check_on(fake, machine, None)?;
-        let after = alive(fake)?;
+        let after = alive(fake, machine)?;
         if after == before { Ok(()) } else { Err(format!("a leak: {before:?} became {after:?}")) }
     }
 
@@ -158,9 +158,11 @@ impl World<'_> {
 }
 
 /// What exists between programs, but for the two things that the library keeps for reuse.
-fn alive(fake: &Fake) -> Result<BTreeMap<&'static str, usize>, String> {
+fn alive(fake: &Fake, machine: &Machine) -> Result<BTreeMap<&'static str, usize>, String> {
     /// More than staging and any one program need, so that even a slow leak comes to light.
     const KEPT: [(&str, usize); 2] = [("cuEventCreate", 200), (Fake::KEPT_BLOCKS, 100)];
+    let mut shelves = machine.cards.iter().flat_map(|card| &card.managed);
+    shelves.try_for_each(|pool| pool.trim()).map_err(|error| error.to_string())?;
     let mut counts = fake.census();
     for (kind, most) in KEPT {
         if let Some(count) = counts.remove(kind).filter(|count| *count > most) {

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::time::Duration;
 
 use cuda_core::sys_13::driver::cuMemsetD8Async;
-use cuda_core::{Advice, CopyOptions, Image, Pool, PoolOptions, SourceOrder, Stream, Tensor};
+use cuda_core::{CopyOptions, Image, Pool, PoolOptions, SourceOrder, Stream, Tensor};
 use fake_driver::{Config, Fake, run_each};
 use pollster::block_on;
 use proof::Card;
@@ -81,8 +81,8 @@ fn a_module_a_variable_a_partition_and_advice_wait_for_earlier_work() {
         card.stall(&parts[0].stream().unwrap(), Duration::ZERO).unwrap();
         assert_waits(fake, || drop(parts));
         let pool = Pool::managed(&card.device, &PoolOptions::new()).unwrap();
-        let managed = pool.alloc::<u8>(a, 1).unwrap();
-        assert_waits(fake, || managed.advise(.., Advice::ReadMostly(true)).unwrap());
+        a.fill(&mut pool.alloc::<u8>(a, 1).unwrap(), 1).unwrap();
+        assert_waits(fake, || drop(pool));
     });
 }
 

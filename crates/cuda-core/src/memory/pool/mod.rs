@@ -3,6 +3,7 @@
 mod cache;
 mod own;
 mod raw;
+mod shelf;
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -116,9 +117,11 @@ impl Pool<PinnedMemory> {
 }
 
 impl Pool<ManagedMemory> {
-    /// A pool of managed memory. Needs a driver for CUDA 13.0.
+    /// A pool of managed memory. It gives a block out again only for the same number of bytes.
+    ///
+    /// What is past its threshold goes back at a later drop of a buffer, which then waits for the device.
     pub fn managed(device: &Device, options: &PoolOptions) -> Result<Self> {
-        device.require(Ability::ManagedPools)?;
+        device.require(Ability::ManagedMemory)?;
         Self::create(device, Contents::Managed, options.location.clone(), options)
     }
 }

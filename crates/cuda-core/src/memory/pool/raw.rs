@@ -1,9 +1,10 @@
-//! A pool of the driver's, and the account of what is in use.
+//! A pool of the driver's or a shelf, and the account of what is in use.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::PoolStatistics;
+use super::shelf::Shelf;
 use crate::backend::newest::{
     self, CUmemAllocationType, CUmemPool_attribute as Attribute, CUmemPoolProps,
 };
@@ -23,6 +24,8 @@ pub(super) enum Contents {
 #[derive(Debug)]
 pub(crate) struct RawPool {
     handle: Handle<newest::CUmemPoolHandle_st>,
+    /// What a managed pool has in place of a handle.
+    shelf: Option<Shelf>,
     pub(super) device: Device,
     contents: Contents,
     /// Kept here, because not every driver or kind of pool takes one.
@@ -52,20 +55,21 @@ impl RawPool {
         location: Option<Location>,
         limit: Option<usize>,
     ) -> Result<Arc<Self>> {
-        let mut properties = CUmemPoolProps::default();
-        properties.allocType = match contents {
-            // CUDA 12's bindings have no name for it, though a build with them can use a 13 driver.
-            Contents::Managed => CUmemAllocationType(2),
-            _ => CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
-        };
-        properties.location =
-            location.map(|location| location.to_raw(device)).transpose()?.unwrap_or_default();
-        let _current = device.enter()?;
-        let mut handle = std::ptr::null_mut();
-        // SAFETY: the result is all that it writes.
-        unsafe { call!(in newest, cuMemPoolCreate(&mut handle, &properties)) }?;
+        let (_current, mut handle, mut shelf) = (device.enter()?, std::ptr::null_mut(), None);
+        if contents == Contents::Managed {
+            let preferred = location.map(|location| location.to_hint(device)).transpose()?;
+            shelf = Some(Shelf::new(device, preferred.flatten()));
+        } else {
+            let mut properties = CUmemPoolProps::default();
+            properties.allocType = CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
+            properties.location =
+                location.map(|location| location.to_raw(device)).transpose()?.unwrap_or_default();
+            // SAFETY: the result is all that it writes.
+            unsafe { call!(in newest, cuMemPoolCreate(&mut handle, &properties)) }?;
+        }
         let pool = Arc::new(Self {
             handle: Handle(handle),
+            shelf,
             device: device.clone(),
             contents,
             limit,
@@ -97,8 +101,9 @@ impl RawPool {
         let allocate = || unsafe {
             call!(in newest, cuMemAllocFromPoolAsync(&mut address, bytes, self.handle.0, stream.raw().cast()))
         };
-        let allocated = match self.contents {
-            Contents::Pinned => super::after_trimming(&self.device, allocate),
+        let allocated = match (&self.shelf, self.contents) {
+            (Some(shelf), _) => shelf.take(stream, bytes).map(|taken| address = taken),
+            (_, Contents::Pinned) => super::after_trimming(&self.device, allocate),
             _ => super::with_room(&self.device, bytes, allocate),
         };
         self.settle(if allocated.is_ok() { 0 } else { bytes });
@@ -108,7 +113,11 @@ impl RawPool {
     /// Frees a block of this pool that nothing uses after this point in the stream.
     pub(crate) fn free(&self, stream: &Stream, address: u64, bytes: usize) -> Result<()> {
         let _current = stream.enter()?;
-        self.free_on(stream.raw(), address, bytes)
+        let Some(shelf) = &self.shelf else { return self.free_on(stream.raw(), address, bytes) };
+        shelf.put(stream, address, bytes)?;
+        self.settle(bytes);
+        log_failure("free managed memory", shelf.shrink_to(self.threshold()));
+        Ok(())
     }
 
     /// As [`free`](Self::free), with the stream's context seen to.
@@ -152,7 +161,7 @@ impl RawPool {
         let idle = self.threshold();
         let used = account.taken.checked_div(idle / 4).map_or(0, |steps| steps * (idle / 4));
         let mut wanted = used.saturating_add(idle);
-        if wanted != account.told {
+        if wanted != account.told && self.shelf.is_none() {
             let attribute = Attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
             // SAFETY: the pool is alive, and this attribute has 64 bits.
             unsafe {
@@ -172,7 +181,9 @@ impl RawPool {
         fork::check()?;
         let mut account = lock(&self.account);
         self.threshold.store(bytes, Ordering::Relaxed);
-        self.tell_driver(&mut account)
+        self.tell_driver(&mut account)?;
+        drop(account);
+        self.shelf.iter().try_for_each(|shelf| shelf.shrink_to(bytes))
     }
 
     fn caching_streams(&self) -> Vec<Stream> {
@@ -191,6 +202,9 @@ impl RawPool {
         self.empty_caches()?;
         // The driver gives back only what the host has seen to be freed.
         self.device.synchronize_unless_capturing()?;
+        if let Some(shelf) = &self.shelf {
+            return shelf.shrink_to(0);
+        }
         // SAFETY: the pool is alive.
         unsafe { call!(in newest, cuMemPoolTrimTo(self.handle.0, 0)) }
     }
@@ -205,10 +219,17 @@ impl RawPool {
         let cached: usize =
             self.caching_streams().iter().map(|stream| stream.cache().bytes()).sum();
         let taken = lock(&self.account).taken;
+        let (reserved, peak_reserved) = match &self.shelf {
+            Some(shelf) => shelf.reserved(),
+            None => (
+                get(Attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?,
+                get(Attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH)?,
+            ),
+        };
         Ok(PoolStatistics {
             used: taken.saturating_sub(cached),
-            reserved: get(Attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?,
-            peak_reserved: get(Attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH)?,
+            reserved,
+            peak_reserved,
             threshold: self.threshold(),
         })
     }
@@ -235,6 +256,9 @@ impl RawPool {
 
 impl Drop for RawPool {
     fn drop(&mut self) {
+        if self.shelf.is_some() {
+            return;
+        }
         // SAFETY: this was the last owner, and the driver lets queued frees finish.
         let destroy = |()| unsafe { call!(in newest, cuMemPoolDestroy(self.handle.0)) };
         log_failure("destroy a pool", fork::check().and_then(destroy));
