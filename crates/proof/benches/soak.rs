@@ -21,7 +21,8 @@ const COLUMNS: [(&str, usize); 8] = [
     ("heap", 64 << 10),
     ("malloc", 16 << 20),
     ("resident", 16 << 20),
-    ("device", 16 << 20),
+    // With managed memory it swings by about 120 MB, up and down again.
+    ("device", 128 << 20),
     ("pools hold", 64 << 20),
     ("pools lend", 0),
     ("threads", 0),
