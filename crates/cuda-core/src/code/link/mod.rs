@@ -77,11 +77,11 @@ impl Linker {
         Ok(self)
     }
 
-    /// Adds a file, of any kind that [`as_bytes`](Self::as_bytes) takes.
+    /// Adds a file, of any kind that [`bytes`](Self::bytes) takes.
     ///
     /// # Safety
     ///
-    /// As for [`as_bytes`](Self::as_bytes).
+    /// As for [`bytes`](Self::bytes).
     #[doc(alias = "nvJitLinkAddFile", alias = "cuLinkAddFile")]
     pub unsafe fn file(self, path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().to_string_lossy();
