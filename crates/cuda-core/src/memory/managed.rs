@@ -37,7 +37,7 @@ pub enum Advice {
 impl Stream {
     /// A managed buffer of `len` elements with arbitrary values.
     ///
-    /// Dropping it waits for its uses, unless it is from a [`Pool`](crate::Pool).
+    /// Dropping it waits for its uses. One from a [`Pool`](crate::Pool::managed) seldom does.
     #[doc(alias = "cuMemAllocManaged")]
     pub fn alloc_managed<T: Pod>(&self, len: usize) -> Result<ManagedBuffer<T>> {
         let bytes = Span::<T>::size_of(len)?;

@@ -21,8 +21,9 @@ impl Stream {
 
     /// Copies a slice into a buffer of the same length.
     ///
-    /// It returns once the slice has been read. That means waiting for the stream only if the staging
-    /// memory runs out, or the slice is pinned.
+    /// It returns once the slice has been read. That can mean waiting for the stream if the staging
+    /// memory runs out, the slice is pinned, the buffer is not the device's own memory, or there is
+    /// one [copy thread](crate::set_copy_threads) for a MiB or more.
     pub fn upload_into<'d, T: Pod>(
         &self,
         source: &[T],

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cuda_core::{Ability, Device, ErrorKind, LaunchConfig, Partition, Program};
+use cuda_core::{Ability, Device, ErrorKind, Kernel, LaunchConfig, Partition, Program};
 
 use crate::support::*;
 
@@ -110,48 +110,62 @@ fn a_part_lives_as_long_as_its_streams_and_their_work_on_gpu() {
     work_outlives_its_part(&Rig::new(), || ());
 }
 
-#[test]
-#[ignore = "needs a GPU"]
-fn the_kernels_of_two_parts_never_share_a_multiprocessor_on_gpu() {
+/// Each block writes the number of its multiprocessor.
+fn locate(device: &Device) -> Kernel {
     const SOURCE: &str = r#"extern "C" __global__ void locate(unsigned* ids) {
         for (long long start = clock64(); clock64() - start < 100000;) {}
         asm("mov.u32 %0, %%smid;" : "=r"(ids[blockIdx.x]));
     }"#;
+    Program::new(SOURCE).load(device).unwrap().kernel("locate").unwrap()
+}
+
+fn multiprocessors_of(part: &Partition, locate: &Kernel) -> BTreeSet<u32> {
+    let stream = part.stream().unwrap();
+    let mut ids = stream.alloc::<u32>(8192).unwrap();
+    // SAFETY: each block writes one element.
+    unsafe { stream.launch(locate, LaunchConfig::new(8192, 1), (&mut ids,)) }.unwrap();
+    BTreeSet::from_iter(stream.download(&ids).unwrap())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_kernels_of_two_parts_never_share_a_multiprocessor_on_gpu() {
     let device = Device::new(0).unwrap();
     let is_structured = cuda_core::driver_version().unwrap() >= cuda_core::Version::new(13, 1);
     assert_eq!(
         device.supports(Ability::NativeSplit).is_ok(),
         is_structured && cfg!(feature = "cuda-13")
     );
-    let locate = Program::new(SOURCE).load(&device).unwrap().kernel("locate").unwrap();
+    let locate = locate(&device);
     let (parts, rest) = device.split(&[8, 16]).unwrap();
     let total = device.limits().unwrap().multiprocessors;
     let mut seen = BTreeSet::new();
     for (part, size) in parts.iter().chain(&rest).zip([8, 16, total - 24]) {
-        let stream = part.stream().unwrap();
-        let mut ids = stream.alloc::<u32>(8192).unwrap();
-        // SAFETY: each block writes one element.
-        unsafe { stream.launch(&locate, LaunchConfig::new(8192, 1), (&mut ids,)) }.unwrap();
-        let ids = BTreeSet::from_iter(stream.download(&ids).unwrap());
+        let ids = multiprocessors_of(part, &locate);
         assert_eq!((part.multiprocessors(), ids.len()), (size, size as usize));
         assert!(seen.is_disjoint(&ids), "{seen:?} and {ids:?}");
         seen.extend(ids);
     }
     assert_eq!(seen.len(), total as usize);
+    assert!(refusal(device.split(&[total, 8])).contains("multiprocessors can be set apart"));
+}
 
-    // A graph stays on the part where it was captured, and keeps it.
-    let whole = device.stream().unwrap();
+#[test]
+#[ignore = "needs a GPU"]
+fn a_graph_keeps_the_part_where_it_was_captured_and_stays_on_it_on_gpu() {
+    let device = Device::new(0).unwrap();
+    let (locate, whole) = (locate(&device), device.stream().unwrap());
+    let (parts, rest) = device.split(&[8, 16]).unwrap();
+    let expected = multiprocessors_of(&parts[0], &locate);
     // Not from a pool, whose free compute-sanitizer takes for a race with such a replay.
     let mut ids = whole.alloc_pinned::<u32>(8192).unwrap();
     ids.write().unwrap().fill(u32::MAX);
     let graph = parts[0].stream().unwrap().capture(|stream| {
-        // SAFETY: as above.
+        // SAFETY: each block writes one element.
         unsafe { stream.launch(&locate, LaunchConfig::new(8192, 1), (&mut ids,)) }
     });
     let mut step = graph.unwrap().instantiate().unwrap();
     drop((parts, rest));
     whole.replay(&mut step).unwrap();
-    let ids = BTreeSet::from_iter(ids.read().unwrap().to_vec());
-    assert!(ids.len() == 8 && ids.is_subset(&seen), "{ids:?}");
-    assert!(refusal(device.split(&[total, 8])).contains("multiprocessors can be set apart"));
+    assert_eq!(BTreeSet::from_iter(ids.read().unwrap().to_vec()), expected);
 }

@@ -117,9 +117,12 @@ impl Pool<PinnedMemory> {
 }
 
 impl Pool<ManagedMemory> {
-    /// A pool of managed memory. It gives a block out again only for the same number of bytes.
+    /// A pool of managed memory. It gives a block out again only for the same number of bytes, and
+    /// with any [advice](crate::ManagedBuffer::advise) that it was given.
     ///
-    /// What is past its threshold goes back at a later drop of a buffer, which then waits for the device.
+    /// Managed memory cannot be freed in stream order. So a drop that finds idle memory past the
+    /// threshold waits for the device, as does the last drop of the pool or its buffers. Do neither
+    /// in the body of a [host function](Stream::launch_host), which the device is waiting for.
     pub fn managed(device: &Device, options: &PoolOptions) -> Result<Self> {
         device.require(Ability::ManagedMemory)?;
         Self::create(device, Contents::Managed, options.location.clone(), options)
@@ -179,12 +182,17 @@ impl<M> Pool<M> {
     /// The default is an eighth of the device's memory, or 256 MiB for pinned and managed pools.
     /// With 0, each buffer is allocated and freed by the driver at its exact size, as
     /// `compute-sanitizer` needs.
+    ///
+    /// A [managed](Self::managed) pool gives back the rest here and at later drops, and waits for the
+    /// device to do so. Even with 0, it can reuse a block whose last use is still queued.
     pub fn set_threshold(&self, bytes: usize) -> Result<()> {
         self.0.set_threshold(bytes)?;
         self.0.empty_caches()
     }
 
-    /// Waits for the device, unless a graph is being captured on it, and gives back all idle memory.
+    /// Waits for the device, and gives back all idle memory.
+    ///
+    /// While a graph is being captured on the device, it gives back only what is idle already.
     #[doc(alias = "cuMemPoolTrimTo")]
     pub fn trim(&self) -> Result<()> {
         self.0.trim()

@@ -198,8 +198,8 @@ fn an_adopted_event_can_be_awaited(rig: &Rig) {
     assert!(rig.a.is_complete().unwrap());
 }
 
-on_fake_and_gpu!(a_capture_cannot_be_awaited_but_its_replay_can);
-fn a_capture_cannot_be_awaited_but_its_replay_can(rig: &Rig) {
+on_fake_and_gpu!(a_graph_can_be_awaited_in_a_replay_but_not_in_its_capture);
+fn a_graph_can_be_awaited_in_a_replay_but_not_in_its_capture(rig: &Rig) {
     let mut numbers = rig.a.zeros::<u32>(2).unwrap();
     let graph = rig.a.capture(|stream| {
         let errors = [

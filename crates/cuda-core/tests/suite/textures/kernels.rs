@@ -118,7 +118,13 @@ fn each_layout_is_sampled_along_its_own_axes_on_gpu() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_surface_is_written_from_arrays_that_are_dropped_meanwhile_on_gpu() {
-    [false, true].into_iter().for_each(add_arrays);
+    add_arrays(false);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_graph_writes_a_surface_from_arrays_that_were_dropped_on_gpu() {
+    add_arrays(true);
 }
 
 fn add_arrays(is_replayed: bool) {
