@@ -120,7 +120,7 @@ impl Stream {
 
     /// A slice that is pinned already is quicker without it. For a small one, asking costs more.
     fn gains_by_staging(&self, slice: u64, bytes: usize, buffer: &Allocation) -> Result<bool> {
-        const WORTH_ASKING: usize = 64 << 10;
+        const WORTH_ASKING: usize = 128 << 10;
         Ok(buffer.is_device_memory()
             && (bytes <= WORTH_ASKING
                 || self.device().pointer_attribute(MEMORY_TYPE, slice)?.is_none()))

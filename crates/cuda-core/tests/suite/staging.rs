@@ -15,7 +15,8 @@ fn pattern(len: usize) -> Vec<u8> {
 
 fn round_trips(rig: &Rig) {
     let all = pattern(11 * MIB);
-    for len in [1, 64 << 10, (64 << 10) + 1, (256 << 10) + 1, MIB - 1, MIB, 2 * MIB, 10 * MIB + 3] {
+    let alone = [1, (24 << 10) + 1, 64 << 10, (64 << 10) + 1, 128 << 10, (256 << 10) + 1, MIB - 1];
+    for len in alone.into_iter().chain([MIB, 2 * MIB, 10 * MIB + 3]) {
         let (mut source, mut back) = (all[..len].to_vec(), vec![0; len + 2]);
         let mut buffer = rig.a.alloc(len).unwrap();
         rig.stall(&rig.b);
