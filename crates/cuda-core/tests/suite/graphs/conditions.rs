@@ -1,6 +1,6 @@
 //! `if`, `while` and `switch` nodes. The fake runs each body once, so results need a GPU.
 
-use cuda_core::{ErrorKind, LaunchConfig, Program};
+use cuda_core::{ErrorKind, LaunchConfig, Module, Program};
 
 use super::*;
 
@@ -73,8 +73,16 @@ fn if_and_switch_choose_anew_at_each_replay_on_gpu() {
     }
 }
 
+fn collatz_steps(rig: &Rig) -> Module {
+    const SOURCE: &str = "#define STEP(name) extern \"C\" __global__ void name(unsigned* n, unsigned* parity, unsigned* again, unsigned* steps)
+        STEP(halve) { *n /= 2; }
+        STEP(triple) { *n = 3 * *n + 1; }
+        STEP(count) { *parity = *n % 2; *again = *n != 1; ++*steps; }";
+    Program::new(SOURCE).load(&rig.device).unwrap()
+}
+
 /// Counts the steps of a Collatz sequence: a `switch` inside a `while`.
-fn collatz(rig: &Rig, module: &cuda_core::Module, start: u32) -> (Graph, Word) {
+fn collatz(rig: &Rig, module: &Module, start: u32) -> (Graph, Word) {
     let [mut n, mut parity, mut again, mut steps] = words(&rig.a, [start, start % 2, 1, 0]);
     let mut step = |name| {
         let (kernel, args) =
@@ -92,12 +100,8 @@ fn collatz(rig: &Rig, module: &cuda_core::Module, start: u32) -> (Graph, Word) {
 #[test]
 #[ignore = "needs a GPU"]
 fn conditionals_nest_update_and_may_be_dropped_while_queued_on_gpu() {
-    const SOURCE: &str = "#define STEP(name) extern \"C\" __global__ void name(unsigned* n, unsigned* parity, unsigned* again, unsigned* steps)
-        STEP(halve) { *n /= 2; }
-        STEP(triple) { *n = 3 * *n + 1; }
-        STEP(count) { *parity = *n % 2; *again = *n != 1; ++*steps; }";
     let rig = Rig::new();
-    let module = Program::new(SOURCE).load(&rig.device).unwrap();
+    let module = collatz_steps(&rig);
     let (graph, first) = collatz(&rig, &module, 27);
     let mut instance = graph.instantiate().unwrap();
     drop(graph);
@@ -109,6 +113,35 @@ fn conditionals_nest_update_and_may_be_dropped_while_queued_on_gpu() {
     rig.b.replay(&mut instance).unwrap();
     drop(instance);
     assert_eq!([&first, &second].map(|steps| value(&rig.a, steps)), [111, 118]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn an_update_leaves_a_queued_replay_of_conditionals_alone_on_gpu() {
+    let rig = Rig::new();
+    let module = collatz_steps(&rig);
+    let ((graph, first), (other, second)) =
+        (collatz(&rig, &module, 27), collatz(&rig, &module, 97));
+    let mut instance = graph.instantiate().unwrap();
+    rig.stall(&rig.b);
+    rig.b.replay(&mut instance).unwrap();
+    instance.update(&other).unwrap();
+    assert_eq!([&first, &second].map(|steps| value(&rig.a, steps)), [111, 0]);
+    rig.b.replay(&mut instance).unwrap();
+    assert_eq!([&first, &second].map(|steps| value(&rig.a, steps)), [111, 118]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_queued_replay_of_conditionals_outlives_its_instance_on_gpu() {
+    let rig = Rig::new();
+    let module = collatz_steps(&rig);
+    let (graph, steps) = collatz(&rig, &module, 27);
+    let mut instance = graph.instantiate().unwrap();
+    rig.stall(&rig.b);
+    rig.b.replay(&mut instance).unwrap();
+    drop((graph, instance));
+    assert_eq!(value(&rig.a, &steps), 111);
 }
 
 #[test]
