@@ -87,6 +87,19 @@ fn a_module_a_variable_a_partition_and_advice_wait_for_earlier_work() {
 }
 
 #[test]
+fn a_managed_block_is_used_again_only_after_its_last_owners_work() {
+    with_streams(&[(13, 2)], |fake, card, [a, b]| {
+        let pool = Pool::managed(&card.device, &PoolOptions::new()).unwrap();
+        let mut first = pool.alloc::<u8>(a, 1).unwrap();
+        a.fill(&mut first, 1).unwrap();
+        let address = first.address();
+        drop(first);
+        assert_eq!(pool.alloc::<u8>(b, 1).unwrap().address(), address);
+        assert_waits(fake, || b.synchronize().unwrap());
+    });
+}
+
+#[test]
 fn a_consumer_of_a_tensor_comes_between_its_writes_and_its_reuse() {
     with_streams(&[(13, 2)], |_, _, [a, b]| {
         for consumer in [b.as_raw(), usize::MAX as *mut c_void] {
