@@ -44,7 +44,9 @@ impl Graph {
     /// let mut solve = Graph::new(stream.device())?;
     /// solve.add_fill(&[], &mut again, 1)?;
     /// solve.add_while(&[], &again, &round)?;
-    /// stream.replay(&mut solve.instantiate()?)
+    /// let mut instance = solve.instantiate()?;
+    /// stream.replay(&mut instance)?;
+    /// stream.synchronize()
     /// # }
     /// ```
     pub fn add_while<'c>(
