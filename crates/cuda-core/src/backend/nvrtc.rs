@@ -4,6 +4,8 @@ use std::ffi::{c_char, c_int, c_void};
 
 use cuda_loader::Library;
 
+use crate::Result;
+
 type Program = *mut c_void;
 type Text = *const c_char;
 
@@ -30,6 +32,31 @@ pub(crate) struct Output {
     pub(crate) name: &'static str,
     pub(crate) size: unsafe fn(Program, *mut usize) -> u32,
     pub(crate) read: unsafe fn(Program, *mut c_char) -> u32,
+}
+
+impl Output {
+    /// Its bytes. `check` turns a call's name and status into its library's error.
+    ///
+    /// # Safety
+    ///
+    /// `handle` must be a live program or link of the library that this is from.
+    pub(crate) unsafe fn bytes(
+        &self,
+        handle: Program,
+        check: &dyn Fn(&str, u32) -> Result<()>,
+    ) -> Result<Vec<u8>> {
+        let mut size = 0;
+        // SAFETY: the handle is alive, and the size is all that it writes.
+        check(self.name, unsafe { (self.size)(handle, &mut size) })?;
+        // One more, for the releases of nvJitLink that leave a log's NUL out of its size.
+        let mut bytes = vec![0_u8; size + 1];
+        if size > 0 {
+            // SAFETY: it writes as many bytes as it said.
+            check(self.name, unsafe { (self.read)(handle, bytes.as_mut_ptr().cast()) })?;
+        }
+        bytes.truncate(size);
+        Ok(bytes)
+    }
 }
 
 /// An `unsafe fn` that calls the one named, with handles cast and the status unwrapped.

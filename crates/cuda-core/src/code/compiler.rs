@@ -121,17 +121,8 @@ impl Compilation {
     }
 
     pub(super) fn read(&self, output: &Output) -> Result<Vec<u8>> {
-        let mut size = 0;
-        // SAFETY: the program is alive, and the size is all that it writes.
-        self.nvrtc.check(output.name, unsafe { (output.size)(self.raw, &mut size) })?;
-        let mut bytes = vec![0_u8; size];
-        if size > 0 {
-            // SAFETY: it writes as many bytes as it said.
-            self.nvrtc.check(output.name, unsafe {
-                (output.read)(self.raw, bytes.as_mut_ptr().cast())
-            })?;
-        }
-        Ok(bytes)
+        // SAFETY: the program is alive, and the output is of its library.
+        unsafe { output.bytes(self.raw, &|call, status| self.nvrtc.check(call, status)) }
     }
 }
 

@@ -108,19 +108,8 @@ impl Link {
     }
 
     fn read(&self, output: &Output) -> Result<Vec<u8>> {
-        let mut size = 0;
-        // SAFETY: the link is alive, and the size is all that it writes.
-        self.linker.check(output.name, unsafe { (output.size)(self.raw, &mut size) })?;
-        // One more, for releases that leave a log's NUL out of its size.
-        let mut bytes = vec![0_u8; size + 1];
-        if size > 0 {
-            // SAFETY: it writes as many bytes as it said.
-            self.linker.check(output.name, unsafe {
-                (output.read)(self.raw, bytes.as_mut_ptr().cast())
-            })?;
-        }
-        bytes.truncate(size);
-        Ok(bytes)
+        // SAFETY: the link is alive, and the output is of its library.
+        unsafe { output.bytes(self.raw, &|call, status| self.linker.check(call, status)) }
     }
 }
 
