@@ -60,8 +60,7 @@ impl Nvrtc {
             ),
             _ => (ErrorKind::Other, "look this status up in the NVRTC reference"),
         };
-        let name = (self.status_name)(status).unwrap_or("a status newer than this program");
-        Err(Error::new(kind, format!("{call} failed with {name} ({status})")).advise(advice))
+        Err(Error::of_call(kind, call, (self.status_name)(status), status).advise(advice))
     }
 }
 

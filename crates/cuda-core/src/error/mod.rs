@@ -85,10 +85,15 @@ impl Error {
         Self::new(ErrorKind::InvalidInput, message)
     }
 
+    /// For a call of any of NVIDIA's libraries, given the status's name if the bindings have one.
+    pub(crate) fn of_call(kind: ErrorKind, call: &str, name: Option<&str>, status: u32) -> Self {
+        let name = name.unwrap_or("a status newer than this program");
+        Self::new(kind, format!("{call} failed with {name} ({status})"))
+    }
+
     pub(crate) fn from_status(call: &str, status: u32) -> Self {
-        let name = Status(status).name().unwrap_or("a status newer than this program");
         let (kind, advice) = advice::for_status(Status(status));
-        let mut error = Self::new(kind, format!("{call} failed with {name} ({status})"));
+        let mut error = Self::of_call(kind, call, Status(status).name(), status);
         error.0.status = Some(status);
         error.advise(advice)
     }

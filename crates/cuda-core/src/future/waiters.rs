@@ -57,7 +57,7 @@ impl Place {
 struct Waiters {
     /// Sorted by key.
     queues: Vec<Queue>,
-    /// Lanes that no thread has taken yet, and their first jobs.
+    /// Queues that no thread has taken yet, and their first jobs.
     unclaimed: Vec<(Key, Job)>,
     /// The threads that are waiting for a queue.
     idle: usize,

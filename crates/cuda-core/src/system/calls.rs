@@ -76,9 +76,7 @@ impl From<Failure> for Error {
             Status::NVML_ERROR_MEMORY => (ErrorKind::OutOfMemory, "free some host memory"),
             _ => (ErrorKind::Other, "look this status up in the NVML reference"),
         };
-        let name = status.name().unwrap_or("a status newer than this program");
-        Self::new(kind, format!("{} failed with {name} ({})", function.name(), status.0))
-            .advise(advice)
+        Self::of_call(kind, function.name(), status.name(), status.0).advise(advice)
     }
 }
 

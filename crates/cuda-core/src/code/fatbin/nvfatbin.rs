@@ -44,8 +44,7 @@ impl NvFatbin {
         if status == 0 {
             return Ok(());
         }
-        let name = (self.status_name)(status).unwrap_or("a status newer than this program");
-        Err(Error::new(ErrorKind::Other, format!("{call} failed with {name} ({status})")).advise(
+        Err(Error::of_call(ErrorKind::Other, call, (self.status_name)(status), status).advise(
             format!("check that nvFatbin for CUDA {} is no older than the images", self.major),
         ))
     }

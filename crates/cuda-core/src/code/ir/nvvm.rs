@@ -70,8 +70,7 @@ impl Nvvm {
             NVVM_ERROR_INVALID_OPTION => (ErrorKind::InvalidInput, "correct the option"),
             _ => (ErrorKind::Compilation, "correct the IR"),
         };
-        let name = (self.status_name)(status).unwrap_or("a status newer than this program");
-        Err(Error::new(kind, format!("{call} failed with {name} ({status})")).advise(advice))
+        Err(Error::of_call(kind, call, (self.status_name)(status), status).advise(advice))
     }
 }
 

@@ -68,8 +68,7 @@ impl NvJitLink {
             }
             _ => (ErrorKind::Compilation, ADVICE),
         };
-        let name = (self.status_name)(status).unwrap_or("a status newer than this program");
-        Err(Error::new(kind, format!("{call} failed with {name} ({status})")).advise(advice))
+        Err(Error::of_call(kind, call, (self.status_name)(status), status).advise(advice))
     }
 }
 
