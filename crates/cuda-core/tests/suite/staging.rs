@@ -87,12 +87,23 @@ fn a_slot_is_reused_with_no_query_only_once_its_stream_was_waited_for() {
     });
 }
 
+fn long_round_trip(Rig { a, .. }: &Rig, len: usize) {
+    let (source, mut back) = (pattern(len), vec![0; len + 2]);
+    a.download_into(&a.upload(&source).unwrap(), &mut back[1..=len]).unwrap();
+    assert!(back[1..=len] == source && [back[0], back[len + 1]] == [0, 0], "{len}");
+}
+
 #[test]
-fn an_upload_too_long_for_the_slots_arrives_whole() {
-    run(Config::cuda(13, 0), |_| {
-        let (Rig { a, .. }, source) = (&Rig::new(), pattern(33 * MIB + 5));
-        assert!(a.download(&a.upload(&source).unwrap()).unwrap() == source);
-    });
+fn a_copy_too_long_for_the_slots_arrives_whole() {
+    run(Config::cuda(13, 0), |_| long_round_trip(&Rig::new(), 64 * MIB + 5));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_copy_too_long_for_the_slots_arrives_whole_on_gpu() {
+    for mebibytes in [33, 64, 257] {
+        long_round_trip(&Rig::new(), mebibytes * MIB + 5);
+    }
 }
 
 #[cfg(target_os = "linux")]

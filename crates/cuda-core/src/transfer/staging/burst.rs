@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::slots::{LARGE, Slot};
 use super::write_through::write_through;
-use super::{MIB, helpers};
+use super::{MIB, helpers, threads_for};
 use crate::{Result, Stream};
 
 /// Half of the default limit, so that the next upload can fill slots while this one drains.
@@ -20,7 +20,7 @@ const SHORTEST_COPY: usize = MIB / 2;
 /// As [`upload`](super::upload), if there are slots for all of it.
 pub(super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Option<()>> {
     let _current = stream.device().enter()?;
-    let threads = helpers::copy_threads()?.min(source.len().div_ceil(SHORTEST_COPY / 2));
+    let threads = threads_for(source.len())?.min(source.len().div_ceil(SHORTEST_COPY / 2));
     let (mut slots, mut places) = (Vec::new(), Vec::new());
     for _ in 0..source.len().div_ceil(LARGE) {
         let Some(slot) = Slot::take(stream, LARGE)? else { return Ok(None) };
@@ -37,9 +37,7 @@ pub(super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Opt
         let Some(piece) = source.chunks(PIECE).nth(index) else { return false };
         let place = places[index * PIECE / LARGE] + index * PIECE % LARGE;
         // SAFETY: this part of an idle slot belongs to the piece, which only this thread claimed.
-        write_through(piece, unsafe {
-            std::slice::from_raw_parts_mut(ptr::with_exposed_provenance_mut(place), piece.len())
-        });
+        unsafe { write_through(piece, ptr::with_exposed_provenance_mut(place)) };
         filled[index].store(true, Ordering::Release);
         true
     };

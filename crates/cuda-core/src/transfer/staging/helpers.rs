@@ -9,14 +9,14 @@ use crate::Result;
 use crate::settings::Setting;
 use crate::sync::{lock, lock_eagerly, spawn, spin};
 
-/// This many fill a PCIe 5 link; more only compete for the driver.
-const MOST_THREADS: usize = 12;
+/// With two slots each, this many use all of the default staging memory.
+const MOST_THREADS: usize = 16;
 
 static THREADS: Setting = Setting::new("CUDA_CORE_COPY_THREADS");
 
 /// Sets the most threads that one upload or download uses, counting its caller. 1 is no helpers.
 ///
-/// It starts as `CUDA_CORE_COPY_THREADS`, or else 12. The CPUs that the caller may use bound it.
+/// It starts as `CUDA_CORE_COPY_THREADS`, or else 16. The CPUs that the caller may use bound it.
 pub fn set_copy_threads(threads: usize) {
     THREADS.set(threads);
 }

@@ -17,6 +17,7 @@ pub(crate) use slots::Progress;
 pub use slots::set_staging_limit;
 
 use self::slots::Slot;
+use self::write_through::write_through;
 use crate::sync::lock_eagerly;
 use crate::{Result, Stream};
 
@@ -36,14 +37,19 @@ pub(super) fn suits_an_upload(bytes: usize) -> Result<bool> {
     Ok(bytes < MIB || helpers::copy_threads()? > 1)
 }
 
+/// Twelve fill a PCIe 5 link on most hosts, and only a long copy repays waking more.
+fn threads_for(bytes: usize) -> Result<usize> {
+    helpers::copy_threads().map(|threads| if bytes > 256 * MIB { threads } else { threads.min(12) })
+}
+
 impl Plan {
     /// A piece costs about 20 µs when threads share a stream, so theirs are large.
     fn new(bytes: usize) -> Result<Self> {
         let (piece, threads) = match bytes / MIB {
             0..2 => (MIB / 4, 1),
-            2..4 => (MIB / 2, helpers::copy_threads()?),
-            4..64 => (MIB, helpers::copy_threads()?),
-            _ => (slots::LARGE, helpers::copy_threads()?),
+            2..4 => (MIB / 2, threads_for(bytes)?),
+            4..64 => (MIB, threads_for(bytes)?),
+            _ => (slots::LARGE, threads_for(bytes)?),
         };
         let turn = (bytes <= 64 * MIB).then(Mutex::default);
         Ok(Self { threads: threads.min(bytes.div_ceil(piece)), piece: piece.min(bytes), turn })
@@ -98,6 +104,7 @@ pub(super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Opt
     plan.run(stream, pieces, |slots, pieces| {
         for (turn, (index, piece)) in pieces.enumerate() {
             let slot = &mut slots[turn % slots.len()];
+            // Slots that are filled again and again stay in the cache, where the device reads them.
             slot.idle(piece.len())?.copy_from_slice(piece);
             let to = address + (index * plan.piece) as u64;
             let _turn = plan.turn.as_ref().map(lock_eagerly);
@@ -114,15 +121,20 @@ pub(super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Opt
 fn upload_alone(stream: &Stream, source: &[u8], address: u64) -> Result<Option<()>> {
     let Some(mut slot) = Slot::take(stream, source.len())? else { return Ok(None) };
     let room = slot.idle(source.len())?.as_mut_ptr();
-    // From here on, overlapping the first half's transfer saves more than the second call costs.
-    let part = if source.len() < 96 << 10 { source.len() } else { source.len().div_ceil(2) };
+    // Later on, overlapping the first half's transfer saves more than the second call costs.
+    let part = if source.len() < 176 << 10 { source.len() } else { source.len().div_ceil(2) };
+    // A copy of up to 24 KiB is much slower if its source is not in the cache.
+    let passes_the_cache = part == source.len() && part >= 32 << 10;
     let send = |_| {
         source.chunks(part).enumerate().try_for_each(|(index, bytes)| {
             let to = address + (index * part) as u64;
             // SAFETY: this part of the slot is idle, and its place is in the destination.
             unsafe {
                 let from = room.add(index * part);
-                from.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+                match passes_the_cache {
+                    true => write_through(bytes, from),
+                    false => from.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
+                }
                 call!(cuMemcpyHtoDAsync(to, from.cast(), bytes.len(), stream.raw()))
             }
         })
@@ -137,6 +149,7 @@ pub(super) fn download(
     destination: &mut [MaybeUninit<u8>],
 ) -> Result<Option<()>> {
     let plan = Plan::new(destination.len())?;
+    let passes_the_cache = plan.piece == slots::LARGE;
     // Pieces that start on a boundary of their size share no huge page, so that threads do not
     // wait for each other to fault one in.
     let head =
@@ -148,14 +161,14 @@ pub(super) fn download(
         for turn in (0..slots.len()).cycle() {
             let slot = &mut slots[turn];
             if let Some(piece) = in_flight[turn].take() {
-                let arrived = slot.idle(piece.len())?;
+                let (arrived, to) = (slot.idle(piece.len())?, piece.as_mut_ptr().cast());
                 // SAFETY: both are that long, and a slot is no part of the destination.
                 unsafe {
-                    piece
-                        .as_mut_ptr()
-                        .cast::<u8>()
-                        .copy_from_nonoverlapping(arrived.as_ptr(), piece.len())
-                };
+                    match passes_the_cache {
+                        true => write_through(arrived, to),
+                        false => to.copy_from_nonoverlapping(arrived.as_ptr(), arrived.len()),
+                    }
+                }
             }
             if let Some(piece) = pieces.next() {
                 let (from, len) = (address + (piece.as_ptr().addr() - start) as u64, piece.len());

@@ -1,16 +1,20 @@
-//! Filling a slot that only the device will read.
+//! Copying to memory that the CPU will not read soon.
 
-/// Copies past the CPU's caches. An ordinary copy reads each line of the slot before it writes it,
-/// and the device then has to fetch the line from some core.
+/// Copies past the CPU's caches. An ordinary copy reads each line before it writes it, and the
+/// device then has to fetch a slot's line from some core.
+///
+/// # Safety
+///
+/// `to` must be valid for writing as many bytes, none of them the source's.
 #[cfg(target_arch = "x86_64")]
-pub(super) fn write_through(source: &[u8], slot: &mut [u8]) {
+pub(super) unsafe fn write_through(source: &[u8], to: *mut u8) {
     const LINE: usize = 64;
-    let is_aligned = slot.as_ptr().addr().is_multiple_of(LINE);
-    let lines = if is_aligned { source.len().min(slot.len()) / LINE * LINE } else { 0 };
-    slot[lines..].copy_from_slice(&source[lines..]);
-    // SAFETY: both have `lines` bytes, the slot is aligned, and the fence orders these stores like
-    // any others. It is assembly because intrinsics would crawl in a dependant's debug build.
+    let is_aligned = to.addr().is_multiple_of(LINE);
+    let lines = if is_aligned { source.len() / LINE * LINE } else { 0 };
+    // SAFETY: both have `lines` bytes, `to` is aligned, and the fence orders these stores like any
+    // others. It is assembly because intrinsics would crawl in a dependant's debug build.
     unsafe {
+        to.add(lines).copy_from_nonoverlapping(source[lines..].as_ptr(), source.len() - lines);
         std::arch::asm!(
             "jmp 3f",
             "2:",
@@ -24,7 +28,7 @@ pub(super) fn write_through(source: &[u8], slot: &mut [u8]) {
             "jb 2b",
             "sfence",
             from = in(reg) source.as_ptr(),
-            to = in(reg) slot.as_mut_ptr(),
+            to = in(reg) to,
             end = in(reg) lines,
             at = inout(reg) 0_usize => _,
             word = out(xmm_reg) _,
@@ -33,9 +37,13 @@ pub(super) fn write_through(source: &[u8], slot: &mut [u8]) {
     }
 }
 
+/// # Safety
+///
+/// As on x86-64.
 #[cfg(not(target_arch = "x86_64"))]
-pub(super) fn write_through(source: &[u8], slot: &mut [u8]) {
-    slot.copy_from_slice(source);
+pub(super) unsafe fn write_through(source: &[u8], to: *mut u8) {
+    // SAFETY: by the contract above.
+    unsafe { to.copy_from_nonoverlapping(source.as_ptr(), source.len()) }
 }
 
 #[cfg(test)]
@@ -45,7 +53,10 @@ mod tests {
         let source: Vec<u8> = (1..=255).collect();
         for (start, len) in (0..64).flat_map(|start| (0..200).map(move |len| (start, len))) {
             let (mut found, mut expected) = ([0; 300], [0; 300]);
-            super::write_through(&source[3..][..len], &mut found[start..][..len]);
+            // SAFETY: the range is that long.
+            unsafe {
+                super::write_through(&source[3..][..len], found[start..][..len].as_mut_ptr())
+            };
             expected[start..][..len].copy_from_slice(&source[3..][..len]);
             assert_eq!(found, expected);
         }
