@@ -44,9 +44,7 @@ impl Graph {
     /// let mut solve = Graph::new(stream.device())?;
     /// solve.add_fill(&[], &mut again, 1)?;
     /// solve.add_while(&[], &again, &round)?;
-    /// let mut instance = solve.instantiate()?;
-    /// stream.replay(&mut instance)?;
-    /// stream.synchronize()
+    /// stream.replay(&mut solve.instantiate()?)
     /// # }
     /// ```
     pub fn add_while<'c>(
