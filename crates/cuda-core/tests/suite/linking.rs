@@ -67,7 +67,8 @@ fn linked_code_runs_on_gpu() {
 #[cfg(unix)]
 fn without_nvjitlink_the_driver_links_on_gpu() {
     // An installation with NVRTC alone, made of links to the one that this process finds.
-    build(CALLEE, ImageKind::Ptx, Arch::new(8, 0));
+    let uncached = Program::new(CALLEE).relocatable(true).cache(cuda_core::Cache::off());
+    uncached.compile(ImageKind::Ptx, Arch::new(8, 0)).unwrap();
     let folder = tempfile::tempdir().unwrap();
     let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
     let nvrtc = maps.lines().find(|line| line.contains("libnvrtc.so")).unwrap();
