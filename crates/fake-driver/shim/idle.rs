@@ -25,7 +25,7 @@ functions! {
         cuInit cuLaunchKernel cuCtxSetCurrent cuCtxSynchronize cuDevicePrimaryCtxRelease_v2
         cuEventDestroy_v2 cuEventRecord cuMemFreeAsync cuMemsetD8Async cuMemsetD32Async
         cuModuleUnload cuStreamDestroy_v2 cuStreamSynchronize cuStreamWaitEvent
-        cuMemPoolSetAttribute cuMemPoolDestroy
+        cuMemPoolSetAttribute
     ) () { 0 }
     (
         cuCtxGetCurrent cuDevicePrimaryCtxRetain cuEventCreate cuMemAllocAsync cuModuleGetFunction

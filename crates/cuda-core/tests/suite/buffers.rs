@@ -119,7 +119,7 @@ fn a_copy_between_different_lengths_names_both_and_copies_nothing() {
     });
 }
 
-on_fake_and_gpu!(running_out_of_memory_is_an_error_that_can_be_matched_and_survived);
+on_fake_and_gpu!(alone running_out_of_memory_is_an_error_that_can_be_matched_and_survived);
 fn running_out_of_memory_is_an_error_that_can_be_matched_and_survived(Rig { a, .. }: &Rig) {
     let error = error_of(a.alloc::<u8>(1 << 42), ErrorKind::OutOfMemory);
     assert_eq!(error.status(), Some(2));

@@ -1,6 +1,9 @@
 //! Pools, and the memory that is kept for reuse.
 
-use cuda_core::{Ability, ErrorKind, Pool, PoolOptions};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use cuda_core::{Ability, ErrorKind, Pool, PoolOptions, Stream};
 
 use crate::support::*;
 
@@ -107,6 +110,90 @@ fn a_pool_keeps_up_to_its_threshold_until_it_is_trimmed(Rig { a, device, .. }: &
         pool.trim().unwrap();
         assert_eq!(pool.statistics().unwrap().reserved, 0);
     }
+}
+
+on_fake_and_gpu!(alone a_new_pool_has_nothing_of_a_dropped_one);
+fn a_new_pool_has_nothing_of_a_dropped_one(Rig { a, device, .. }: &Rig) {
+    let new = |threshold| Pool::new(device, &PoolOptions::new().threshold(threshold)).unwrap();
+    let sizes = |pool: &Pool| pool.statistics().map(|it| [it.reserved, it.peak_reserved]).unwrap();
+    for _ in 0..2 {
+        drop(new(usize::MAX).alloc::<u8>(a, 64 * MIB).unwrap());
+        a.synchronize().unwrap();
+        let pool = new(0);
+        assert_eq!(sizes(&pool), [0, 0]);
+        drop(pool.alloc::<u8>(a, 32 * MIB).unwrap());
+        a.synchronize().unwrap();
+        assert_eq!(sizes(&pool), [0, 32 * MIB]);
+    }
+}
+
+#[test]
+fn dropped_pools_are_used_again_in_their_own_place_and_keep_no_memory() {
+    run_each(with_devices(2), |fake| {
+        let (zero, one, options) = (Rig::on(0), Rig::on(1), PoolOptions::new());
+        let churn = |rig: &Rig| {
+            let calls = fake.calls_of(|| {
+                for _ in 0..3 {
+                    drop(Pool::new(&rig.device, &options).unwrap().alloc::<u8>(&rig.a, MIB));
+                    drop(Pool::pinned(&rig.device, &options).unwrap().alloc::<u8>(&rig.a, MIB));
+                    rig.a.synchronize().unwrap();
+                }
+            });
+            calls.iter().filter(|call| **call == "cuMemPoolCreate").count()
+        };
+        let free = zero.device.free_memory().unwrap();
+        assert_eq!([&zero, &one, &zero].map(churn), [2, 2, 0]);
+        assert_eq!(zero.device.free_memory().unwrap(), free);
+
+        Pool::new(&zero.device, &options).unwrap().enable_peer_access(&one.device).unwrap();
+        let mut x = Pool::new(&zero.device, &options).unwrap().alloc::<u32>(&zero.a, 1).unwrap();
+        assert!(refusal(one.a.fill(&mut x, 1)).starts_with("the buffer is on device 0"));
+    });
+}
+
+on_fake_and_gpu!(pools_come_and_go_while_other_threads_wait);
+fn pools_come_and_go_while_other_threads_wait(Rig { device, .. }: &Rig) {
+    fn use_once<M>(pool: Pool<M>, stream: &Stream, value: u32) {
+        let mut x = pool.alloc::<u32>(stream, 4).unwrap();
+        drop(pool);
+        stream.fill(&mut x, value).unwrap();
+        assert_eq!(stream.download(&x).unwrap(), [value; 4]);
+    }
+    let churn = || {
+        let (stream, options) = (device.stream().unwrap(), PoolOptions::new());
+        for value in 0..20 {
+            use_once(Pool::new(device, &options).unwrap(), &stream, value);
+            if device.supports(Ability::PinnedPools).is_ok() {
+                use_once(Pool::pinned(device, &options).unwrap(), &stream, value);
+            }
+        }
+    };
+    std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(churn)));
+}
+
+on_fake_and_gpu!(alone dropping_a_pool_neither_waits_nor_disturbs_the_capture_of_a_graph);
+fn dropping_a_pool_neither_waits_nor_disturbs_the_capture_of_a_graph(rig: &Rig) {
+    let mut x = rig.a.zeros::<u32>(1).unwrap();
+    let [first, second] = [(); 2].map(|()| {
+        let pool = Pool::new(&rig.device, &PoolOptions::new()).unwrap();
+        drop(pool.alloc::<u8>(&rig.a, 32 * MIB).unwrap());
+        pool
+    });
+    rig.a.synchronize().unwrap();
+    let ((release, released), (report, reported)) = (mpsc::channel(), mpsc::channel());
+    let hold = move || _ = report.send(released.recv_timeout(Duration::from_secs(20)));
+    rig.b.launch_host(hold).unwrap();
+    drop(first);
+    _ = release.send(());
+    rig.b.synchronize().unwrap();
+    assert_eq!(reported.recv(), Ok(Ok(())));
+    let graph = rig.a.capture(|stream| {
+        drop(second);
+        drop(Pool::new(&rig.device, &PoolOptions::new())?);
+        stream.fill(&mut x, 7)
+    });
+    rig.a.replay(&mut graph.unwrap().instantiate().unwrap()).unwrap();
+    assert_eq!(rig.a.download(&x).unwrap(), [7]);
 }
 
 on_fake_and_gpu!(pinned_and_managed_pools_work_where_the_driver_has_them);

@@ -72,12 +72,18 @@ functions! {
         Ok(())
     }
 
-    fn cuMemPoolDestroy(driver, handle: Handle) since 11020 {
-        driver.objects.remove(&handle).map(drop).ok_or_else(|| driver.misuse(INVALID_HANDLE, "got a dead handle"))
+    fn cuMemPoolDestroy(driver, _handle: Handle) since 11020 {
+        Err(driver.misuse(INVALID_VALUE, "can crash a real driver"))
     }
 
-    fn cuMemPoolSetAttribute(driver, handle: Handle, _threshold: u32, value: &usize) since 11020 {
-        pool(driver, handle).map(|pool| pool.threshold = *value)
+    fn cuMemPoolSetAttribute(driver, handle: Handle, attribute: u32, value: &usize) since 11020 {
+        let pool = pool(driver, handle)?;
+        match (attribute, *value) {
+            (4, bytes) => pool.threshold = bytes,
+            (6, 0) => pool.peak = pool.reserved,
+            _ => return Err(INVALID_VALUE),
+        }
+        Ok(())
     }
 
     fn cuMemPoolGetAttribute(driver, handle: Handle, attribute: u32, value: &mut usize) since 11020 {

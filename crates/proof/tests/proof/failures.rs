@@ -27,10 +27,11 @@ impl log::Log for Logger {
     fn flush(&self) {}
 }
 
-/// What is alive, but for the events and the blocks of pinned memory that the library uses again.
+/// What is alive, but for the events, pools and pinned blocks that the library uses again.
 fn left_over(fake: &Fake) -> String {
     let mut counts = fake.census();
-    counts.retain(|made_by, _| !["cuEventCreate", Fake::KEPT_BLOCKS].contains(made_by));
+    let kept = ["cuEventCreate", "cuMemPoolCreate", Fake::KEPT_BLOCKS];
+    counts.retain(|made_by, _| !kept.contains(made_by));
     format!("{counts:?}")
 }
 

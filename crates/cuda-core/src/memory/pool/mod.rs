@@ -1,6 +1,7 @@
 //! Pools, which keep freed memory for the next allocation.
 
 mod cache;
+mod native;
 mod own;
 mod raw;
 mod shelf;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::native::NativePool;
 use super::{Pool, PoolOptions, RawPool, SizeClass};
 use crate::error::Status;
 use crate::memory::Backing;
@@ -73,6 +74,7 @@ pub(crate) fn after_trimming<T>(
     match attempt() {
         Err(error) if error.is(Status::CUDA_ERROR_OUT_OF_MEMORY) => {
             RawPool::all_of(device).iter().try_for_each(|pool| pool.trim())?;
+            NativePool::trim_spares(device)?;
             attempt()
         }
         outcome => outcome,

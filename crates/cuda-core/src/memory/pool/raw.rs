@@ -4,11 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::PoolStatistics;
+use super::native::NativePool;
 use super::shelf::Shelf;
-use crate::backend::newest::{
-    self, CUmemAllocationType, CUmemPool_attribute as Attribute, CUmemPoolProps,
-};
-use crate::driver::Handle;
 use crate::error::log_failure;
 use crate::stream::WeakStream;
 use crate::sync::lock;
@@ -23,9 +20,7 @@ pub(super) enum Contents {
 
 #[derive(Debug)]
 pub(crate) struct RawPool {
-    handle: Handle<newest::CUmemPoolHandle_st>,
-    /// What a managed pool has in place of a handle.
-    shelf: Option<Shelf>,
+    source: Source,
     pub(super) device: Device,
     contents: Contents,
     /// Kept here, because not every driver or kind of pool takes one.
@@ -35,6 +30,13 @@ pub(crate) struct RawPool {
     peers: Mutex<Vec<Device>>,
     /// The streams that may be keeping its small blocks.
     pub(super) caches: Mutex<Vec<WeakStream>>,
+}
+
+#[derive(Debug)]
+enum Source {
+    Driver(NativePool),
+    /// For managed memory.
+    Shelf(Shelf),
 }
 
 #[derive(Debug, Default)]
@@ -55,21 +57,15 @@ impl RawPool {
         location: Option<Location>,
         limit: Option<usize>,
     ) -> Result<Arc<Self>> {
-        let (_current, mut handle, mut shelf) = (device.enter()?, std::ptr::null_mut(), None);
-        if contents == Contents::Managed {
+        let _current = device.enter()?;
+        let source = if contents == Contents::Managed {
             let preferred = location.map(|location| location.to_hint(device)).transpose()?;
-            shelf = Some(Shelf::new(device, preferred.flatten()));
+            Source::Shelf(Shelf::new(device, preferred.flatten()))
         } else {
-            let mut properties = CUmemPoolProps::default();
-            properties.allocType = CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
-            properties.location =
-                location.map(|location| location.to_raw(device)).transpose()?.unwrap_or_default();
-            // SAFETY: the result is all that it writes.
-            unsafe { call!(in newest, cuMemPoolCreate(&mut handle, &properties)) }?;
-        }
+            Source::Driver(NativePool::take(device, location.unwrap_or_else(|| device.into()))?)
+        };
         let pool = Arc::new(Self {
-            handle: Handle(handle),
-            shelf,
+            source,
             device: device.clone(),
             contents,
             limit,
@@ -96,24 +92,25 @@ impl RawPool {
     pub(super) fn allocate(&self, stream: &Stream, bytes: usize) -> Result<u64> {
         let _current = stream.enter()?;
         self.take(bytes)?;
-        let mut address = 0;
-        // SAFETY: the pool and the stream are alive, and the result is all that it writes.
-        let allocate = || unsafe {
-            call!(in newest, cuMemAllocFromPoolAsync(&mut address, bytes, self.handle.0, stream.raw().cast()))
-        };
-        let allocated = match (&self.shelf, self.contents) {
-            (Some(shelf), _) => shelf.take(stream, bytes).map(|taken| address = taken),
-            (_, Contents::Pinned) => super::after_trimming(&self.device, allocate),
-            _ => super::with_room(&self.device, bytes, allocate),
+        let allocated = match (&self.source, self.contents) {
+            (Source::Shelf(shelf), _) => shelf.take(stream, bytes),
+            (Source::Driver(pool), Contents::Pinned) => {
+                super::after_trimming(&self.device, || pool.allocate(stream, bytes))
+            }
+            (Source::Driver(pool), _) => {
+                super::with_room(&self.device, bytes, || pool.allocate(stream, bytes))
+            }
         };
         self.settle(if allocated.is_ok() { 0 } else { bytes });
-        allocated.map(|()| address)
+        allocated
     }
 
     /// Frees a block of this pool that nothing uses after this point in the stream.
     pub(crate) fn free(&self, stream: &Stream, address: u64, bytes: usize) -> Result<()> {
         let _current = stream.enter()?;
-        let Some(shelf) = &self.shelf else { return self.free_on(stream.raw(), address, bytes) };
+        let Source::Shelf(shelf) = &self.source else {
+            return self.free_on(stream.raw(), address, bytes);
+        };
         shelf.put(stream, address, bytes)?;
         self.settle(bytes);
         log_failure("free managed memory", shelf.shrink_to(self.threshold()));
@@ -160,13 +157,11 @@ impl RawPool {
     fn tell_driver(&self, account: &mut Account) -> Result<()> {
         let idle = self.threshold();
         let used = account.taken.checked_div(idle / 4).map_or(0, |steps| steps * (idle / 4));
-        let mut wanted = used.saturating_add(idle);
-        if wanted != account.told && self.shelf.is_none() {
-            let attribute = Attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
-            // SAFETY: the pool is alive, and this attribute has 64 bits.
-            unsafe {
-                call!(in newest, cuMemPoolSetAttribute(self.handle.0, attribute, (&raw mut wanted).cast()))
-            }?;
+        let wanted = used.saturating_add(idle);
+        if let Source::Driver(pool) = &self.source
+            && wanted != account.told
+        {
+            pool.set_threshold(wanted)?;
             account.told = wanted;
         }
         Ok(())
@@ -183,7 +178,7 @@ impl RawPool {
         self.threshold.store(bytes, Ordering::Relaxed);
         self.tell_driver(&mut account)?;
         drop(account);
-        self.shelf.iter().try_for_each(|shelf| shelf.shrink_to(bytes))
+        if let Source::Shelf(shelf) = &self.source { shelf.shrink_to(bytes) } else { Ok(()) }
     }
 
     fn caching_streams(&self) -> Vec<Stream> {
@@ -202,29 +197,20 @@ impl RawPool {
         self.empty_caches()?;
         // The driver gives back only what the host has seen to be freed.
         self.device.synchronize_unless_capturing()?;
-        if let Some(shelf) = &self.shelf {
-            return shelf.shrink_to(0);
+        match &self.source {
+            Source::Driver(pool) => pool.trim(),
+            Source::Shelf(shelf) => shelf.shrink_to(0),
         }
-        // SAFETY: the pool is alive.
-        unsafe { call!(in newest, cuMemPoolTrimTo(self.handle.0, 0)) }
     }
 
     pub(super) fn statistics(&self) -> Result<PoolStatistics> {
         fork::check()?;
-        let get = |attribute| {
-            let mut bytes = 0_usize;
-            // SAFETY: the pool is alive, and these attributes have 64 bits.
-            unsafe { call!(in newest, cuMemPoolGetAttribute(self.handle.0, attribute, (&raw mut bytes).cast())) }.map(|()| bytes)
-        };
         let cached: usize =
             self.caching_streams().iter().map(|stream| stream.cache().bytes()).sum();
         let taken = lock(&self.account).taken;
-        let (reserved, peak_reserved) = match &self.shelf {
-            Some(shelf) => shelf.reserved(),
-            None => (
-                get(Attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT)?,
-                get(Attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH)?,
-            ),
+        let (reserved, peak_reserved) = match &self.source {
+            Source::Driver(pool) => (pool.reserved()?, pool.peak_reserved()?),
+            Source::Shelf(shelf) => shelf.reserved(),
         };
         Ok(PoolStatistics {
             used: taken.saturating_sub(cached),
@@ -236,10 +222,10 @@ impl RawPool {
 
     pub(super) fn open_to(&self, peer: &Device) -> Result<()> {
         fork::check()?;
-        if !self.is_open_to(peer) {
-            let access = Location::from(peer).read_write(peer)?;
-            // SAFETY: the pool is alive, and there is one descriptor.
-            unsafe { call!(in newest, cuMemPoolSetAccess(self.handle.0, &access, 1)) }?;
+        if let Source::Driver(pool) = &self.source
+            && !self.is_open_to(peer)
+        {
+            pool.open_to(peer)?;
             lock(&self.peers).push(peer.clone());
         }
         Ok(())
@@ -256,11 +242,8 @@ impl RawPool {
 
 impl Drop for RawPool {
     fn drop(&mut self) {
-        if self.shelf.is_some() {
-            return;
+        if let Source::Driver(pool) = &self.source {
+            pool.clone().retire();
         }
-        // SAFETY: this was the last owner, and the driver lets queued frees finish.
-        let destroy = |()| unsafe { call!(in newest, cuMemPoolDestroy(self.handle.0)) };
-        log_failure("destroy a pool", fork::check().and_then(destroy));
     }
 }

@@ -14,8 +14,16 @@ use cuda_core::{Device, Error, ErrorKind, Image, Kernel, LaunchConfig, Module, R
 pub use fake_driver::{Config, run, run_each};
 
 /// Defines a test that runs against the fake as every driver, and on a GPU.
+///
+/// One that runs out of memory must be `alone`, since that trims the pools of other tests.
 macro_rules! on_fake_and_gpu {
     ($name:ident) => {
+        on_fake_and_gpu!($name, |body| body());
+    };
+    (alone $name:ident) => {
+        on_fake_and_gpu!($name, |body| fake_driver::isolate(&[()], |(), _| (), |()| body()));
+    };
+    ($name:ident, $start:expr) => {
         mod $name {
             use crate::support::{Rig, every_driver, run_each};
 
@@ -27,7 +35,8 @@ macro_rules! on_fake_and_gpu {
             #[test]
             #[ignore = "needs a GPU"]
             fn on_gpu() {
-                super::$name(&Rig::new());
+                let start: fn(fn()) = $start;
+                start(|| super::$name(&Rig::new()));
             }
         }
     };

@@ -43,7 +43,7 @@ fn a_graph_keeps_its_arrays_and_a_copy_of_their_slices(rig: &Rig) {
     assert_eq!(rig.c.download(&copy).unwrap(), [1, 2, 3, 4]);
 }
 
-on_fake_and_gpu!(each_broken_rule_is_named);
+on_fake_and_gpu!(alone each_broken_rule_is_named);
 fn each_broken_rule_is_named(rig: &Rig) {
     let (a, plain) = (&rig.a, Sampling::new());
     assert_eq!(
