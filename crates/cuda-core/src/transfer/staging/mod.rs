@@ -121,10 +121,13 @@ pub(super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Opt
 fn upload_alone(stream: &Stream, source: &[u8], address: u64) -> Result<Option<()>> {
     let Some(mut slot) = Slot::take(stream, source.len())? else { return Ok(None) };
     let room = slot.idle(source.len())?.as_mut_ptr();
-    // Later on, overlapping the first half's transfer saves more than the second call costs.
-    let part = if source.len() < 176 << 10 { source.len() } else { source.len().div_ceil(2) };
+    // Later on, a second call repays itself: the first part travels while the rest is copied.
+    let part = match source.len() {
+        len if len < 176 << 10 => len,
+        len => (len * 2 / 3).next_multiple_of(4096),
+    };
     // A copy of up to 24 KiB is much slower if its source is not in the cache.
-    let passes_the_cache = part == source.len() && part >= 32 << 10;
+    let passes_the_cache = source.len() >= 32 << 10;
     let send = |_| {
         source.chunks(part).enumerate().try_for_each(|(index, bytes)| {
             let to = address + (index * part) as u64;
