@@ -72,6 +72,19 @@ fn a_small_upload_does_not_wait_for_its_stream_or_for_another() {
 }
 
 #[test]
+fn a_small_upload_does_not_wait_after_large_ones_have_pinned_all_that_may_be() {
+    run_each(drivers(), |fake| {
+        cuda_core::set_staging_limit(2 * MIB);
+        let rig = Rig::new();
+        rig.a.upload(&pattern(MIB / 2)).and(rig.a.synchronize()).unwrap();
+        rig.stall(&rig.a);
+        let small = rig.a.upload(&[7]).unwrap();
+        assert_eq!((fake.pending(), fake.live().host_bytes), (3, 2 * MIB));
+        assert_eq!(rig.a.download(&small).unwrap(), [7]);
+    });
+}
+
+#[test]
 fn a_slot_is_reused_with_no_query_only_once_its_stream_was_waited_for() {
     run(Config::cuda(13, 0), |fake| {
         let Rig { a, b, .. } = &Rig::new();

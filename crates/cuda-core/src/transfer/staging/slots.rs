@@ -86,8 +86,10 @@ impl Slot {
     /// One of at least this size. It never waits for another stream, which may be held up.
     pub(super) fn take(stream: &Stream, bytes: usize) -> Result<Option<Self>> {
         crate::fork::check()?;
-        let is_small = bytes <= SMALL;
-        let (mut store, class) = (lock_eagerly(&STORE), usize::from(is_small));
+        let mut store = lock_eagerly(&STORE);
+        // If large copies came first and pinned all that may be, small ones share their slots.
+        let is_small = bytes <= SMALL && (store.has_small || store.has_room()?);
+        let class = usize::from(is_small);
         let finished = stream.staged().finished.load(Ordering::Acquire);
         let is_over = |busy: &mut Busy| busy.stream == stream.id() && busy.number <= finished;
         // The last one used is the likeliest to be in the CPU's cache.
@@ -144,11 +146,13 @@ impl Slot {
 }
 
 impl Store {
+    fn has_room(&self) -> Result<bool> {
+        Ok(self.pinned + LARGE <= LIMIT.get()?.unwrap_or(DEFAULT_LIMIT))
+    }
+
     /// Pins another block and puts its slots first, if the limit and the system allow.
     fn grow(&mut self, stream: &Stream, is_small: bool) -> Result<bool> {
-        if (is_small && self.has_small)
-            || self.pinned + LARGE > LIMIT.get()?.unwrap_or(DEFAULT_LIMIT)
-        {
+        if (is_small && self.has_small) || !self.has_room()? {
             return Ok(false);
         }
         let start = match stream.device().alloc_host(LARGE) {
