@@ -151,6 +151,24 @@ fn dropped_pools_are_used_again_in_their_own_place_and_keep_no_memory() {
     });
 }
 
+#[test]
+fn pools_that_are_dropped_while_busy_stay_few_and_give_their_memory_back() {
+    run_each(drivers().into_iter().map(|config| Config { memory: 64 * MIB, ..config }), |fake| {
+        let Rig { a, device, .. } = &Rig::new();
+        let inherited = (0..10).map(|_| {
+            let pool = Pool::new(device, &PoolOptions::new()).unwrap();
+            let reserved = pool.statistics().unwrap().reserved;
+            pool.alloc::<u8>(a, MIB).map(|_| reserved / MIB).unwrap()
+        });
+        assert_eq!(inherited.collect::<Vec<_>>(), [0, 0, 0, 0, 0, 0, 0, 0, 1, 1]);
+        assert_eq!(
+            (device.free_memory().unwrap(), fake.census()["cuMemPoolCreate"]),
+            (56 * MIB, 8)
+        );
+        a.alloc_growable::<u8>(64 * MIB).unwrap().grow(64 * MIB).unwrap();
+    });
+}
+
 on_fake_and_gpu!(pools_come_and_go_while_other_threads_wait);
 fn pools_come_and_go_while_other_threads_wait(Rig { device, .. }: &Rig) {
     fn use_once<M>(pool: Pool<M>, stream: &Stream, value: u32) {
@@ -174,10 +192,13 @@ fn pools_come_and_go_while_other_threads_wait(Rig { device, .. }: &Rig) {
 on_fake_and_gpu!(alone dropping_a_pool_neither_waits_nor_disturbs_the_capture_of_a_graph);
 fn dropping_a_pool_neither_waits_nor_disturbs_the_capture_of_a_graph(rig: &Rig) {
     let mut x = rig.a.zeros::<u32>(1).unwrap();
+    let (options, has_pinned) = (PoolOptions::new(), rig.device.supports(Ability::PinnedPools));
     let [first, second] = [(); 2].map(|()| {
-        let pool = Pool::new(&rig.device, &PoolOptions::new()).unwrap();
+        let pool = Pool::new(&rig.device, &options).unwrap();
+        let pinned = has_pinned.is_ok().then(|| Pool::pinned(&rig.device, &options).unwrap());
         drop(pool.alloc::<u8>(&rig.a, 32 * MIB).unwrap());
-        pool
+        drop(pinned.as_ref().map(|pool| pool.alloc::<u8>(&rig.a, MIB).unwrap()));
+        (pool, pinned)
     });
     rig.a.synchronize().unwrap();
     let ((release, released), (report, reported)) = (mpsc::channel(), mpsc::channel());
@@ -189,7 +210,7 @@ fn dropping_a_pool_neither_waits_nor_disturbs_the_capture_of_a_graph(rig: &Rig) 
     assert_eq!(reported.recv(), Ok(Ok(())));
     let graph = rig.a.capture(|stream| {
         drop(second);
-        drop(Pool::new(&rig.device, &PoolOptions::new())?);
+        drop(Pool::new(&rig.device, &options)?);
         stream.fill(&mut x, 7)
     });
     rig.a.replay(&mut graph.unwrap().instantiate().unwrap()).unwrap();

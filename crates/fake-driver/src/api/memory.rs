@@ -83,7 +83,8 @@ functions! {
 
     fn cuMemFreeAsync(driver, address: u64, stream: Handle) since 11020 {
         let whole = (address, block_len(driver, address)?, Touch::Write);
-        driver.enqueue(stream, &[whole], Box::new(|_| ()))?;
+        let work = super::pool::freeing(driver, address);
+        driver.enqueue(stream, &[whole], work)?;
         mark_freed(driver, address)
     }
 

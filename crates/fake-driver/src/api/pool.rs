@@ -1,9 +1,11 @@
 //! Memory pools.
 
+use std::sync::Arc;
+
 use crate::driver::{Driver, Kind};
 use crate::memory::{HOST, Touch};
 use crate::status::*;
-use crate::timeline::Handle;
+use crate::timeline::{Handle, Work};
 
 pub struct Pool {
     /// The device whose memory it has, or the host.
@@ -13,6 +15,8 @@ pub struct Pool {
     threshold: usize,
     reserved: usize,
     peak: usize,
+    /// The size of each freed block, which its queued free shares until it has run.
+    freeing: Vec<Arc<usize>>,
 }
 
 impl Pool {
@@ -45,7 +49,21 @@ pub fn reserved_on(driver: &Driver, device: usize) -> usize {
 
 fn trim(driver: &mut Driver, handle: Handle, to: usize) -> Outcome {
     let used = used(driver, handle);
-    pool(driver, handle).map(|pool| pool.reserved = pool.reserved.min(to.max(used)))
+    let pool = pool(driver, handle)?;
+    pool.freeing.retain(|bytes| Arc::strong_count(bytes) > 1);
+    let held = used + pool.freeing.iter().map(|bytes| **bytes).sum::<usize>();
+    pool.reserved = pool.reserved.min(to.max(held));
+    Ok(())
+}
+
+/// The work of a free, before which its pool cannot give the block back.
+pub fn freeing(driver: &mut Driver, address: u64) -> Work {
+    let block = &driver.memory.blocks[&address];
+    let (handle, mut bytes) = (block.pool, Some(Arc::new(block.len)));
+    if let Some(Kind::Pool(pool)) = driver.objects.get_mut(&handle).map(|it| &mut it.kind) {
+        pool.freeing.extend(bytes.clone());
+    }
+    Box::new(move |_| drop(bytes.take()))
 }
 
 /// What a synchronization does. As in a real driver, the threshold counts used memory too.
@@ -67,7 +85,7 @@ functions! {
             [2, 0, ..] if version >= (13, 0) => (HOST, true),
             _ => return Err(driver.misuse(NOT_SUPPORTED, "asked for a pool that this driver lacks")),
         };
-        let pool = Pool { place, is_managed, peers: Vec::new(), threshold: 0, reserved: 0, peak: 0 };
+        let pool = Pool { place, is_managed, peers: Vec::new(), threshold: 0, reserved: 0, peak: 0, freeing: Vec::new() };
         *handle = driver.create(device, Kind::Pool(pool));
         Ok(())
     }

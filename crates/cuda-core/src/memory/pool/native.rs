@@ -1,7 +1,7 @@
 //! The driver's pools, which are used again rather than destroyed.
 //!
-//! `cuMemPoolDestroy` can free a pool that the driver is still reading in another call, which
-//! crashes the process or corrupts its heap (see docs/architecture.md).
+//! After `cuMemPoolDestroy` with a free still queued, the driver uses the pool's freed memory (see
+//! docs/architecture.md). Waiting for the frees first would make a drop wait for the device.
 
 use std::sync::Mutex;
 
