@@ -87,12 +87,19 @@ impl Thread {
     }
 }
 
-/// The first thread does `before` alone. Then both act at once.
+/// Tries every order of a promotion by plain operations, if that is quick. Others have too many.
 fn explore(before: &[Act], acts: [Act; 2]) {
+    let is_quick = match acts {
+        [Op(_, a), Op(_, b)] => a != b || a == HOME,
+        [Op(..), HostRead] => true,
+        _ => false,
+    };
+    explore_orders(before, acts, before.is_empty() && is_quick);
+}
+
+/// The first thread does `before` alone. Then both act at once.
+fn explore_orders(before: &[Act], acts: [Act; 2], is_whole: bool) {
     static EXECUTIONS: AtomicUsize = AtomicUsize::new(0);
-    // These are the race of a promotion with work at home. Others have too many orders to try all.
-    let is_whole = before.is_empty()
-        && matches!(acts, [Op(_, HOME), Op(..)] | [Op(..), Op(_, HOME)] | [Op(..), HostRead]);
     let mut model = loom::model::Builder::new();
     model.preemption_bound = model.preemption_bound.or(Some(2)).filter(|_| !is_whole);
     let before = before.to_vec();
@@ -137,6 +144,14 @@ fn two_readers_or_the_writers_of_two_halves() {
         for (access, (a, b)) in [Read, Write].into_iter().flat_map(|it| PAIRS.map(|on| (it, on))) {
             explore(before, [Op(access, a), Op(access, b)]);
         }
+    }
+}
+
+#[test]
+#[ignore = "takes five minutes with --release"]
+fn every_order_of_two_promotions_to_one_stream() {
+    for access in [Read, Write] {
+        explore_orders(&[], [Op(access, 1); 2], true);
     }
 }
 
