@@ -62,7 +62,7 @@ fn main() {
             continue;
         }
         let (count, rounds) =
-            (((16 << 20) / bytes).clamp(1, 50) as u32, ((2 << 30) / bytes).clamp(3, 41));
+            (((16 << 20) / bytes).clamp(1, 50) as u32, ((7 << 30) / bytes).clamp(3, 41));
         let [upload, download, new_vec] = names;
         // Each contender has a slice of its own, or it would find another's in the CPU's cache.
         let (mut our_slice, mut their_slice) = (vec![1_u8; bytes], vec![1_u8; bytes]);

@@ -16,7 +16,7 @@ fn pattern(len: usize) -> Vec<u8> {
 fn round_trips(rig: &Rig) {
     let all = pattern(11 * MIB);
     let alone = [1, (24 << 10) + 1, 64 << 10, (64 << 10) + 1, 128 << 10, (256 << 10) + 1, MIB - 1];
-    for len in alone.into_iter().chain([MIB, 2 * MIB, 10 * MIB + 3]) {
+    for len in alone.into_iter().chain([MIB, 2 * MIB, 5 * MIB + 1, 10 * MIB + 3]) {
         let (mut source, mut back) = (all[..len].to_vec(), vec![0; len + 2]);
         let mut buffer = rig.a.alloc(len).unwrap();
         rig.stall(&rig.b);
@@ -114,7 +114,7 @@ fn a_copy_too_long_for_the_slots_arrives_whole() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_copy_too_long_for_the_slots_arrives_whole_on_gpu() {
-    for mebibytes in [33, 64, 257] {
+    for mebibytes in [31, 33, 64, 257] {
         long_round_trip(&Rig::new(), mebibytes * MIB + 5);
     }
 }
@@ -148,9 +148,12 @@ fn a_slice_that_is_pinned_already_is_not_staged() {
 #[test]
 fn after_a_failure_the_device_never_touches_the_slice_and_copies_still_work() {
     run_each(drivers(), |fake| {
-        let (rig, source) = (Rig::new(), pattern(6 * MIB));
+        let (rig, source) = (Rig::new(), pattern(4 * MIB));
         let mut buffer = rig.a.upload(&source).unwrap();
-        for function in ["cuMemcpyDtoHAsync", "cuEventRecord", "cuEventSynchronize"] {
+        rig.a.synchronize().unwrap();
+        // The query comes when helpers are already waiting for later pieces.
+        for function in ["cuEventQuery", "cuMemcpyDtoHAsync", "cuEventRecord", "cuEventSynchronize"]
+        {
             let mut slice = vec![0; source.len()];
             fake.fail_next(function, 999);
             assert_eq!(

@@ -151,8 +151,15 @@ pub(super) fn download(
     address: u64,
     destination: &mut [MaybeUninit<u8>],
 ) -> Result<Option<()>> {
+    let passes_the_cache = destination.len() >= 2 * MIB;
     let plan = Plan::new(destination.len())?;
-    let passes_the_cache = plan.piece == slots::LARGE;
+    // Few threads fall behind the bus, and then read faster from slots that they use again.
+    let longest = burst::LONGEST.min(plan.threads * 2 * slots::LARGE);
+    if (2 * MIB..=longest).contains(&destination.len())
+        && burst::download(stream, address, destination)?.is_some()
+    {
+        return Ok(Some(()));
+    }
     // Pieces that start on a boundary of their size share no huge page, so that threads do not
     // wait for each other to fault one in.
     let head =

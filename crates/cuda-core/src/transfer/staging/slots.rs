@@ -126,6 +126,16 @@ impl Slot {
         Ok(unsafe { std::slice::from_raw_parts_mut(self.pointer().cast(), len) })
     }
 
+    /// Whether [`idle`](Self::idle) would return at once.
+    pub(super) fn has_arrived(&mut self) -> Result<bool> {
+        if let Some(busy) = &self.memory.busy
+            && busy.end.event().is_complete()?
+        {
+            self.memory.busy = None;
+        }
+        Ok(self.memory.busy.is_none())
+    }
+
     /// Queues a copy that uses it, on the stream that took it.
     pub(super) fn queue(
         &mut self,

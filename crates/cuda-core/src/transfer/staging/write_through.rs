@@ -9,11 +9,14 @@
 #[cfg(target_arch = "x86_64")]
 pub(super) unsafe fn write_through(source: &[u8], to: *mut u8) {
     const LINE: usize = 64;
-    let is_aligned = to.addr().is_multiple_of(LINE);
-    let lines = if is_aligned { source.len() / LINE * LINE } else { 0 };
-    // SAFETY: both have `lines` bytes, `to` is aligned, and the fence orders these stores like any
-    // others. It is assembly because intrinsics would crawl in a dependant's debug build.
+    let (head, source) = source.split_at((to.addr().wrapping_neg() % LINE).min(source.len()));
+    let lines = source.len() / LINE * LINE;
+    // SAFETY: after the head, both have `lines` bytes, and `to` is aligned if there are any. The
+    // fence orders these stores like any others. It is assembly because intrinsics would crawl in a
+    // dependant's debug build.
     unsafe {
+        to.copy_from_nonoverlapping(head.as_ptr(), head.len());
+        let to = to.add(head.len());
         to.add(lines).copy_from_nonoverlapping(source[lines..].as_ptr(), source.len() - lines);
         std::arch::asm!(
             "jmp 3f",

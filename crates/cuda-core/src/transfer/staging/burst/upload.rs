@@ -1,31 +1,20 @@
-//! An upload that fits in the slots whole, and is too short to hide its start and its end.
-//!
-//! Threads fill small pieces in the order of their addresses, so the bus is busy from the first
-//! one. Only the caller talks to the driver, since threads that meet in its lock are put to sleep.
+//! Threads fill the slots, and the caller sends what is ready.
 
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use super::slots::{LARGE, Slot};
-use super::write_through::write_through;
-use super::{MIB, helpers, threads_for};
+use super::super::helpers;
+use super::super::write_through::write_through;
+use super::{LARGE, PIECE, SHORTEST_COPY, helpers_for, take_slots};
 use crate::{Result, Stream};
 
-/// Half of the default limit, so that the next upload can fill slots while this one drains.
-pub(super) const LONGEST: usize = 32 * MIB;
-const PIECE: usize = 64 << 10;
-/// A shorter copy would cost the caller more than it takes on the bus.
-const SHORTEST_COPY: usize = MIB / 2;
-
-/// As [`upload`](super::upload), if there are slots for all of it.
-pub(super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Option<()>> {
+/// As [`upload`](super::super::upload), if there are slots for all of it.
+pub(in super::super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Option<()>> {
     let _current = stream.device().enter()?;
-    let threads = threads_for(source.len())?.min(source.len().div_ceil(SHORTEST_COPY / 2));
-    let (mut slots, mut places) = (Vec::new(), Vec::new());
-    for _ in 0..source.len().div_ceil(LARGE) {
-        let Some(slot) = Slot::take(stream, LARGE)? else { return Ok(None) };
-        slots.push(slot);
-    }
+    let (helpers, mut places) = (helpers_for(source.len())?, Vec::new());
+    let Some(mut slots) = take_slots(stream, source.len().div_ceil(LARGE))? else {
+        return Ok(None);
+    };
     for slot in &mut slots {
         places.push(slot.idle(LARGE)?.as_mut_ptr().expose_provenance());
     }
@@ -62,5 +51,5 @@ pub(super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Opt
         }
         Ok(Some(()))
     };
-    helpers::alongside(threads - 1, &|| while fill_one() {}, &mut send_all)
+    helpers::alongside(helpers, &|| while fill_one() {}, &mut send_all)
 }
