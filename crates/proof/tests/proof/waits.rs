@@ -100,6 +100,19 @@ fn a_managed_block_is_used_again_only_after_its_last_owners_work() {
 }
 
 #[test]
+fn a_dropped_pool_is_waited_for_before_memory_is_said_to_be_out() {
+    const ALL: usize = 8 << 20;
+    fake_driver::run(Config { memory: ALL, ..Config::cuda(13, 2) }, |_| {
+        let stream = cuda_core::Device::new(0).unwrap().stream().unwrap();
+        Pool::new(stream.device(), &PoolOptions::new()).unwrap().alloc::<u8>(&stream, 1).unwrap();
+        let mut whole = stream.alloc_growable::<u8>(ALL).unwrap();
+        assert_eq!(stream.device().free_memory().unwrap(), ALL - 1);
+        whole.grow(ALL).unwrap();
+        assert_eq!(stream.device().free_memory().unwrap(), 0);
+    });
+}
+
+#[test]
 fn a_consumer_of_a_tensor_comes_between_its_writes_and_its_reuse() {
     with_streams(&[(13, 2)], |_, _, [a, b]| {
         for consumer in [b.as_raw(), usize::MAX as *mut c_void] {
