@@ -148,25 +148,25 @@ fn a_slice_that_is_pinned_already_is_not_staged() {
 #[test]
 fn after_a_failure_the_device_never_touches_the_slice_and_copies_still_work() {
     run_each(drivers(), |fake| {
-        let (rig, source) = (Rig::new(), pattern(4 * MIB));
-        let mut buffer = rig.a.upload(&source).unwrap();
-        rig.a.synchronize().unwrap();
-        // The query comes when helpers are already waiting for later pieces.
-        for function in ["cuEventQuery", "cuMemcpyDtoHAsync", "cuEventRecord", "cuEventSynchronize"]
-        {
-            let mut slice = vec![0; source.len()];
-            fake.fail_next(function, 999);
-            assert_eq!(
-                rig.a.download_into(&buffer, &mut slice).unwrap_err().status(),
-                Some(999),
-                "{function}"
-            );
-            slice.fill(0);
-            fake.finish();
-            assert!(slice == vec![0; source.len()], "{function}");
+        let rig = Rig::new();
+        let calls = ["cuEventQuery", "cuMemcpyDtoHAsync", "cuEventRecord", "cuEventSynchronize"];
+        // The first fits in the slots whole. The second does not, and relies on no query.
+        for (len, calls) in [(4 * MIB, &calls[..]), (33 * MIB, &calls[1..])] {
+            let source = vec![1_u8; len];
+            let mut buffer = rig.a.upload(&source).unwrap();
+            rig.a.synchronize().unwrap();
+            for function in calls {
+                let mut slice = vec![0; len];
+                fake.fail_next(function, 999);
+                let error = rig.a.download_into(&buffer, &mut slice).unwrap_err();
+                assert_eq!(error.status(), Some(999), "{function}");
+                slice.fill(0);
+                fake.finish();
+                assert!(slice == vec![0; len], "{function}");
+            }
+            fake.misreport_next("cuMemcpyHtoDAsync", 999);
+            assert_eq!(rig.a.upload_into(&source, &mut buffer).unwrap_err().status(), Some(999));
         }
-        fake.misreport_next("cuMemcpyHtoDAsync", 999);
-        assert_eq!(rig.a.upload_into(&source, &mut buffer).unwrap_err().status(), Some(999));
         round_trips(&rig);
     });
 }

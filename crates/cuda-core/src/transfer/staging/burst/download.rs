@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::super::helpers;
 use super::super::write_through::write_through;
 use super::{LARGE, PIECE, SHORTEST_COPY, helpers_for, take_slots};
+use crate::sync::spin;
 use crate::{Result, Stream};
 
 /// As [`download`](super::super::download), if there are slots for all of it.
@@ -18,7 +19,7 @@ pub(in super::super) fn download(
     let _current = stream.device().enter()?;
     let (len, start) = (destination.len(), destination.as_mut_ptr().expose_provenance());
     // No piece can be copied before its whole slot has arrived, so a short download spreads out.
-    let share = (len / 8).next_power_of_two().clamp(SHORTEST_COPY, LARGE);
+    let share = (len / 4).next_power_of_two().clamp(SHORTEST_COPY, LARGE);
     let (helpers, mut places) = (helpers_for(len)?, Vec::new());
     let Some(mut slots) = take_slots(stream, len.div_ceil(share))? else { return Ok(None) };
     for (slot, at) in slots.iter_mut().zip((0..len).step_by(share)) {
@@ -35,7 +36,7 @@ pub(in super::super) fn download(
     let (claimed, arrived) = (AtomicUsize::new(0), AtomicUsize::new(share.min(len)));
     let empty_one = || {
         let end = arrived.load(Ordering::Acquire);
-        let claim = |at| if at < end { Some(at + PIECE) } else { None };
+        let claim = |at| (at < end).then_some(at + PIECE);
         let Ok(at) = claimed.fetch_update(Ordering::Relaxed, Ordering::Relaxed, claim) else {
             return false;
         };
@@ -47,15 +48,12 @@ pub(in super::super) fn download(
         }
         true
     };
-    let help = || {
-        while claimed.load(Ordering::Relaxed) < len {
-            if !empty_one() {
-                std::thread::yield_now();
-            }
-        }
+    // A helper leaves if nothing arrives, as after a failure or behind another thread's kernel.
+    let empty_next = || match claimed.load(Ordering::Relaxed) < len {
+        true => empty_one().then_some(true),
+        false => Some(false),
     };
-    helpers::alongside(helpers, &help, || {
-        let _dismissal = ClaimTheRest(&claimed);
+    helpers::alongside(helpers, &|| while spin(empty_next) == Some(true) {}, || {
         for (index, slot) in slots.iter_mut().enumerate().skip(1) {
             while !slot.has_arrived()? && empty_one() {}
             slot.idle(0)?;
@@ -64,13 +62,4 @@ pub(in super::super) fn download(
         while empty_one() {}
         Ok(Some(()))
     })
-}
-
-/// Keeps helpers from waiting for pieces that will not arrive after a failure.
-struct ClaimTheRest<'a>(&'a AtomicUsize);
-
-impl Drop for ClaimTheRest<'_> {
-    fn drop(&mut self) {
-        self.0.store(usize::MAX, Ordering::Relaxed);
-    }
 }
