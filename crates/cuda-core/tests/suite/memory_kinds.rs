@@ -149,6 +149,36 @@ fn a_buffer_grows_in_place_under_work_in_flight(rig: &Rig) {
     rig.b.fill(&mut x, 0).unwrap();
 }
 
+on_fake_and_gpu!(alone a_copy_that_is_left_to_the_driver_spans_a_grown_buffers_mappings);
+fn a_copy_that_is_left_to_the_driver_spans_a_grown_buffers_mappings(Rig { a, .. }: &Rig) {
+    cuda_core::set_staging_limit(0);
+    let mut x = a.alloc_growable::<u32>(1 << 36).unwrap();
+    for len in [3, 600_000, 2_000_000] {
+        let values: Vec<_> = (0..len).collect();
+        x.grow(values.len()).unwrap();
+        a.upload_into(&values, &mut x).unwrap();
+        assert!(a.download(&x).unwrap() == values, "{len}");
+    }
+}
+
+on_fake_and_gpu!(alone a_slice_may_share_its_end_pages_with_registered_memory);
+fn a_slice_may_share_its_end_pages_with_registered_memory(Rig { a, .. }: &Rig) {
+    let all = vec![1_u8; 1 << 20].leak();
+    let (before, rest) = all.split_at_mut(all.as_ptr().align_offset(4096) + 100);
+    let (slice, after) = rest.split_at_mut(1 << 19);
+    let _registered = [before, after].map(|neighbour| a.register(neighbour).unwrap());
+    let mut x = a.alloc::<u8>(slice.len()).unwrap();
+    // Memory that is pinned for staging stays so, which is why having none comes first.
+    for (value, limit) in [(2, 0), (3, 64 << 20)] {
+        cuda_core::set_staging_limit(limit);
+        slice.fill(value);
+        a.upload_into(slice, &mut x).unwrap();
+        slice.fill(0);
+        a.download_into(&x, slice).unwrap();
+        assert!(slice.iter().all(|byte| *byte == value), "{limit}");
+    }
+}
+
 on_fake_and_gpu!(a_region_moves_between_pitches_and_leaves_the_gaps);
 fn a_region_moves_between_pitches_and_leaves_the_gaps(Rig { a, b, .. }: &Rig) {
     let cube: Vec<u16> = (0..27).collect();
