@@ -129,6 +129,11 @@ impl Fake {
         driver::with(Driver::finish);
     }
 
+    /// Has pools give back idle memory as a wait would, but orders nothing.
+    pub fn release_idle(&self) {
+        driver::with(crate::api::release_idle);
+    }
+
     /// How many queued operations have not been done.
     pub fn pending(&self) -> usize {
         driver::with(|driver| driver.timeline.pending())

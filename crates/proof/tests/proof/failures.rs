@@ -27,11 +27,10 @@ impl log::Log for Logger {
     fn flush(&self) {}
 }
 
-/// What is alive, but for the events, pools and pinned blocks that the library uses again.
+/// What is alive, but for the events and the blocks of pinned memory that the library uses again.
 fn left_over(fake: &Fake) -> String {
     let mut counts = fake.census();
-    let kept = ["cuEventCreate", "cuMemPoolCreate", Fake::KEPT_BLOCKS];
-    counts.retain(|made_by, _| !kept.contains(made_by));
+    counts.retain(|made_by, _| !["cuEventCreate", Fake::KEPT_BLOCKS].contains(made_by));
     format!("{counts:?}")
 }
 
@@ -62,6 +61,8 @@ fn trial(
     }
     // A copy that was left running would now use a slice that is gone.
     fake.finish();
+    // A dropped pool that still has memory would not be used again, and so look like a leak.
+    fake.release_idle();
     if status != FATAL
         && let Err(error) = scenario()
     {
