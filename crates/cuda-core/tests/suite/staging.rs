@@ -102,8 +102,10 @@ fn a_slot_is_reused_with_no_query_only_once_its_stream_was_waited_for() {
 
 fn long_round_trip(Rig { a, .. }: &Rig, len: usize) {
     let (source, mut back) = (pattern(len), vec![0; len + 2]);
-    a.download_into(&a.upload(&source).unwrap(), &mut back[1..=len]).unwrap();
+    let buffer = a.upload(&source).unwrap();
+    a.download_into(&buffer, &mut back[1..=len]).unwrap();
     assert!(back[1..=len] == source && [back[0], back[len + 1]] == [0, 0], "{len}");
+    assert!(a.download(&buffer).unwrap() == source, "{len}");
 }
 
 #[test]

@@ -15,7 +15,8 @@ pub use fake_driver::{Config, run, run_each};
 
 /// Defines a test that runs against the fake as every driver, and on a GPU.
 ///
-/// One that runs out of memory must be `alone`, since that trims the pools of other tests.
+/// `alone` gives it a process of its own on the GPU too. It needs one to change a setting, or to run
+/// out of memory, which trims the pools of other tests.
 macro_rules! on_fake_and_gpu {
     ($name:ident) => {
         on_fake_and_gpu!($name, |body| body());
