@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 
 use crate::backend::newest::{CUmemcpyAttributes, CUmemcpyFlags, CUmemcpySrcAccessOrder as Order};
-use crate::{Buffer, Device, Location, Result, View};
+use crate::{Buffer, Device, Location, Result, View, ViewMut};
 
 /// When a copy may read its source.
 ///
@@ -122,6 +122,24 @@ impl<'a, T: Pod> Source<'a, T> {
 impl<'a, T> From<View<'a, T>> for Source<'a, T> {
     fn from(view: View<'a, T>) -> Self {
         Self::View(view)
+    }
+}
+
+impl<'a, T> From<&'a View<'_, T>> for Source<'a, T> {
+    fn from(view: &'a View<'_, T>) -> Self {
+        Self::View(view.into())
+    }
+}
+
+impl<'a, T> From<ViewMut<'a, T>> for Source<'a, T> {
+    fn from(view: ViewMut<'a, T>) -> Self {
+        Self::View(view.into())
+    }
+}
+
+impl<'a, T> From<&'a ViewMut<'_, T>> for Source<'a, T> {
+    fn from(view: &'a ViewMut<'_, T>) -> Self {
+        Self::View(view.into())
     }
 }
 
