@@ -75,7 +75,7 @@ impl Stream {
         self.check_not_captured()?;
         let (from, bytes, mut block) = (source.address(), source.len(), None);
         if bytes > 0 {
-            self.ordered(&[source.used()], || {
+            self.ordered_copy(&[source.used()], || {
                 let to = block.insert(Block::take(self.device(), bytes)?).pointer.0;
                 // SAFETY: the block has room, and is not used again until the copy is over.
                 unsafe {

@@ -102,8 +102,7 @@ impl Stream {
             batch.sizes.push(destination.len());
         }
         let has_slices = last_kind == Some(true);
-        let _current = self.device().enter()?;
-        self.ordered(&uses, || {
+        self.ordered_copy(&uses, || {
             // SAFETY: the borrows keep the ranges apart, and `finish` waits until slices are read.
             let queued = unsafe { batch.enqueue(self) };
             if has_slices || waits { self.finish(queued) } else { queued }

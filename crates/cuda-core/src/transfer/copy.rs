@@ -35,12 +35,13 @@ impl Stream {
         let devices = uses.map(|used| used.allocation.device());
         if !uses.iter().all(|used| used.allocation.is_device_memory()) {
             // SAFETY: both ranges are `bytes` long, and the borrows keep them from overlapping.
-            return self
-                .ordered(&uses, || unsafe { call!(cuMemcpyAsync(to, from, bytes, self.raw())) });
+            return self.ordered_copy(&uses, || unsafe {
+                call!(cuMemcpyAsync(to, from, bytes, self.raw()))
+            });
         }
         if devices[0] == devices[1] || !devices.contains(&self.device()) {
             // SAFETY: as above.
-            return self.ordered(&uses, || unsafe {
+            return self.ordered_copy(&uses, || unsafe {
                 call!(cuMemcpyDtoDAsync(to, from, bytes, self.raw()))
             });
         }

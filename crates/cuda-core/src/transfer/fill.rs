@@ -16,11 +16,13 @@ impl Stream {
         if bytes == 0 {
             return Ok(());
         }
-        self.ordered(&[destination.used()], || {
-            if let Some(word) = repeated_word(start, value) {
-                // SAFETY: the range is the destination.
-                return unsafe { self.set_words(start, word, bytes / word.len()) };
-            }
+        let uses = [destination.used()];
+        if let Some(word) = repeated_word(start, value) {
+            // SAFETY: the range is the destination.
+            return self
+                .ordered(&uses, || unsafe { self.set_words(start, word, bytes / word.len()) });
+        }
+        self.ordered_copy(&uses, || {
             // The driver sets at most four bytes at a time, so write one element and double it.
             let width = widths(start, value).next().unwrap_or(1);
             for (index, word) in value.chunks(width).enumerate() {

@@ -74,7 +74,7 @@ impl Stream {
         let (to, from) = (destination.address(), source.as_ptr().expose_provenance() as u64);
         let stages = staging::suits_an_upload(source.len())?
             && self.gains_by_staging(from, source.len(), destination.allocation)?;
-        self.ordered(&[destination.used()], || {
+        self.ordered_copy(&[destination.used()], || {
             if stages && staging::upload(self, source, to)?.is_some() {
                 return Ok(());
             }
@@ -108,7 +108,7 @@ impl Stream {
             source.len(),
             source.allocation,
         )?;
-        self.ordered(&[source.used()], || {
+        self.ordered_copy(&[source.used()], || {
             if stages && staging::download(self, from, destination)?.is_some() {
                 return Ok(());
             }

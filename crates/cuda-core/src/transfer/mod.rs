@@ -15,7 +15,21 @@ pub use region::Region;
 pub(crate) use staging::Progress;
 pub use staging::{set_copy_threads, set_staging_limit};
 
-use crate::{Error, ErrorKind, Result};
+use crate::ordering::Use;
+use crate::{Error, ErrorKind, Result, Stream};
+
+impl Stream {
+    /// As [`ordered`](Self::ordered), for copies. With no context current, even a CUDA 13 driver
+    /// refuses a range that spans mappings, as one of a growable or an adopted buffer may.
+    pub(crate) fn ordered_copy(
+        &self,
+        uses: &[Use<'_>],
+        enqueue: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        let _current = self.device().enter()?;
+        self.ordered(uses, enqueue)
+    }
+}
 
 #[inline]
 pub(crate) fn check_lengths(source: usize, destination: usize) -> Result<()> {

@@ -132,8 +132,7 @@ impl Stream {
 
     /// A side that is not among `uses` is a slice.
     pub(super) fn copy_checked_region(&self, raw: &CUDA_MEMCPY3D, uses: &[Use<'_>]) -> Result<()> {
-        let _current = self.device().enter()?;
-        self.ordered(uses, || {
+        self.ordered_copy(uses, || {
             // SAFETY: both sides hold the region, and a slice stays borrowed until the copy is over.
             let queued = unsafe { call!(cuMemcpy3DAsync(raw, self.raw())) };
             if uses.len() < 2 { self.finish(queued) } else { queued }

@@ -1,6 +1,6 @@
 //! Pinned, registered, managed and growable buffers, and copies of regions.
 
-use cuda_core::{Advice, Buffer, ErrorKind, HostAccessible, Location, Region};
+use cuda_core::{Advice, Buffer, CopyOptions, ErrorKind, HostAccessible, Location, Region};
 
 use crate::support::*;
 
@@ -159,6 +159,32 @@ fn a_copy_that_is_left_to_the_driver_spans_a_grown_buffers_mappings(Rig { a, .. 
         a.upload_into(&values, &mut x).unwrap();
         assert!(a.download(&x).unwrap() == values, "{len}");
     }
+}
+
+on_fake_and_gpu!(every_copy_spans_a_grown_buffers_mappings_in_a_graph_too);
+fn every_copy_spans_a_grown_buffers_mappings_in_a_graph_too(Rig { a, .. }: &Rig) {
+    let mut x = a.alloc_growable::<u64>(1 << 30).unwrap();
+    // The first mapping ends at 2 MiB, in the middle of the part.
+    x.grow(1 << 18).and(x.grow(1 << 19)).unwrap();
+    let mut part = x.slice_mut((1 << 18) - 2..(1 << 18) + 2).unwrap();
+    let (mut plain, mut pinned) = (a.upload(&[1, 2, 3, 4]).unwrap(), a.alloc_pinned(4).unwrap());
+
+    a.copy(&plain, &mut part).and(a.copy(&part, &mut pinned)).unwrap();
+    assert_eq!(*pinned.read().unwrap(), [1, 2, 3, 4]);
+    a.upload_into(&[5, 6, 7, 8], &mut part).unwrap();
+    assert_eq!(a.download(&part).unwrap(), [5, 6, 7, 8]);
+    // Only a value that is one word repeated is set without a copy.
+    for value in [0, 9] {
+        a.fill(&mut part, value).unwrap();
+        assert_eq!(pollster::block_on(a.download_async(&part)).unwrap(), [value; 4]);
+    }
+    a.copy_region(&pinned, &mut part, &Region::new(4, 1, 1)).unwrap();
+    a.fill(&mut plain, 0).and(a.copy_with(&part, &mut plain, &CopyOptions::new())).unwrap();
+    assert_eq!(a.download(&plain).unwrap(), [1, 2, 3, 4]);
+
+    let graph = a.capture(|stream| stream.fill(&mut part, 10).and(stream.copy(&part, &mut plain)));
+    a.replay(&mut graph.unwrap().instantiate().unwrap()).unwrap();
+    assert_eq!(a.download(&plain).unwrap(), [10; 4]);
 }
 
 on_fake_and_gpu!(alone a_slice_may_share_its_end_pages_with_registered_memory);

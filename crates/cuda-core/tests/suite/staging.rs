@@ -91,6 +91,7 @@ fn a_slot_is_reused_with_no_query_only_once_its_stream_was_waited_for() {
         let [mut first, mut second] = [1, 2].map(|value| a.upload(&[value]).unwrap());
         a.synchronize().unwrap();
         let calls = fake.calls_of(|| a.upload_into(&[3], &mut first).unwrap());
+        let calls: Vec<_> = calls.into_iter().filter(|call| !call.starts_with("cuCtx")).collect();
         assert_eq!(calls, ["cuMemcpyHtoDAsync", "cuEventRecord"]);
         b.synchronize().unwrap();
         for value in 4..8 {

@@ -6,6 +6,8 @@ use crate::status::*;
 use crate::timeline::Handle;
 
 fn copy(driver: &mut Driver, to: u64, from: u64, bytes: usize, stream: Handle) -> Outcome {
+    // A CUDA 13 driver needs it only for some ranges, which the caller cannot always tell.
+    driver.in_context(stream)?;
     if to.abs_diff(from) < bytes as u64 {
         return Err(driver.misuse(INVALID_VALUE, "got ranges that overlap"));
     }
@@ -66,7 +68,6 @@ fn copy_with(
     attributes: Attributes,
     stream: Handle,
 ) -> Outcome {
-    driver.in_context(stream)?;
     driver.hints.push(attributes);
     // With "during the call", a real driver writes host memory ahead of the stream's earlier work.
     if attributes[0] == 2
@@ -176,7 +177,6 @@ functions! {
     fn cuMemcpyPeerAsync(
         driver, to: u64, to_context: Handle, from: u64, from_context: Handle, bytes: usize, stream: Handle
     ) since 4000 {
-        driver.in_context(stream)?;
         require_device(driver, to, to_context).and(require_device(driver, from, from_context))?;
         copy(driver, to, from, bytes, stream)
     }

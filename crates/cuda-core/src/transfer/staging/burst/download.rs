@@ -16,7 +16,6 @@ pub(in super::super) fn download(
     address: u64,
     destination: &mut [MaybeUninit<u8>],
 ) -> Result<Option<()>> {
-    let _current = stream.device().enter()?;
     let (len, start) = (destination.len(), destination.as_mut_ptr().expose_provenance());
     // No piece can be copied before its whole slot has arrived, so a short download spreads out.
     let share = (len / 4).next_power_of_two().clamp(SHORTEST_COPY, LARGE);

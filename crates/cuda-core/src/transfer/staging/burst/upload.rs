@@ -10,7 +10,6 @@ use crate::{Result, Stream};
 
 /// As [`upload`](super::super::upload), if there are slots for all of it.
 pub(in super::super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Option<()>> {
-    let _current = stream.device().enter()?;
     let (helpers, mut places) = (helpers_for(source.len())?, Vec::new());
     let Some(mut slots) = take_slots(stream, source.len().div_ceil(LARGE))? else {
         return Ok(None);
