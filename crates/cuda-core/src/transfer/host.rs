@@ -21,9 +21,9 @@ impl Stream {
 
     /// Copies a slice into a buffer of the same length.
     ///
-    /// It returns once the slice has been read. That can mean waiting for the stream if the staging
-    /// memory runs out, the slice is pinned, the buffer is not the device's own memory, or there is
-    /// one [copy thread](crate::set_copy_threads) for a MiB or more.
+    /// It returns once the slice has been read. That can mean waiting for the stream if the slice
+    /// is over 32 MiB or pinned, the staging memory runs out, the buffer is not the device's own
+    /// memory, or there is one [copy thread](crate::set_copy_threads) for a MiB or more.
     pub fn upload_into<'d, T: Pod>(
         &self,
         source: &[T],

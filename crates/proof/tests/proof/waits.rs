@@ -154,3 +154,15 @@ fn a_copy_whose_wait_is_refused_falls_back_on_another() {
         );
     });
 }
+
+#[test]
+fn a_long_download_takes_no_staging_memory_until_its_stream_is_free() {
+    with_streams(&[(13, 2)], |fake, card, [a, _]| {
+        let x = a.zeros::<u8>(33 << 20).unwrap();
+        card.stall(a, Duration::ZERO).unwrap();
+        let pinned = fake.live().host_bytes;
+        fake.fail_next("cuEventSynchronize", 999);
+        assert_eq!(a.download(&x).unwrap_err().status(), Some(999));
+        assert_eq!(fake.live().host_bytes, pinned);
+    });
+}

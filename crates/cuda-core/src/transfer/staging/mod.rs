@@ -18,6 +18,7 @@ pub use slots::set_staging_limit;
 
 use self::slots::Slot;
 use self::write_through::write_through;
+use crate::ordering::Mark;
 use crate::sync::lock_eagerly;
 use crate::{Result, Stream};
 
@@ -159,6 +160,10 @@ pub(super) fn download(
         && burst::download(stream, address, destination)?.is_some()
     {
         return Ok(Some(()));
+    }
+    // The stream may be busy for long, which is no time to hold slots or keep helpers awake.
+    if destination.len() >= 2 * MIB {
+        Mark::record(stream)?.event().synchronize()?;
     }
     // Pieces that start on a boundary of their size share no huge page, so that threads do not
     // wait for each other to fault one in.
