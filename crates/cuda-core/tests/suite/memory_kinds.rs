@@ -1,6 +1,6 @@
 //! Pinned, registered, managed and growable buffers, and copies of regions.
 
-use cuda_core::{Advice, Buffer, CopyOptions, ErrorKind, HostAccessible, Location, Region};
+use cuda_core::{Advice, Buffer, CopyOptions, ErrorKind, Graph, HostAccessible, Location, Region};
 
 use crate::support::*;
 
@@ -185,6 +185,19 @@ fn every_copy_spans_a_grown_buffers_mappings_in_a_graph_too(Rig { a, .. }: &Rig)
     let graph = a.capture(|stream| stream.fill(&mut part, 10).and(stream.copy(&part, &mut plain)));
     a.replay(&mut graph.unwrap().instantiate().unwrap()).unwrap();
     assert_eq!(a.download(&plain).unwrap(), [10; 4]);
+
+    let mut graph = Graph::new(a.device()).unwrap();
+    graph.add_fill(&[], &mut part, u64::MAX).unwrap();
+    graph.add_copy(&[], &part, &mut plain).unwrap();
+    a.replay(&mut graph.instantiate().unwrap()).unwrap();
+    assert_eq!(a.download(&plain).unwrap(), [u64::MAX; 4]);
+
+    let mut bytes = part.cast::<u8>().unwrap();
+    a.fill(&mut bytes, 1).unwrap();
+    assert_eq!(a.download(&bytes).unwrap(), [1; 32]);
+    let mut halves = bytes.cast::<u16>().unwrap();
+    a.fill(&mut halves, 2).unwrap();
+    assert_eq!(a.download(&halves).unwrap(), [2; 16]);
 }
 
 on_fake_and_gpu!(alone a_slice_may_share_its_end_pages_with_registered_memory);
