@@ -37,6 +37,7 @@ pub enum Obstacle {
         name: &'static str,
     },
     /// The device or its platform cannot do it.
+    #[non_exhaustive]
     Device,
 }
 

@@ -16,13 +16,13 @@ pub struct KernelAttributes {
     /// The registers of each thread.
     pub registers: u32,
     /// The bytes of local memory of each thread.
-    pub local_bytes: u32,
+    pub local_memory: u32,
     /// The bytes of `__constant__` memory.
-    pub constant_bytes: u32,
+    pub constant_memory: u32,
     /// The bytes of `__shared__` variables of each block.
-    pub static_shared_bytes: u32,
+    pub static_shared_memory: u32,
     /// The most that [`LaunchConfig::shared_memory`] may now ask for.
-    pub max_dynamic_shared_bytes: u32,
+    pub max_dynamic_shared_memory: u32,
     /// The cluster that `__cluster_dims__` fixes, if any.
     pub blocks_per_cluster: Option<Dim3>,
 }
@@ -43,10 +43,10 @@ impl<S> Kernel<S> {
         Ok(KernelAttributes {
             max_threads_per_block: get(Attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
             registers: get(Attribute::CU_FUNC_ATTRIBUTE_NUM_REGS)?,
-            local_bytes: get(Attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
-            constant_bytes: get(Attribute::CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES)?,
-            static_shared_bytes: get(Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?,
-            max_dynamic_shared_bytes: get(
+            local_memory: get(Attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
+            constant_memory: get(Attribute::CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES)?,
+            static_shared_memory: get(Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?,
+            max_dynamic_shared_memory: get(
                 Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
             )?,
             blocks_per_cluster: Some(cluster).filter(|cluster| !cluster.is_empty()),
@@ -62,11 +62,11 @@ impl<S> Kernel<S> {
         crate::fork::check()?;
         let _alone = lock(&RAISING);
         let now = self.attributes()?;
-        if bytes <= now.max_dynamic_shared_bytes {
+        if bytes <= now.max_dynamic_shared_memory {
             return Ok(());
         }
         let most = self.device().limits()?.shared_memory_per_block;
-        let most = most.saturating_sub(now.static_shared_bytes);
+        let most = most.saturating_sub(now.static_shared_memory);
         if bytes > most {
             return Err(Error::invalid(format!(
                 "kernel `{}` can have at most {most} bytes of dynamic shared memory on this device, not {bytes}",

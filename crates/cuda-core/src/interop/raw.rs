@@ -164,8 +164,11 @@ impl Event {
         device: &Device,
         event: *mut c_void,
         owner: impl Any + Send + Sync,
-    ) -> Self {
-        Self::assemble(RawEvent::adopt(device, event.cast(), Some(Box::new(owner))))
+    ) -> Result<Self> {
+        if event.is_null() {
+            return Err(Error::invalid("a null event cannot be adopted"));
+        }
+        Ok(Self::assemble(RawEvent::adopt(device, event.cast(), Some(Box::new(owner)))))
     }
 }
 

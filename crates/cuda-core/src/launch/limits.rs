@@ -43,12 +43,12 @@ fn broken_limit(kernel: &Kernel, config: &LaunchConfig) -> Result<Option<String>
         };
         return Ok(Some(format!("the block has {threads} threads, but {cause} {most}")));
     }
-    if shared_bytes > attributes.max_dynamic_shared_bytes {
+    if shared_bytes > attributes.max_dynamic_shared_memory {
         return Ok(Some(format!(
             "{shared_bytes} bytes of dynamic shared memory are over its limit of {}, which \
              `Kernel::allow_shared_memory` can raise to {}",
-            attributes.max_dynamic_shared_bytes,
-            device.shared_memory_per_block.saturating_sub(attributes.static_shared_bytes)
+            attributes.max_dynamic_shared_memory,
+            device.shared_memory_per_block.saturating_sub(attributes.static_shared_memory)
         )));
     }
     if let Some(cluster) = config.cluster.or(attributes.blocks_per_cluster) {

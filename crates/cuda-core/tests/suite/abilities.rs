@@ -39,10 +39,8 @@ fn each_driver_has_the_abilities_of_its_version_and_names_what_the_others_need()
 fn only_the_first_question_reaches_the_driver() {
     run(Config { pools: false, ..Config::cuda(13, 0) }, |fake| {
         let ask = || {
-            assert_eq!(
-                Device::new(0).unwrap().supports(Ability::DevicePools),
-                Err(Obstacle::Device)
-            )
+            let answer = Device::new(0).unwrap().supports(Ability::DevicePools);
+            assert!(matches!(answer, Err(Obstacle::Device { .. })), "{answer:?}");
         };
         assert_eq!(fake.calls_of(ask).last(), Some(&"cuDeviceGetAttribute"));
         assert_eq!(fake.calls_of(ask), [""; 0]);

@@ -55,7 +55,7 @@ impl Resources {
         let _adopted = unsafe {
             (
                 Stream::from_raw(stream.as_raw(), Owner(stream)).unwrap(),
-                Event::from_raw(device, event.as_raw(), Owner(event)),
+                Event::from_raw(device, event.as_raw(), Owner(event)).unwrap(),
                 Buffer::from_raw(a, buffer.address(), 2, Owner(buffer)).unwrap(),
             )
         };

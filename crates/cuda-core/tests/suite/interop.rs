@@ -49,7 +49,9 @@ fn adopted_handles_work_and_their_owners_go_last(rig: &Rig) {
                 .starts_with("a default stream cannot be adopted")
         );
         let stream = Stream::from_raw(rig.b.as_raw(), (rig.b.clone(), Arc::clone(&token))).unwrap();
-        stream.wait(&Event::from_raw(&rig.device, ready.as_raw(), ready)).unwrap();
+        let null = Event::from_raw(&rig.device, std::ptr::null_mut(), ());
+        assert_eq!(refusal(null), "a null event cannot be adopted");
+        stream.wait(&Event::from_raw(&rig.device, ready.as_raw(), ready).unwrap()).unwrap();
         let buffer =
             Buffer::<u32>::from_raw(&stream, theirs.address(), 2, (theirs, Arc::clone(&token)))
                 .unwrap();

@@ -48,8 +48,8 @@ fn a_templated_reduction_is_exact_on_gpu() {
     assert_eq!(a.download(&sum).unwrap(), [3_000_003.0]);
 
     let attributes = reduce.attributes().unwrap();
-    assert_eq!((attributes.max_threads_per_block, attributes.static_shared_bytes), (256, 1024));
-    assert_eq!((attributes.local_bytes, attributes.blocks_per_cluster), (0, None));
+    assert_eq!((attributes.max_threads_per_block, attributes.static_shared_memory), (256, 1024));
+    assert_eq!((attributes.local_memory, attributes.blocks_per_cluster), (0, None));
     assert!((4..=32).contains(&attributes.registers), "{attributes:?}");
     assert_eq!(reduce.suggested_block_size(0).unwrap(), 256);
     let error = refusal(reduce.suggested_block_size(1 << 20));

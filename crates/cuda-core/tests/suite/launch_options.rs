@@ -132,7 +132,7 @@ fn the_shared_memory_limit_only_rises_and_stops_at_the_devices(rig: &Rig) {
     let (add, most) = (&rig.add, rig.device.limits().unwrap().shared_memory_per_block);
     add.allow_shared_memory(most).unwrap();
     add.allow_shared_memory(1000).unwrap();
-    assert_eq!(add.attributes().unwrap().max_dynamic_shared_bytes, most);
+    assert_eq!(add.attributes().unwrap().max_dynamic_shared_memory, most);
     assert_eq!(
         refusal(add.allow_shared_memory(most + 1)),
         format!(

@@ -192,7 +192,7 @@ fn an_adopted_event_can_be_awaited(rig: &Rig) {
     let event = unsafe {
         assert_eq!(raw::cuEventCreate(&mut event, 0).0, 0);
         assert_eq!(raw::cuEventRecord(event, rig.a.as_raw().cast()).0, 0);
-        Event::from_raw(&rig.device, event.cast(), ())
+        Event::from_raw(&rig.device, event.cast(), ()).unwrap()
     };
     finish(event.synchronize_async()).unwrap();
     assert!(rig.a.is_complete().unwrap());
