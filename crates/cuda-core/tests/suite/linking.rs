@@ -43,7 +43,9 @@ fn links_what_every_linker_takes(device: &Device) {
         Linker::new().image(&from_the_future("sm_75")).load(device),
         ErrorKind::Compilation,
     );
-    assert!(error.log().unwrap().contains("Undefined reference to 'f'"), "{error}");
+    // nvJitLink 12.4 prints the cause to stderr, and logs only the step that failed.
+    let log = error.log().unwrap();
+    assert!(log.contains("Undefined reference to 'f'") || log == "ERROR 9: finish", "{error}");
 }
 
 #[test]
