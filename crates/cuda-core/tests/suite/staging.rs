@@ -111,7 +111,9 @@ fn long_round_trip(Rig { a, .. }: &Rig, len: usize) {
 
 #[test]
 fn a_copy_too_long_for_the_slots_arrives_whole() {
-    run(Config::cuda(13, 0), |_| long_round_trip(&Rig::new(), 64 * MIB + 5));
+    run(Config::cuda(13, 0), |_| {
+        [64, 128].into_iter().for_each(|len| long_round_trip(&Rig::new(), len * MIB + 5));
+    });
 }
 
 #[test]

@@ -6,8 +6,8 @@
 
 mod burst;
 mod helpers;
+mod host_copy;
 mod slots;
-mod write_through;
 
 use std::mem::MaybeUninit;
 use std::sync::Mutex;
@@ -16,8 +16,8 @@ pub use helpers::set_copy_threads;
 pub(crate) use slots::Progress;
 pub use slots::set_staging_limit;
 
+use self::host_copy::HostCopy;
 use self::slots::Slot;
-use self::write_through::write_through;
 use crate::ordering::Mark;
 use crate::sync::lock_eagerly;
 use crate::{Result, Stream};
@@ -45,12 +45,12 @@ fn threads_for(bytes: usize) -> Result<usize> {
 
 impl Plan {
     /// A piece costs about 20 µs when threads share a stream, so theirs are large.
-    fn new(bytes: usize) -> Result<Self> {
+    fn new(bytes: usize, largest_piece: usize) -> Result<Self> {
         let (piece, threads) = match bytes / MIB {
             0..2 => (MIB / 4, 1),
             2..4 => (MIB / 2, threads_for(bytes)?),
             4..64 => (MIB, threads_for(bytes)?),
-            _ => (slots::LARGE, threads_for(bytes)?),
+            _ => (largest_piece, threads_for(bytes)?),
         };
         let turn = (bytes <= 64 * MIB).then(Mutex::default);
         Ok(Self { threads: threads.min(bytes.div_ceil(piece)), piece: piece.min(bytes), turn })
@@ -100,13 +100,15 @@ pub(super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Opt
     if source.len() <= burst::LONGEST && burst::upload(stream, source, address)?.is_some() {
         return Ok(Some(()));
     }
-    let plan = Plan::new(source.len())?;
+    // A thread's two pieces fit its core's own cache, which pays once they are filled many times.
+    let plan = Plan::new(source.len(), MIB)?;
+    let copy = if source.len() > 128 * MIB { HostCopy::Cached } else { HostCopy::Uncached };
     let pieces = source.chunks(plan.piece).enumerate();
     plan.run(stream, pieces, |slots, pieces| {
         for (turn, (index, piece)) in pieces.enumerate() {
             let slot = &mut slots[turn % slots.len()];
-            // Slots that are filled again and again stay in the cache, where the device reads them.
-            slot.idle(piece.len())?.copy_from_slice(piece);
+            // SAFETY: the slot has room for the piece, and is no part of the source.
+            unsafe { copy.run(piece, slot.idle(piece.len())?.as_mut_ptr()) };
             let to = address + (index * plan.piece) as u64;
             let _turn = plan.turn.as_ref().map(lock_eagerly);
             // SAFETY: the slot holds the piece, and the piece's place is in the destination.
@@ -128,17 +130,14 @@ fn upload_alone(stream: &Stream, source: &[u8], address: u64) -> Result<Option<(
         len => (len * 2 / 3).next_multiple_of(4096),
     };
     // A copy of up to 24 KiB is much slower if its source is not in the cache.
-    let passes_the_cache = source.len() >= 32 << 10;
+    let copy = if source.len() < 32 << 10 { HostCopy::Plain } else { HostCopy::Uncached };
     let send = |_| {
         source.chunks(part).enumerate().try_for_each(|(index, bytes)| {
             let to = address + (index * part) as u64;
             // SAFETY: this part of the slot is idle, and its place is in the destination.
             unsafe {
                 let from = room.add(index * part);
-                match passes_the_cache {
-                    true => write_through(bytes, from),
-                    false => from.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
-                }
+                copy.run(bytes, from);
                 call!(cuMemcpyHtoDAsync(to, from.cast(), bytes.len(), stream.raw()))
             }
         })
@@ -152,8 +151,8 @@ pub(super) fn download(
     address: u64,
     destination: &mut [MaybeUninit<u8>],
 ) -> Result<Option<()>> {
-    let passes_the_cache = destination.len() >= 2 * MIB;
-    let plan = Plan::new(destination.len())?;
+    let copy = if destination.len() < 2 * MIB { HostCopy::Plain } else { HostCopy::Uncached };
+    let plan = Plan::new(destination.len(), slots::LARGE)?;
     // Few threads fall behind the bus, and then read faster from slots that they use again.
     let longest = burst::LONGEST.min(plan.threads * 2 * slots::LARGE);
     if (2 * MIB..=longest).contains(&destination.len())
@@ -176,14 +175,8 @@ pub(super) fn download(
         for turn in (0..slots.len()).cycle() {
             let slot = &mut slots[turn];
             if let Some(piece) = in_flight[turn].take() {
-                let (arrived, to) = (slot.idle(piece.len())?, piece.as_mut_ptr().cast());
                 // SAFETY: both are that long, and a slot is no part of the destination.
-                unsafe {
-                    match passes_the_cache {
-                        true => write_through(arrived, to),
-                        false => to.copy_from_nonoverlapping(arrived.as_ptr(), arrived.len()),
-                    }
-                }
+                unsafe { copy.run(slot.idle(piece.len())?, piece.as_mut_ptr().cast()) };
             }
             if let Some(piece) = pieces.next() {
                 let (from, len) = (address + (piece.as_ptr().addr() - start) as u64, piece.len());

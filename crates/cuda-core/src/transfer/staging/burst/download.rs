@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::super::helpers;
-use super::super::write_through::write_through;
+use super::super::host_copy::HostCopy;
 use super::{LARGE, PIECE, SHORTEST_COPY, helpers_for, take_slots};
 use crate::sync::spin;
 use crate::{Result, Stream};
@@ -43,7 +43,7 @@ pub(in super::super) fn download(
         // SAFETY: a piece lies in one share, which has arrived, and only this thread claimed it.
         unsafe {
             let piece = std::slice::from_raw_parts(from, PIECE.min(len - at));
-            write_through(piece, ptr::with_exposed_provenance_mut(start + at));
+            HostCopy::Uncached.run(piece, ptr::with_exposed_provenance_mut(start + at));
         }
         true
     };

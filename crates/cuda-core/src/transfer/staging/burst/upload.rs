@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::super::helpers;
-use super::super::write_through::write_through;
+use super::super::host_copy::HostCopy;
 use super::{LARGE, PIECE, SHORTEST_COPY, helpers_for, take_slots};
 use crate::{Result, Stream};
 
@@ -25,7 +25,7 @@ pub(in super::super) fn upload(stream: &Stream, source: &[u8], address: u64) -> 
         let Some(piece) = source.chunks(PIECE).nth(index) else { return false };
         let place = places[index * PIECE / LARGE] + index * PIECE % LARGE;
         // SAFETY: this part of an idle slot belongs to the piece, which only this thread claimed.
-        unsafe { write_through(piece, ptr::with_exposed_provenance_mut(place)) };
+        unsafe { HostCopy::Uncached.run(piece, ptr::with_exposed_provenance_mut(place)) };
         filled[index].store(true, Ordering::Release);
         true
     };

@@ -1,0 +1,103 @@
+//! The CPU's part of a staged copy, which is bound by how long a core waits for each line.
+
+/// Where the copied bytes end up.
+#[derive(Clone, Copy)]
+pub(super) enum HostCopy {
+    /// Wherever the system's own copy leaves them, which is quickest for a short one.
+    Plain,
+    /// In this core's cache, for a slot that it fills again and again.
+    Cached,
+    /// Past the caches. Other copies read each line before they write it, and the device then has
+    /// to fetch a slot's line from some core.
+    Uncached,
+}
+
+impl HostCopy {
+    /// # Safety
+    ///
+    /// `to` must be valid for writing as many bytes, none of them the source's.
+    pub(super) unsafe fn run(self, source: &[u8], to: *mut u8) {
+        // SAFETY: by the contract above.
+        unsafe {
+            match self {
+                #[cfg(target_arch = "x86_64")]
+                Self::Cached | Self::Uncached => by_lines(source, to, matches!(self, Self::Cached)),
+                _ => to.copy_from_nonoverlapping(source.as_ptr(), source.len()),
+            }
+        }
+    }
+}
+
+/// It asks for the source a page ahead, since the CPU's own prefetching stops at each page's end.
+///
+/// # Safety
+///
+/// As for [`HostCopy::run`].
+#[cfg(target_arch = "x86_64")]
+unsafe fn by_lines(source: &[u8], to: *mut u8, is_cached: bool) {
+    const LINE: usize = 64;
+    let (head, source) = source.split_at((to.addr().wrapping_neg() % LINE).min(source.len()));
+    let lines = source.len() / LINE * LINE;
+    // SAFETY: after the head, both have `lines` bytes, and `to` is aligned if there are any. A
+    // prefetch is no access, and the fence orders these stores like any others. It is assembly
+    // because intrinsics would crawl in a dependant's debug build.
+    unsafe {
+        to.copy_from_nonoverlapping(head.as_ptr(), head.len());
+        let to = to.add(head.len());
+        to.add(lines).copy_from_nonoverlapping(source[lines..].as_ptr(), source.len() - lines);
+        macro_rules! each_line {
+            ($prepare:literal, $store:literal) => {
+                std::arch::asm!(
+                    "jmp 3f",
+                    "2:",
+                    $prepare,
+                    // What follows the source may be another thread's piece.
+                    "lea {ahead}, [{at} + 4096]",
+                    "cmp {ahead}, {end}",
+                    "cmovae {ahead}, {at}",
+                    "prefetcht1 [{from} + {ahead}]",
+                    ".irp offset, 0, 16, 32, 48",
+                    "movdqu {word}, [{from} + {at} + \\offset]",
+                    concat!($store, " [{to} + {at} + \\offset], {word}"),
+                    ".endr",
+                    "add {at}, 64",
+                    "3:",
+                    "cmp {at}, {end}",
+                    "jb 2b",
+                    "sfence",
+                    from = in(reg) source.as_ptr(),
+                    to = in(reg) to,
+                    end = in(reg) lines,
+                    at = inout(reg) 0_usize => _,
+                    ahead = out(reg) _,
+                    word = out(xmm_reg) _,
+                    options(nostack),
+                )
+            };
+        }
+        match is_cached {
+            true => each_line!("prefetchw [{to} + {at} + 1024]", "movdqa"),
+            false => each_line!("", "movntdq"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::HostCopy;
+
+    #[test]
+    fn every_length_and_alignment_is_copied_and_nothing_more() {
+        let source: Vec<u8> = (1..=251).cycle().take(9000).collect();
+        let lengths = || (0..200).chain([4096, 4161, 8900]);
+        for copy in [HostCopy::Plain, HostCopy::Cached, HostCopy::Uncached] {
+            for (start, len) in (0..64).flat_map(|start| lengths().map(move |len| (start, len))) {
+                let (mut found, mut expected) = ([0; 9000], [0; 9000]);
+                // SAFETY: the range is that long.
+                unsafe { copy.run(&source[3..][..len], found[start..][..len].as_mut_ptr()) };
+                expected[start..][..len].copy_from_slice(&source[3..][..len]);
+                assert_eq!(found, expected);
+            }
+        }
+    }
+}
