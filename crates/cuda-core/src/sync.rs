@@ -3,7 +3,8 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// No user code but a logger runs under this crate's locks, so a poisoned one still guards whole data.
+/// A poisoned lock still guards whole data: the only user code that runs under one is a logger,
+/// which must not panic.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

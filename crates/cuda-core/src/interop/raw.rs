@@ -155,11 +155,12 @@ impl Event {
         self.raw().handle().cast()
     }
 
-    /// Adopts an event.
+    /// Adopts an event. A null one is refused.
     ///
     /// # Safety
     ///
-    /// It must be a `CUevent` of this device's primary context that lives until `owner` is dropped.
+    /// Unless null, it must be a `CUevent` of this device's primary context that lives until
+    /// `owner` is dropped.
     pub unsafe fn from_raw(
         device: &Device,
         event: *mut c_void,

@@ -50,6 +50,7 @@ unsafe fn by_lines(source: &[u8], to: *mut u8, is_cached: bool) {
                 std::arch::asm!(
                     "jmp 3f",
                     "2:",
+                    // CPUs from before `prefetchw` skip it, back to the Core 2.
                     $prepare,
                     // What follows the source may be another thread's piece.
                     "lea {ahead}, [{at} + 4096]",

@@ -100,7 +100,7 @@ pub(super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Opt
     if source.len() <= burst::LONGEST && burst::upload(stream, source, address)?.is_some() {
         return Ok(Some(()));
     }
-    // A thread's two pieces fit its core's own cache, which pays once they are filled many times.
+    // A thread's two pieces fit a recent Xeon core's cache, which pays if they are filled often.
     let plan = Plan::new(source.len(), MIB)?;
     let copy = if source.len() > 128 * MIB { HostCopy::Cached } else { HostCopy::Uncached };
     let pieces = source.chunks(plan.piece).enumerate();
@@ -160,7 +160,7 @@ pub(super) fn download(
     {
         return Ok(Some(()));
     }
-    // The stream may be busy for long, which is no time to hold slots or keep helpers awake.
+    // The stream may be busy for long, and each thread below would wait for it with two slots.
     if destination.len() >= 2 * MIB {
         Mark::record(stream)?.event().synchronize()?;
     }
