@@ -10,6 +10,8 @@ pub(super) enum HostCopy {
     /// Past the caches. Other copies read each line before they write it, and the device then has
     /// to fetch a slot's line from some core.
     Uncached,
+    /// The same, for a source that may well be in this core's cache, so it is not prefetched.
+    UncachedShort,
 }
 
 impl HostCopy {
@@ -21,20 +23,18 @@ impl HostCopy {
         unsafe {
             match self {
                 #[cfg(target_arch = "x86_64")]
-                Self::Cached | Self::Uncached => by_lines(source, to, matches!(self, Self::Cached)),
+                Self::Cached | Self::Uncached | Self::UncachedShort => by_lines(source, to, self),
                 _ => to.copy_from_nonoverlapping(source.as_ptr(), source.len()),
             }
         }
     }
 }
 
-/// It asks for the source a page ahead, since the CPU's own prefetching stops at each page's end.
-///
 /// # Safety
 ///
 /// As for [`HostCopy::run`].
 #[cfg(target_arch = "x86_64")]
-unsafe fn by_lines(source: &[u8], to: *mut u8, is_cached: bool) {
+unsafe fn by_lines(source: &[u8], to: *mut u8, copy: HostCopy) {
     const LINE: usize = 64;
     let (head, source) = source.split_at((to.addr().wrapping_neg() % LINE).min(source.len()));
     let lines = source.len() / LINE * LINE;
@@ -46,17 +46,11 @@ unsafe fn by_lines(source: &[u8], to: *mut u8, is_cached: bool) {
         let to = to.add(head.len());
         to.add(lines).copy_from_nonoverlapping(source[lines..].as_ptr(), source.len() - lines);
         macro_rules! each_line {
-            ($prepare:literal, $store:literal) => {
+            ($store:literal $(, $prefetch:expr)*) => {
                 std::arch::asm!(
                     "jmp 3f",
                     "2:",
-                    // CPUs from before `prefetchw` skip it, back to the Core 2.
-                    $prepare,
-                    // What follows the source may be another thread's piece.
-                    "lea {ahead}, [{at} + 4096]",
-                    "cmp {ahead}, {end}",
-                    "cmovae {ahead}, {at}",
-                    "prefetcht1 [{from} + {ahead}]",
+                    $($prefetch,)*
                     ".irp offset, 0, 16, 32, 48",
                     "movdqu {word}, [{from} + {at} + \\offset]",
                     concat!($store, " [{to} + {at} + \\offset], {word}"),
@@ -70,28 +64,41 @@ unsafe fn by_lines(source: &[u8], to: *mut u8, is_cached: bool) {
                     to = in(reg) to,
                     end = in(reg) lines,
                     at = inout(reg) 0_usize => _,
-                    ahead = out(reg) _,
                     word = out(xmm_reg) _,
+                    out("rax") _,
                     options(nostack),
                 )
             };
         }
-        match is_cached {
-            true => each_line!("prefetchw [{to} + {at} + 1024]", "movdqa"),
-            false => each_line!("", "movntdq"),
+        // A page ahead, where the CPU's own prefetching stops, but not into another thread's piece.
+        macro_rules! prefetch_source {
+            () => {
+                "lea rax, [{at} + 4096]
+                cmp rax, {end}
+                cmovae rax, {at}
+                prefetcht1 [{from} + rax]"
+            };
+        }
+        match copy {
+            // CPUs from before `prefetchw` skip it, back to the Core 2.
+            HostCopy::Cached => {
+                each_line!("movdqa", "prefetchw [{to} + {at} + 1024]", prefetch_source!())
+            }
+            HostCopy::Uncached => each_line!("movntdq", prefetch_source!()),
+            _ => each_line!("movntdq"),
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::HostCopy;
+    use super::HostCopy::*;
 
     #[test]
     fn every_length_and_alignment_is_copied_and_nothing_more() {
         let source: Vec<u8> = (1..=251).cycle().take(9000).collect();
         let lengths = || (0..200).chain([4096, 4161, 8900]);
-        for copy in [HostCopy::Plain, HostCopy::Cached, HostCopy::Uncached] {
+        for copy in [Plain, Cached, Uncached, UncachedShort] {
             for (start, len) in (0..64).flat_map(|start| lengths().map(move |len| (start, len))) {
                 let (mut found, mut expected) = ([0; 9000], [0; 9000]);
                 // SAFETY: the range is that long.

@@ -130,7 +130,7 @@ fn upload_alone(stream: &Stream, source: &[u8], address: u64) -> Result<Option<(
         len => (len * 2 / 3).next_multiple_of(4096),
     };
     // A copy of up to 24 KiB is much slower if its source is not in the cache.
-    let copy = if source.len() < 32 << 10 { HostCopy::Plain } else { HostCopy::Uncached };
+    let copy = if source.len() < 32 << 10 { HostCopy::Plain } else { HostCopy::UncachedShort };
     let send = |_| {
         source.chunks(part).enumerate().try_for_each(|(index, bytes)| {
             let to = address + (index * part) as u64;
