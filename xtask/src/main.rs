@@ -7,6 +7,7 @@ mod changes;
 mod check_api;
 mod demo;
 mod floors;
+mod layers;
 mod machine;
 mod pins;
 mod process;
@@ -50,6 +51,8 @@ enum Command {
     RegenDocs,
     /// Check the public API against its listings in the tree
     CheckApi(check_api::Options),
+    /// Check that the imports of cuda-core's modules point down
+    CheckLayers,
     /// Check the floors against the pins, the sys crates, the last release and the docs
     CheckFloors(floors::gate::Options),
     /// Build and test cuda-core against exactly the floor release of each sys crate
@@ -72,6 +75,7 @@ fn main() -> ExitCode {
         Command::RegenBindings(options) => bindings::run(&workspace, options),
         Command::RegenDocs => floors::support::run(&workspace),
         Command::CheckApi(options) => check_api::run(&workspace, options),
+        Command::CheckLayers => layers::run(&workspace),
         Command::CheckFloors(options) => floors::gate::run(&workspace, options),
         Command::TestFloors => floors::literal::run(&workspace),
         Command::MoveFloor(options) => floors::move_floor::run(&workspace, options),

@@ -1,6 +1,7 @@
 //! The commands, run as a maintainer runs them, on scratch repositories.
 
 mod check_floors;
+mod check_layers;
 mod move_floor;
 mod rehearsal;
 mod scratch;
