@@ -1,5 +1,6 @@
-//! The file that the loader opens. It forwards to the fake, which lives in the test program, where
-//! tests can look at it. Until the fake is installed, it answers as the toolkit's stub does.
+//! The `libcuda.so.1` that the loader opens in tests. It forwards `cuGetProcAddress_v2` to the fake
+//! driver, which lives in the test program so that tests can inspect its state. Until
+//! `install_fake` is called, it returns `CUDA_ERROR_STUB_LIBRARY`, as the toolkit's stub does.
 
 use std::ffi::{c_char, c_void};
 use std::sync::OnceLock;
@@ -8,6 +9,7 @@ type Lookup = unsafe extern "C" fn(*const c_char, *mut *mut c_void, i32) -> u32;
 
 const STUB_LIBRARY: u32 = 34;
 
+/// The fake driver's encoded CUDA version, and its `cuGetProcAddress`.
 static FAKE: OnceLock<(i32, Lookup)> = OnceLock::new();
 
 #[unsafe(no_mangle)]
@@ -28,6 +30,6 @@ unsafe extern "C" fn cuGetProcAddress_v2(
     _flags: u64,
     _detail: *mut i32,
 ) -> u32 {
-    // SAFETY: the arguments are the caller's.
+    // SAFETY: the caller passes a C string and a writable address, which is all that the fake needs.
     FAKE.get().map_or(STUB_LIBRARY, |fake| unsafe { fake.1(name, address, version) })
 }

@@ -1,5 +1,5 @@
 //! A driver that does nothing, so that a benchmark sees only its caller's cost. It exports its
-//! functions by name too, which is how other crates find them.
+//! functions as symbols too, since cudarc finds them by `dlsym` and not by `cuGetProcAddress`.
 
 #![allow(non_snake_case)]
 

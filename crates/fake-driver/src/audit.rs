@@ -1,5 +1,6 @@
-//! What random programs need of the fake: the host's own accesses, other threads' turns in the
-//! middle of an operation, a count of what is alive, and a way to run without end.
+//! Support for the random programs of the `proof` crate: race checks of the host's own accesses,
+//! repeatable interleaving of threads, counts of live objects, and clearing the history between
+//! programs.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -9,36 +10,41 @@ use crate::driver::{self, CONTEXTS, Kind};
 use crate::memory::{HOST, Touch};
 use crate::timeline::Clock;
 
-type Turn<'a> = &'a mut dyn FnMut();
+type Callback<'a> = &'a mut dyn FnMut();
 
-thread_local!(static OTHERS: Cell<Option<Turn<'static>>> = const { Cell::new(None) });
+thread_local!(static INTERLEAVED: Cell<Option<Callback<'static>>> = const { Cell::new(None) });
 
-/// Called on each side of a function. The library holds no lock that others need as it queues work.
-pub fn give_way(function: &str) {
+/// Runs the callback of [`Fake::interleave`], if `function` queues work on a stream.
+///
+/// It is called before and after every driver call. The callback can use `cuda-core` without a
+/// deadlock, since that holds no lock that another thread needs while it queues work.
+pub fn run_interleaved(function: &str) {
     let queues_work = ["cuMemcpy", "cuMemset", "cuLaunchKernel", "cuMemPrefetch", "cuGraphLaunch"];
-    let Some(others) = OTHERS.take() else { return };
+    let Some(others) = INTERLEAVED.take() else { return };
     if queues_work.iter().any(|start| function.starts_with(start)) {
-        let own = CONTEXTS.with(|stack| stack.take());
+        // Another thread would start with no current context.
+        let own_contexts = CONTEXTS.with(|stack| stack.take());
         others();
-        CONTEXTS.with(|stack| stack.replace(own));
+        CONTEXTS.with(|stack| stack.replace(own_contexts));
     }
-    OTHERS.set(Some(others));
+    INTERLEAVED.set(Some(others));
 }
 
 impl Fake {
     /// Runs `work`, and calls `others` just before and just after each call that queues work.
     ///
-    /// To the library, that is another thread running at the worst moments, but it is repeatable.
-    pub fn interleave<T>(&self, others: Turn<'_>, work: impl FnOnce() -> T) -> T {
-        struct Withdraw;
-        impl Drop for Withdraw {
+    /// To `cuda-core`, `others` is another thread that runs at the worst moments, but repeatably.
+    pub fn interleave<T>(&self, others: Callback<'_>, work: impl FnOnce() -> T) -> T {
+        struct ClearOnDrop;
+        impl Drop for ClearOnDrop {
             fn drop(&mut self) {
-                OTHERS.set(None);
+                INTERLEAVED.set(None);
             }
         }
-        let _withdraw = Withdraw;
-        // SAFETY: it is withdrawn before the borrow ends.
-        OTHERS.set(Some(unsafe { std::mem::transmute::<Turn<'_>, Turn<'static>>(others) }));
+        let _clear_callback = ClearOnDrop;
+        // SAFETY: the guard clears the callback before the borrow of `others` ends.
+        INTERLEAVED
+            .set(Some(unsafe { std::mem::transmute::<Callback<'_>, Callback<'static>>(others) }));
         work()
     }
 
@@ -51,19 +57,22 @@ impl Fake {
         });
     }
 
-    /// What a census calls pinned blocks of the sizes that the library keeps for reuse.
-    pub const KEPT_BLOCKS: &str = "host memory of 512 bytes, or twice that, and so on";
+    /// The key in [`Self::count_live_objects`] for pinned blocks of the sizes that `cuda-core`
+    /// caches.
+    pub const CACHED_PINNED_BLOCKS: &str = "host memory of 512 bytes, or twice that, and so on";
 
-    /// How many objects are alive, by the function that made them, and how many blocks of memory.
-    pub fn census(&self) -> BTreeMap<&'static str, usize> {
+    /// Counts live objects by the driver function that created them, and memory blocks by kind.
+    pub fn count_live_objects(&self) -> BTreeMap<&'static str, usize> {
         driver::with(|driver| {
             let mut counts = BTreeMap::new();
             let owned =
                 driver.objects.values().filter(|it| !matches!(it.kind, Kind::Kernel { .. }));
-            owned.for_each(|object| *counts.entry(object.made_by).or_default() += 1);
+            owned.for_each(|object| *counts.entry(object.created_by).or_default() += 1);
             for block in driver.memory.live() {
                 let kind = match block.device {
-                    HOST if block.len >= 512 && block.len.is_power_of_two() => Self::KEPT_BLOCKS,
+                    HOST if block.len >= 512 && block.len.is_power_of_two() => {
+                        Self::CACHED_PINNED_BLOCKS
+                    }
                     HOST => "host memory",
                     _ => "device memory",
                 };
@@ -74,14 +83,16 @@ impl Fake {
         })
     }
 
-    /// Does all queued work, and forgets it, the calls and the freed memory.
-    pub fn start_afresh(&self) {
+    /// Runs all queued work, then clears the clocks, the logs of calls and the freed blocks.
+    ///
+    /// This keeps the fake's memory bounded when one process runs many programs.
+    pub fn finish_and_clear_history(&self) {
         driver::with(|driver| {
             driver.finish();
-            driver.memory.forget_the_past();
+            driver.memory.clear_history();
             (driver.timeline.host, driver.queued) = Default::default();
             (driver.calls, driver.launches, driver.hints) = Default::default();
-            driver.sleeping_events.retain(|event| driver.objects.contains_key(event));
+            driver.blocking_sync_events.retain(|event| driver.objects.contains_key(event));
             for object in driver.objects.values_mut() {
                 if let Kind::Stream(clock)
                 | Kind::Event(clock)

@@ -1,25 +1,26 @@
-//! The fake's state, and the checks that its functions share.
+//! The fake driver's state, and the checks that all its functions share.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Barrier, LazyLock, Mutex};
 
+use crate::faults::{FaultState, NextCallFault};
 use crate::memory::{HOST, Memory, Touch};
 use crate::status::*;
 use crate::timeline::{Clock, Handle, Timeline, Work};
 
-/// The machine to pretend to be.
+/// The driver version and the devices that the fake simulates.
 #[derive(Clone, Debug)]
 pub struct Config {
     /// The driver's major and minor.
     pub version: (u32, u32),
     /// How many devices there are.
     pub devices: usize,
-    /// The bytes of memory on each.
+    /// The bytes of memory on each device.
     pub memory: usize,
-    /// Whether they have memory pools.
+    /// Whether the devices support memory pools.
     pub pools: bool,
-    /// Their compute capability.
+    /// The devices' compute capability.
     pub arch: (i32, i32),
 }
 
@@ -34,7 +35,7 @@ impl Config {
     }
 }
 
-/// A launch, as the driver got it.
+/// A kernel launch, as the driver received it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Launch {
     /// The kernel's name.
@@ -47,24 +48,29 @@ pub struct Launch {
     pub arguments: Vec<Vec<u8>>,
 }
 
-/// How many objects of each kind exist.
+/// How many driver objects of each kind exist.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub struct Live {
-    /// Of device memory.
+pub struct LiveObjects {
+    /// The number of allocations of device memory.
     pub allocations: usize,
+    /// The bytes of pinned, registered and managed memory.
     pub host_bytes: usize,
+    /// The number of `CUstream`s.
     pub streams: usize,
+    /// The number of `CUevent`s.
     pub events: usize,
+    /// The number of `CUmodule`s.
     pub modules: usize,
-    /// With their instances.
+    /// The number of `CUgraph`s and `CUgraphExec`s together.
     pub graphs: usize,
 }
 
+/// What a handle refers to.
 pub struct Object {
     pub device: usize,
     pub kind: Kind,
-    pub made_by: &'static str,
+    /// The driver function that created the object.
+    pub created_by: &'static str,
 }
 
 pub enum Kind {
@@ -72,9 +78,9 @@ pub enum Kind {
     Partition(crate::api::Partition),
     Pool(crate::api::Pool),
     Event(Clock),
-    /// Physical memory, or a mapping of it.
-    Pages,
-    /// A graph or an instance of one.
+    /// Physical memory from `cuMemCreate`, or a mapping from `cuMemMap`.
+    VirtualMemory,
+    /// A `CUgraph`, or an instance of one (a `CUgraphExec`).
     Graph,
     Module {
         text: String,
@@ -91,14 +97,15 @@ pub enum Kind {
 
 pub struct Driver {
     pub config: Config,
-    pub is_started: bool,
+    pub is_initialized: bool,
     pub is_capturing: bool,
     /// Device attributes that a test has set.
     pub attributes: BTreeMap<u32, i32>,
-    /// The attributes of copies, and the advice for managed memory, as words.
+    /// The log that [`Fake::take_hints`](crate::Fake::take_hints) returns.
     pub hints: Vec<[u32; 6]>,
-    /// The events that a thread sleeps on, where it would otherwise spin.
-    pub sleeping_events: Vec<Handle>,
+    /// Events made with `CU_EVENT_BLOCKING_SYNC`, on which `cuEventSynchronize` does not spin.
+    pub blocking_sync_events: Vec<Handle>,
+    /// The log that [`Fake::take_descriptions`](crate::Fake::take_descriptions) returns.
     pub descriptions: Vec<String>,
     /// The memory behind each texture and surface object.
     pub texture_objects: Vec<u64>,
@@ -111,10 +118,10 @@ pub struct Driver {
     pub queued: BTreeMap<usize, Clock>,
     pub calls: Vec<&'static str>,
     pub launches: Vec<Launch>,
-    /// A function, its status, and whether it does its work all the same.
-    pub faults: Vec<(&'static str, u32, bool)>,
-    pub mishaps: crate::mishap::Mishaps,
-    /// A function, and where it meets the test on its way in and again before it goes on.
+    pub next_call_faults: Vec<NextCallFault>,
+    pub fault_state: FaultState,
+    /// The function to pause, and a barrier that its call waits on twice: to tell the test that it
+    /// has arrived, and to be released.
     pub pause: Option<(&'static str, Arc<Barrier>)>,
     pub violations: Vec<String>,
 }
@@ -123,14 +130,15 @@ static DRIVER: LazyLock<Mutex<Driver>> =
     LazyLock::new(|| Mutex::new(Driver::new(Config::cuda(0, 0))));
 
 thread_local! {
-    /// A reference has no destructor, so drops in other thread-locals can still call the driver.
+    /// This thread's stack of current contexts. It is leaked so that it has no destructor, and
+    /// destructors of other thread-locals can still call the driver.
     pub static CONTEXTS: &'static RefCell<Vec<Handle>> = Box::leak(Box::default());
-    static INSIDE: Cell<bool> = const { Cell::new(false) };
+    static IS_IN_FAKE: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Whether this thread is in the fake, so that a test can leave its allocations uncounted.
-pub fn is_inside() -> bool {
-    INSIDE.get()
+pub fn is_thread_in_fake() -> bool {
+    IS_IN_FAKE.get()
 }
 
 /// Whether this process runs against the fake, on which kernels have no effect.
@@ -138,47 +146,44 @@ pub fn is_installed() -> bool {
     with(|driver| driver.config.version != (0, 0))
 }
 
+/// Locks the fake driver's state while `work` runs.
 pub fn with<T>(work: impl FnOnce(&mut Driver) -> T) -> T {
-    INSIDE.set(true);
+    IS_IN_FAKE.set(true);
     let result = work(&mut DRIVER.lock().unwrap());
-    INSIDE.set(false);
+    IS_IN_FAKE.set(false);
     result
 }
 
-/// The frame of every function.
+/// Runs the body of a driver function, after the logging, checks and faults that all calls share.
 pub fn enter(name: &'static str, work: impl FnOnce(&mut Driver) -> Outcome) -> u32 {
-    if crate::mishap::is_refused_in_child() {
+    if crate::faults::is_refused_in_child() {
         return NOT_INITIALIZED;
     }
-    if let Some((_, meeting)) = with(|driver| driver.pause.take_if(|pause| pause.0 == name)) {
-        meeting.wait();
-        meeting.wait();
+    if let Some((_, barrier)) = with(|driver| driver.pause.take_if(|pause| pause.0 == name)) {
+        barrier.wait();
+        barrier.wait();
     }
-    crate::audit::give_way(name);
+    crate::audit::run_interleaved(name);
     let outcome = with(|driver| {
         driver.calls.push(name);
-        if !driver.is_started && name != "cuInit" {
-            return Err(driver.misuse(NOT_INITIALIZED, "comes before cuInit"));
+        if !driver.is_initialized && name != "cuInit" {
+            return Err(driver.record_violation(NOT_INITIALIZED, "comes before cuInit"));
         }
         if !driver.graphs.captures.is_empty() {
-            driver.check_beside_captures(name)?;
+            driver.check_allowed_during_capture(name)?;
         }
-        match driver
-            .faults
-            .iter()
-            .position(|fault| fault.0 == name)
-            .map(|at| driver.faults.remove(at))
-        {
-            Some((_, status, false)) => Err(status),
-            Some((_, status, true)) => work(driver).and(Err(status)),
-            None => crate::mishap::strike(driver, name, work),
+        let fault_index = driver.next_call_faults.iter().position(|fault| fault.function == name);
+        match fault_index.map(|index| driver.next_call_faults.remove(index)) {
+            Some(fault) if fault.does_work => work(driver).and(Err(fault.status)),
+            Some(fault) => Err(fault.status),
+            None => crate::faults::run_with_faults(driver, name, work),
         }
     });
-    crate::audit::give_way(name);
+    crate::audit::run_interleaved(name);
     outcome.err().unwrap_or(0)
 }
 
-/// A device's primary context. Other handles are far above these.
+/// The handle of a device's primary context. Handles of other objects start at 0x1000.
 pub fn context_of(device: usize) -> Handle {
     0x100 + device
 }
@@ -187,11 +192,11 @@ impl Driver {
     pub fn new(config: Config) -> Self {
         Self {
             config,
-            is_started: false,
+            is_initialized: false,
             is_capturing: false,
             attributes: BTreeMap::new(),
             hints: Vec::new(),
-            sleeping_events: Vec::new(),
+            blocking_sync_events: Vec::new(),
             descriptions: Vec::new(),
             texture_objects: Vec::new(),
             objects: BTreeMap::new(),
@@ -202,40 +207,44 @@ impl Driver {
             queued: BTreeMap::new(),
             calls: Vec::new(),
             launches: Vec::new(),
-            faults: Vec::new(),
-            mishaps: Default::default(),
+            next_call_faults: Vec::new(),
+            fault_state: Default::default(),
             pause: None,
             violations: Vec::new(),
         }
     }
 
-    pub fn call(&self) -> &'static str {
+    /// The name of the driver function that is running.
+    pub fn current_call(&self) -> &'static str {
         self.calls.last().unwrap()
     }
 
-    /// Notes that the current call is one that a correct program never makes.
-    pub fn misuse(&mut self, status: u32, what: &str) -> u32 {
-        self.violations.push(format!("{} {what}", self.call()));
+    /// Records the current call as a violation, and returns the status for it to fail with.
+    pub fn record_violation(&mut self, status: u32, what: &str) -> u32 {
+        self.violations.push(format!("{} {what}", self.current_call()));
         status
     }
 
     pub fn create(&mut self, device: usize, kind: Kind) -> Handle {
         self.next_handle += 0x10;
-        self.objects.insert(self.next_handle, Object { device, kind, made_by: self.call() });
+        self.objects
+            .insert(self.next_handle, Object { device, kind, created_by: self.current_call() });
         self.next_handle
     }
 
     pub fn object(&mut self, handle: Handle) -> Outcome<&mut Object> {
         if !self.objects.contains_key(&handle) {
-            return Err(self.misuse(INVALID_HANDLE, "got a dead handle"));
+            return Err(self.record_violation(INVALID_HANDLE, "got a dead handle"));
         }
         Ok(self.objects.get_mut(&handle).unwrap())
     }
 
-    /// An object, for a call that needs its context to be current.
-    pub fn in_context(&mut self, handle: Handle) -> Outcome<&mut Object> {
+    /// Looks up an object, for a call that needs the object's context to be current.
+    pub fn object_in_current_context(&mut self, handle: Handle) -> Outcome<&mut Object> {
         if self.object(handle)?.device != self.current_device()? {
-            return Err(self.misuse(INVALID_CONTEXT, "was called in another device's context"));
+            return Err(
+                self.record_violation(INVALID_CONTEXT, "was called in another device's context")
+            );
         }
         self.object(handle)
     }
@@ -244,20 +253,25 @@ impl Driver {
         let current = CONTEXTS.with(|stack| stack.borrow().last().copied());
         current
             .map(|context| context - context_of(0))
-            .ok_or_else(|| self.misuse(INVALID_CONTEXT, "has no context"))
+            .ok_or_else(|| self.record_violation(INVALID_CONTEXT, "has no context"))
     }
 
     /// The device of a stream, for a call that from CUDA 13 on needs no context.
     pub fn stream_device(&mut self, stream: Handle) -> Outcome<usize> {
-        let object =
-            if self.config.version.0 < 13 { self.in_context(stream) } else { self.object(stream) };
+        let object = if self.config.version.0 < 13 {
+            self.object_in_current_context(stream)
+        } else {
+            self.object(stream)
+        };
         Ok(object?.device)
     }
 
     /// The clock of a stream or an event.
     pub fn clock(&mut self, handle: Handle) -> Outcome<&mut Clock> {
         if self.graphs.captures.contains_key(&handle) {
-            return Err(self.misuse(crate::graphs::CAPTURE_UNSUPPORTED, "got a capturing stream"));
+            return Err(
+                self.record_violation(crate::graphs::CAPTURE_UNSUPPORTED, "got a capturing stream")
+            );
         }
         match &mut self.object(handle)?.kind {
             Kind::Stream(clock) | Kind::Event(clock) => Ok(clock),
@@ -265,7 +279,7 @@ impl Driver {
         }
     }
 
-    /// Queues work that touches these ranges.
+    /// Queues work that touches these ranges on a stream, or adds it to the stream's capture.
     pub fn enqueue(
         &mut self,
         stream: Handle,
@@ -274,8 +288,8 @@ impl Driver {
     ) -> Outcome<Clock> {
         let (device, mut clock) = (self.stream_device(stream)?, self.timeline.host.clone());
         if self.graphs.captures.contains_key(&stream)
-            && !self.call().starts_with("cuMemAlloc")
-            && self.call() != "cuMemFreeAsync"
+            && !self.current_call().starts_with("cuMemAlloc")
+            && self.current_call() != "cuMemFreeAsync"
         {
             let action =
                 crate::graphs::Action::Work(touches.to_vec(), Arc::new(Mutex::new(work)), None);
@@ -287,42 +301,43 @@ impl Driver {
         Ok(clock)
     }
 
-    /// Queues work as the next of a stream, or of a line of nodes, that has this clock.
+    /// Checks work for races and queues it on a stream or a graph branch, whose clock it advances.
     pub fn submit(
         &mut self,
         device: usize,
-        (line, clock): (Handle, &mut Clock),
+        (queue, clock): (Handle, &mut Clock),
         touches: &[(u64, usize, Touch)],
         work: Work,
     ) -> Outcome {
-        let moment = clock.tick(line);
+        let operation = clock.tick(queue);
         for touch in touches {
-            if let Err(what) = self.memory.touch(*touch, (moment, clock), self.call()) {
-                return Err(self.misuse(INVALID_VALUE, &what));
+            if let Err(what) = self.memory.touch(*touch, (operation, clock), self.current_call()) {
+                return Err(self.record_violation(INVALID_VALUE, &what));
             }
         }
         self.queued.entry(device).or_default().join(clock);
-        self.timeline.push(moment, work);
+        self.timeline.push(operation, work);
         Ok(())
     }
 
-    /// Blocks the host until a clock.
+    /// Synchronizes the host: runs the work that `until` covers, and orders the host after it.
     pub fn wait(&mut self, until: &Clock) {
         self.timeline.advance(until, &mut self.memory);
         self.timeline.host.join(until);
-        crate::api::release_idle(self);
+        crate::api::release_idle_pool_memory(self);
     }
 
+    /// Runs all queued work, without ordering the host after it.
     pub fn finish(&mut self) {
         let mut all = Clock::default();
         self.queued.values().for_each(|clock| all.join(clock));
         self.timeline.advance(&all, &mut self.memory);
     }
 
-    pub fn live(&self) -> Live {
+    pub fn live(&self) -> LiveObjects {
         let count =
             |is: fn(&Kind) -> bool| self.objects.values().filter(|object| is(&object.kind)).count();
-        Live {
+        LiveObjects {
             allocations: self.memory.live().filter(|block| block.device != HOST).count(),
             host_bytes: self
                 .memory

@@ -1,4 +1,4 @@
-//! Graphs and captures, and what a replay does to the timeline.
+//! The state of graphs and stream captures, and how `cuGraphLaunch` queues a graph's nodes.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -12,17 +12,22 @@ use crate::timeline::{Clock, Handle, Work};
 
 pub const CAPTURE_UNSUPPORTED: u32 = 900;
 pub const CAPTURE_INVALIDATED: u32 = 901;
-const RELAXED: u32 = 2;
+const CAPTURE_MODE_RELAXED: u32 = 2;
 
-thread_local!(pub static MODE: Cell<u32> = const { Cell::new(0) });
+thread_local! {
+    /// This thread's mode, as `cuThreadExchangeStreamCaptureMode` sets it.
+    pub static CAPTURE_MODE: Cell<u32> = const { Cell::new(0) };
+}
 
+/// What a graph node does.
 #[derive(Clone)]
 pub enum Action {
     Nothing,
+    /// The ranges that the node touches, its work, and for a kernel node the module and the launch.
     Work(Vec<(u64, usize, Touch)>, Arc<Mutex<Work>>, Option<(Handle, Launch)>),
     Child(Vec<Node>),
-    /// No kernel runs to set a condition, so each body runs once.
-    Bodies(Box<[Handle]>),
+    /// A conditional node's body graphs. No kernel runs to set the condition, so each runs once.
+    Conditional(Box<[Handle]>),
     Record(Handle),
     Wait(Handle),
 }
@@ -36,30 +41,31 @@ pub struct Node {
 
 pub struct Capture {
     pub graph: Handle,
-    pub ends: Vec<Handle>,
+    /// The nodes that the next captured node will depend on.
+    pub dependencies: Vec<Handle>,
     pub thread: ThreadId,
-    pub is_void: bool,
+    pub is_invalidated: bool,
 }
 
 #[derive(Default)]
 pub struct Graphs {
-    /// Of graphs and of instances.
+    /// The nodes of each `CUgraph` and each `CUgraphExec`.
     pub nodes: BTreeMap<Handle, Vec<Node>>,
     /// The graph that each instance was made from, and the end of its last replay.
     pub instances: BTreeMap<Handle, (Handle, Clock)>,
-    /// By stream.
+    /// The capture of each stream that is capturing.
     pub captures: BTreeMap<Handle, Capture>,
 }
 
 /// The graph that a node is in, and its index there.
-pub fn place_of(node: Handle) -> (Handle, usize) {
+pub fn graph_and_index(node: Handle) -> (Handle, usize) {
     (node >> 24, node & 0xff_ffff)
 }
 
 impl Driver {
     pub fn nodes(&mut self, graph: Handle) -> Outcome<&mut Vec<Node>> {
         if !self.graphs.nodes.contains_key(&graph) {
-            return Err(self.misuse(INVALID_HANDLE, "got a dead graph"));
+            return Err(self.record_violation(INVALID_HANDLE, "got a dead graph"));
         }
         Ok(self.graphs.nodes.get_mut(&graph).unwrap())
     }
@@ -68,11 +74,15 @@ impl Driver {
         let mut distinct = after.to_vec();
         distinct.sort_unstable();
         distinct.dedup();
-        if distinct.len() < after.len() || after.iter().any(|node| place_of(*node).0 != graph) {
-            return Err(self.misuse(INVALID_VALUE, "got a dependency twice, or of another graph"));
+        if distinct.len() < after.len()
+            || after.iter().any(|node| graph_and_index(*node).0 != graph)
+        {
+            return Err(
+                self.record_violation(INVALID_VALUE, "got a dependency twice, or of another graph")
+            );
         }
         let nodes = self.nodes(graph)?;
-        let parents = after.iter().map(|node| place_of(*node).1).collect();
+        let parents = after.iter().map(|node| graph_and_index(*node).1).collect();
         nodes.push(Node { parents, action, is_enabled: true });
         Ok(graph << 24 | (nodes.len() - 1))
     }
@@ -80,16 +90,16 @@ impl Driver {
     /// Makes an action the next node of a capturing stream.
     pub fn capture(&mut self, stream: Handle, action: Action) -> Outcome {
         let capture = self.graphs.captures.get(&stream).ok_or(INVALID_VALUE)?;
-        if capture.is_void {
+        if capture.is_invalidated {
             return Err(CAPTURE_INVALIDATED);
         }
-        let node = self.add_node(capture.graph, &capture.ends.clone(), action)?;
-        self.graphs.captures.get_mut(&stream).unwrap().ends = vec![node];
+        let node = self.add_node(capture.graph, &capture.dependencies.clone(), action)?;
+        self.graphs.captures.get_mut(&stream).unwrap().dependencies = vec![node];
         Ok(())
     }
 
-    /// Notes a launch that was just queued, or captured.
-    pub fn launched(
+    /// Records a launch that was just queued in the log, or one that was just captured in its node.
+    pub fn record_launch(
         &mut self,
         stream: Handle,
         module: Handle,
@@ -109,54 +119,59 @@ impl Driver {
         Ok(())
     }
 
-    /// Refuses the calls that a capture under way does not allow, which voids it.
-    pub fn check_beside_captures(&mut self, name: &str) -> Outcome {
+    /// Refuses a call that is not allowed during a capture, and invalidates that capture.
+    pub fn check_allowed_during_capture(&mut self, name: &str) -> Outcome {
         let waits_for_all = ["cuCtxSynchronize", "cuCtxRecordEvent"].contains(&name);
         let is_unsafe = ["cuMemAlloc", "cuMemFree", "cuMemHostAlloc", "Synchronize", "Query"];
-        let is_unsafe = MODE.get() != RELAXED && is_unsafe.iter().any(|part| name.contains(part));
+        let is_unsafe = CAPTURE_MODE.get() != CAPTURE_MODE_RELAXED
+            && is_unsafe.iter().any(|part| name.contains(part));
         let device = if waits_for_all { Some(self.current_device()?) } else { None };
         for (stream, capture) in &mut self.graphs.captures {
             if device == Some(self.objects[stream].device)
                 || (is_unsafe && capture.thread == thread::current().id())
             {
-                capture.is_void = true;
+                capture.is_invalidated = true;
                 return Err(CAPTURE_UNSUPPORTED);
             }
         }
         Ok(())
     }
 
-    /// Queues nodes after `start`, and gives their end. Lines of nodes that may run side by side
-    /// count as streams, numbered on from `lanes`.
-    pub fn run(
+    /// Queues a graph's nodes after `start`, and returns the clock at which all are done.
+    ///
+    /// Each branch, a chain of nodes that may run beside others, has its own entry in the clocks, as
+    /// a stream does. Branches take their ids from `next_branch`.
+    pub fn queue_nodes(
         &mut self,
         device: usize,
         nodes: &[Node],
         start: &Clock,
-        lanes: &mut Handle,
+        next_branch: &mut Handle,
     ) -> Outcome<Clock> {
         let (mut end, mut done) = (start.clone(), Vec::<(Clock, Option<Handle>)>::new());
         for node in nodes {
             let mut clock = start.clone();
             node.parents.iter().for_each(|parent| clock.join(&done[*parent].0));
-            let lane = node.parents.iter().find_map(|parent| done[*parent].1.take());
-            let lane = lane.unwrap_or_else(|| std::mem::replace(lanes, *lanes + 1));
+            let branch = node.parents.iter().find_map(|parent| done[*parent].1.take());
+            let branch = branch.unwrap_or_else(|| std::mem::replace(next_branch, *next_branch + 1));
             match &node.action {
                 Action::Work(touches, work, launch) if node.is_enabled => {
                     let work = Arc::clone(work);
-                    let again = Box::new(move |memory: &mut _| work.lock().unwrap()(memory));
-                    self.submit(device, (lane, &mut clock), touches, again)?;
+                    let replay = Box::new(move |memory: &mut _| work.lock().unwrap()(memory));
+                    self.submit(device, (branch, &mut clock), touches, replay)?;
                     if let Some((module, launch)) = launch {
-                        self.launched(0, *module, launch.clone(), &clock)?;
+                        self.record_launch(0, *module, launch.clone(), &clock)?;
                     }
                 }
-                Action::Nothing | Action::Work(..) | Action::Bodies(_) => {}
-                Action::Child(nodes) => clock = self.run(device, nodes, &clock, lanes)?,
+                Action::Nothing | Action::Work(..) | Action::Conditional(_) => {}
+                Action::Child(nodes) => {
+                    clock = self.queue_nodes(device, nodes, &clock, next_branch)?
+                }
                 Action::Record(event) => *self.clock(*event)? = clock.clone(),
                 Action::Wait(event) => clock.join(self.clock(*event)?),
             }
             end.join(&clock);
-            done.push((clock, Some(lane)));
+            done.push((clock, Some(branch)));
         }
         Ok(end)
     }
@@ -165,7 +180,7 @@ impl Driver {
     pub fn flattened(&mut self, graph: Handle) -> Outcome<Vec<Node>> {
         let mut nodes = self.nodes(graph)?.clone();
         for node in &mut nodes {
-            let Action::Bodies(bodies) = node.action.clone() else { continue };
+            let Action::Conditional(bodies) = node.action.clone() else { continue };
             let body = |(index, body): (usize, &Handle)| {
                 let (parents, action) =
                     (Vec::from_iter(index.checked_sub(1)), Action::Child(self.flattened(*body)?));

@@ -1,33 +1,34 @@
-//! What a test sees of the fake.
+//! Running a test against the fake driver, and inspecting and steering the fake from that test.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Barrier};
 use std::{env, fs};
 
-use crate::driver::{self, Config, Driver, Launch, Live};
+use crate::driver::{self, Config, Driver, Launch, LiveObjects};
+use crate::faults::NextCallFault;
 use crate::{LOADER_PATH, api, isolate};
 
-const FILE: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+const DRIVER_FILE_NAME: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 
-/// A file that passes for the driver.
+/// A shared library that the loader accepts as the CUDA driver.
 #[derive(Clone, Copy, Debug)]
 pub enum Shim {
-    /// Answers as the toolkit's stub does, until [`run`] puts the fake behind it.
+    /// Returns `CUDA_ERROR_STUB_LIBRARY`, until [`run`] installs the fake driver behind it.
     Stub,
-    /// Succeeds at once, and does nothing.
+    /// Returns `CUDA_SUCCESS` at once and does no work, for benchmarks.
     Idle,
 }
 
 impl Shim {
-    /// Writes it into a folder under the driver's name.
+    /// Writes the shim into a folder under the driver's file name, and returns its path.
     pub fn write_to(self, folder: &Path) -> PathBuf {
         let bytes: &[u8] = match self {
             Self::Stub => include_bytes!(concat!(env!("OUT_DIR"), "/forward")),
             Self::Idle => include_bytes!(concat!(env!("OUT_DIR"), "/idle")),
         };
         fs::create_dir_all(folder).unwrap();
-        fs::write(folder.join(FILE), bytes).unwrap();
-        folder.join(FILE)
+        fs::write(folder.join(DRIVER_FILE_NAME), bytes).unwrap();
+        folder.join(DRIVER_FILE_NAME)
     }
 }
 
@@ -36,13 +37,14 @@ pub fn run(config: Config, body: impl FnOnce(&Fake)) {
     run_each([config], body);
 }
 
-/// Runs a test once for each of several drivers.
+/// Runs a test against a fake driver of each configuration, each in a process of its own.
 pub fn run_each(configs: impl IntoIterator<Item = Config>, body: impl FnOnce(&Fake)) {
     let folder = tempfile::tempdir().unwrap();
     Shim::Stub.write_to(folder.path());
     let inherited =
         || env::split_paths(&env::var_os(LOADER_PATH).unwrap_or_default()).collect::<Vec<_>>();
-    // The fake's folder goes first. Only the tier that is about them sees any compilers.
+    // The fake's folder goes first. Only tests of the `real-libraries` tier also get the inherited
+    // folders, which hold the real compilers.
     let sees_compilers =
         std::thread::current().name().is_some_and(|test| test.contains("real_libraries"));
     let compilers = inherited().into_iter().filter(|_| sees_compilers);
@@ -52,7 +54,7 @@ pub fn run_each(configs: impl IntoIterator<Item = Config>, body: impl FnOnce(&Fa
         &configs,
         |_, command| _ = command.env(LOADER_PATH, &path),
         |config| {
-            let fake = Fake::install(config, &inherited()[0].join(FILE));
+            let fake = Fake::install(config, &inherited()[0].join(DRIVER_FILE_NAME));
             body(&fake);
             assert_eq!(fake.take_violations(), [""; 0]);
         },
@@ -77,12 +79,12 @@ impl Fake {
         Self { config: config.clone() }
     }
 
-    /// What it was set up as.
+    /// The configuration that the fake driver was installed with.
     pub fn config(&self) -> &Config {
         &self.config
     }
 
-    /// The names of the functions that `work` calls, on any thread.
+    /// The names of the driver functions that `work` calls, on any thread.
     pub fn calls_of<T>(&self, work: impl FnOnce() -> T) -> Vec<&'static str> {
         let before = driver::with(|driver| driver.calls.len());
         let result = work();
@@ -91,76 +93,83 @@ impl Fake {
         calls
     }
 
-    /// Sets whether every stream is being captured.
+    /// Sets what `cuStreamIsCapturing` reports for every stream.
     pub fn set_capturing(&self, is_capturing: bool) {
         driver::with(|driver| driver.is_capturing = is_capturing);
     }
 
-    /// Sets an attribute of every device.
+    /// Sets what `cuDeviceGetAttribute` reports for one attribute, on every device.
     pub fn set_attribute(&self, id: u32, value: i32) {
         driver::with(|driver| driver.attributes.insert(id, value));
     }
 
-    /// Takes the hints so far: each `CUmemcpyAttributes`, and for managed memory the advice (0 for
-    /// a prefetch), the location and the bytes.
+    /// Takes the log of copy attributes, `cuMemAdvise` calls and `cuMemPrefetchAsync` calls.
+    ///
+    /// An entry is the words of a `CUmemcpyAttributes`, or for managed memory the advice (0 for a
+    /// prefetch), the location's type and id, and the number of bytes.
     pub fn take_hints(&self) -> Vec<[u32; 6]> {
         driver::with(|driver| std::mem::take(&mut driver.hints))
     }
 
     /// Makes the next call of a function fail with a status, and do nothing.
     pub fn fail_next(&self, function: &'static str, status: u32) {
-        driver::with(|driver| driver.faults.push((function, status, false)));
+        driver::with(|driver| {
+            driver.next_call_faults.push(NextCallFault { function, status, does_work: false })
+        });
     }
 
     /// Makes the next call of a function do its work, but report a status.
     pub fn misreport_next(&self, function: &'static str, status: u32) {
-        driver::with(|driver| driver.faults.push((function, status, true)));
+        driver::with(|driver| {
+            driver.next_call_faults.push(NextCallFault { function, status, does_work: true })
+        });
     }
 
-    /// Makes the next call of a function stop before it does anything.
-    pub fn pause_next(&self, function: &'static str) -> Pause {
-        let meeting = Arc::new(Barrier::new(2));
-        driver::with(|driver| driver.pause = Some((function, Arc::clone(&meeting))));
-        Pause(meeting)
+    /// Makes the next call of a function block on entry, until [`PausedCall::during`] releases it.
+    pub fn pause_next(&self, function: &'static str) -> PausedCall {
+        let barrier = Arc::new(Barrier::new(2));
+        driver::with(|driver| driver.pause = Some((function, Arc::clone(&barrier))));
+        PausedCall(barrier)
     }
 
-    /// Does all queued work, without the program's knowing.
+    /// Runs all queued work, without counting as a synchronization by the program.
     pub fn finish(&self) {
         driver::with(Driver::finish);
     }
 
-    /// Has pools give back idle memory as a wait would, but orders nothing.
-    pub fn release_idle(&self) {
-        driver::with(crate::api::release_idle);
+    /// Trims each memory pool to its release threshold, as a synchronization would, but orders
+    /// nothing.
+    pub fn release_idle_pool_memory(&self) {
+        driver::with(crate::api::release_idle_pool_memory);
     }
 
-    /// How many queued operations have not been done.
+    /// How many queued operations have not run yet.
     pub fn pending(&self) -> usize {
         driver::with(|driver| driver.timeline.pending())
     }
 
-    /// The launches so far.
+    /// The kernel launches so far, including those of graph replays.
     pub fn launches(&self) -> Vec<Launch> {
         driver::with(|driver| driver.launches.clone())
     }
 
-    /// What has been created and not destroyed.
-    pub fn live(&self) -> Live {
+    /// Counts the driver objects that have been created and not destroyed.
+    pub fn live(&self) -> LiveObjects {
         driver::with(|driver| driver.live())
     }
 
-    /// The misuses so far, which then no longer fail the test.
+    /// Takes the recorded misuses of the driver, which then no longer fail the test.
     pub fn take_violations(&self) -> Vec<String> {
         driver::with(|driver| std::mem::take(&mut driver.violations))
     }
 }
 
-/// A call that another thread will stop in.
+/// A driver call that another thread will block in; see [`Fake::pause_next`].
 #[derive(Debug)]
-pub struct Pause(Arc<Barrier>);
+pub struct PausedCall(Arc<Barrier>);
 
-impl Pause {
-    /// Waits for the call, does some work, and lets the call go on.
+impl PausedCall {
+    /// Waits until a thread blocks in the call, runs `work`, and then lets the call continue.
     pub fn during(self, work: impl FnOnce()) {
         self.0.wait();
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));

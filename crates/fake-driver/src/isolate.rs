@@ -4,20 +4,20 @@ use std::fmt::Debug;
 use std::process::Command;
 use std::{env, thread};
 
-/// The variable that tells the loader where to look.
+/// The environment variable that tells `cuda-loader` which folders to search.
 pub const LOADER_PATH: &str = "CUDA_LOADER_PATH";
 
-const CASE: &str = "FAKE_DRIVER_CASE";
+const CASE_INDEX_VARIABLE: &str = "FAKE_DRIVER_CASE";
 
 /// For each case, starts this test again in a process that `prepare` sets up, and runs `body` there.
 ///
-/// A test may call this once. What it does before the call, it does in every process.
+/// A test may call this once. Code before the call runs in the parent and in every child.
 pub fn isolate<T: Debug>(
     cases: &[T],
     mut prepare: impl FnMut(&T, &mut Command),
     body: impl FnOnce(&T),
 ) {
-    if let Ok(index) = env::var(CASE) {
+    if let Ok(index) = env::var(CASE_INDEX_VARIABLE) {
         return body(&cases[index.parse::<usize>().unwrap()]);
     }
     let test = thread::current().name().expect("the harness names a test's thread").to_owned();
@@ -25,7 +25,7 @@ pub fn isolate<T: Debug>(
         let mut command = Command::new(env::current_exe().unwrap());
         command
             .args([&test, "--exact", "--include-ignored", "--nocapture"])
-            .env(CASE, index.to_string());
+            .env(CASE_INDEX_VARIABLE, index.to_string());
         prepare(case, &mut command);
         let output = command.output().unwrap();
         let (stdout, stderr) =

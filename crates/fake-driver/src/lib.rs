@@ -1,30 +1,32 @@
 //! A test double of the CUDA driver, which checks how it is called.
 //!
-//! It is stricter than a real driver. It does queued work as late as it may, so a missing wait on
-//! the host gives wrong bytes. It keeps a vector clock for each stream, so a missing wait on the
-//! device is reported as a race. It never reuses an address or a handle.
+//! The fake is stricter than a real driver. It runs queued work as late as it may, so a missing
+//! `cuStreamSynchronize` gives wrong bytes. It keeps a vector clock for each stream, so a missing
+//! `cuStreamWaitEvent` is reported as a race. It never reuses an address or a handle. A call that a
+//! correct program never makes is recorded as a *violation*, which fails the test.
 //!
-//! It runs no kernel. A launch counts as touching the memory behind each parameter whose name in
-//! the PTX starts with `read_` or `write_`: one byte, or as many as a parameter `touched_bytes` says.
+//! The fake runs no kernel. A launch counts as reading or writing (*touching*) the memory behind
+//! each parameter whose name in the PTX starts with `read_` or `write_`: one byte, or as many as a
+//! parameter `touched_bytes` says.
 //!
 //! A process has one driver, so [`run`] gives each test a process of its own.
 
 mod api;
 mod audit;
-#[cfg(unix)]
-mod child;
 mod driver;
+mod faults;
+#[cfg(unix)]
+mod fork;
 mod graphs;
 mod harness;
 mod isolate;
 mod memory;
-mod mishap;
 mod status;
 mod timeline;
 
+pub use driver::{Config, Launch, LiveObjects, is_installed, is_thread_in_fake};
+pub use faults::{InjectedFault, calls_since_fork};
 #[cfg(unix)]
-pub use child::in_child;
-pub use driver::{Config, Launch, Live, is_inside, is_installed};
-pub use harness::{Fake, Pause, Shim, run, run_each};
+pub use fork::in_child;
+pub use harness::{Fake, PausedCall, Shim, run, run_each};
 pub use isolate::{LOADER_PATH, isolate};
-pub use mishap::{Mishap, calls_since_fork};

@@ -1,34 +1,36 @@
-//! Allocations, their bytes, and who touched them when.
+//! Allocations, their bytes, and the history of accesses from which races are detected.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::timeline::{Clock, Handle, Moment};
+use crate::timeline::{Clock, Handle, OperationId};
 
 /// What new memory holds, so that a test cannot pass on bytes that nothing wrote.
-const JUNK: u8 = 0xa5;
-/// No host pointer is this high.
-const FIRST_ADDRESS: u64 = 1 << 60;
+const UNINITIALIZED_BYTE: u8 = 0xa5;
+/// The first device address. No host pointer is this high, so an address tells which kind it is.
+const FIRST_DEVICE_ADDRESS: u64 = 1 << 60;
 
+/// How an operation accesses a range of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Touch {
     Read,
     Write,
 }
 
-/// The "device" of memory that is the host's.
+/// The value of [`Block::device`] for host memory.
 pub const HOST: usize = usize::MAX;
 
+/// One allocation. It stays after it is freed, so that a use after the free can be reported.
 pub struct Block {
     pub device: usize,
-    /// The pool that it is from, or 0.
+    /// The memory pool that the block came from, or 0.
     pub pool: Handle,
     pub len: usize,
     pub is_freed: bool,
     bytes: Vec<u8>,
-    /// What it lies in, if the fake allocated it from the host.
-    pages: Vec<u8>,
-    touches: Vec<(Range<u64>, Touch, Moment, &'static str)>,
+    /// The host allocation that contains the block, if the fake made it, as for `cuMemHostAlloc`.
+    host_allocation: Vec<u8>,
+    touches: Vec<(Range<u64>, Touch, OperationId, &'static str)>,
 }
 
 #[derive(Default)]
@@ -40,29 +42,30 @@ pub struct Memory {
 impl Memory {
     pub fn allocate(&mut self, device: usize, len: usize) -> u64 {
         if device == HOST {
-            let mut pages = vec![JUNK; len + 4096];
-            let address = pages.as_mut_ptr().expose_provenance().next_multiple_of(4096) as u64;
+            let mut host_allocation = vec![UNINITIALIZED_BYTE; len + 4096];
+            let address =
+                host_allocation.as_mut_ptr().expose_provenance().next_multiple_of(4096) as u64;
             self.insert(address, device, len, Vec::new());
-            self.blocks.get_mut(&address).unwrap().pages = pages;
+            self.blocks.get_mut(&address).unwrap().host_allocation = host_allocation;
             return address;
         }
         let address = self.reserve(len);
-        self.insert(address, device, len, vec![JUNK; len]);
+        self.insert(address, device, len, vec![UNINITIALIZED_BYTE; len]);
         address
     }
 
     pub fn reserve(&mut self, len: usize) -> u64 {
-        let address = FIRST_ADDRESS + self.reserved;
+        let address = FIRST_DEVICE_ADDRESS + self.reserved;
         self.reserved += (len as u64 + 1).next_multiple_of(512);
         address
     }
 
-    /// Adds a block. One with no bytes of its own is at a host address.
+    /// Adds a block. If `bytes` is empty, the block's contents are the host memory at `address`.
     pub fn insert(&mut self, address: u64, device: usize, len: usize, bytes: Vec<u8>) {
-        let (pages, touches) = Default::default();
+        let (host_allocation, touches) = Default::default();
         self.blocks.insert(
             address,
-            Block { device, pool: 0, len, is_freed: false, bytes, pages, touches },
+            Block { device, pool: 0, len, is_freed: false, bytes, host_allocation, touches },
         );
     }
 
@@ -73,15 +76,16 @@ impl Memory {
         }
         let block = self.blocks.get_mut(&address).unwrap();
         block.len += len;
-        block.bytes.resize(block.len, JUNK);
+        block.bytes.resize(block.len, UNINITIALIZED_BYTE);
     }
 
-    pub fn forget_the_past(&mut self) {
+    /// Drops the freed blocks, and the accesses recorded for the others.
+    pub fn clear_history(&mut self) {
         self.blocks.retain(|_, block| !block.is_freed);
         self.blocks.values_mut().for_each(|block| block.touches.clear());
     }
 
-    /// What is allocated on a device, other than by pools.
+    /// The bytes allocated on a device, other than by pools.
     pub fn used(&self, device: usize) -> usize {
         self.live()
             .filter(|block| block.device == device && block.pool == 0)
@@ -99,34 +103,41 @@ impl Memory {
         (address + len as u64 <= start + block.len as u64).then_some((*start, block))
     }
 
-    /// Notes an access by an operation that has seen `clock`, or says what is wrong with it.
+    /// Records an access by an operation that is ordered after `clock`.
+    ///
+    /// The error describes an access that is out of bounds, uses freed memory or races.
     pub fn touch(
         &mut self,
         (address, len, touch): (u64, usize, Touch),
-        (moment, clock): (Moment, &Clock),
+        (operation, clock): (OperationId, &Clock),
         call: &'static str,
     ) -> Result<(), String> {
-        let is_slice = address < FIRST_ADDRESS && self.block(address, 1).is_none();
+        let is_pageable = address < FIRST_DEVICE_ADDRESS && self.block(address, 1).is_none();
         let Some((_, block)) = self.block(address, len) else {
-            return if is_slice { Ok(()) } else { Err("is out of bounds".to_owned()) };
+            return if is_pageable { Ok(()) } else { Err("is out of bounds".to_owned()) };
         };
         if block.is_freed {
             return Err("uses freed memory".to_owned());
         }
         let range = address..address + len as u64;
-        let unordered = block.touches.iter().find(|(other, how, when, _)| {
+        let unordered = block.touches.iter().find(|(other, other_touch, other_operation, _)| {
             let overlaps = other.start < range.end && range.start < other.end;
-            overlaps && [touch, *how].contains(&Touch::Write) && !clock.has_seen(*when)
+            overlaps
+                && [touch, *other_touch].contains(&Touch::Write)
+                && !clock.has_seen(*other_operation)
         });
         if let Some((.., earlier)) = unordered {
             return Err(format!("races with {earlier}"));
         }
-        // Whatever is ordered after this one is ordered after those that it replaces.
-        block.touches.retain(|(other, how, when, _)| {
-            let is_inside = range.start <= other.start && other.end <= range.end;
-            !(is_inside && clock.has_seen(*when) && (touch == Touch::Write || *how == Touch::Read))
+        // Drop the earlier accesses that this access covers: work that is ordered after it is
+        // ordered after them too.
+        block.touches.retain(|(other, other_touch, other_operation, _)| {
+            let is_covered = range.start <= other.start && other.end <= range.end;
+            !(is_covered
+                && clock.has_seen(*other_operation)
+                && (touch == Touch::Write || *other_touch == Touch::Read))
         });
-        block.touches.push((range, touch, moment, call));
+        block.touches.push((range, touch, operation, call));
         Ok(())
     }
 
@@ -134,7 +145,7 @@ impl Memory {
     ///
     /// # Safety
     ///
-    /// A host address must be valid for `len` bytes, which is the promise under test.
+    /// A host address must be valid for `len` bytes, which is what `cuda-core` promises the driver.
     pub unsafe fn bytes(&mut self, address: u64, len: usize) -> *mut u8 {
         match self.block(address, len) {
             Some((start, block)) if !block.bytes.is_empty() => {

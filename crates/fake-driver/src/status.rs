@@ -1,4 +1,5 @@
-//! The statuses that the fake returns, written out so that it shares no mistake with the bindings.
+//! The `CUresult` values that the fake returns, written out so that it shares no mistake with the
+//! generated bindings.
 
 pub type Outcome<T = ()> = Result<T, u32>;
 

@@ -1,4 +1,4 @@
-//! What happens before what, and the work that is still to be done.
+//! Vector clocks, which say what is ordered before what, and the queue of work that has not run.
 
 use std::collections::BTreeMap;
 
@@ -6,12 +6,12 @@ use crate::memory::Memory;
 
 pub type Handle = usize;
 
-/// For each stream, how many of its operations are known to have finished.
+/// A vector clock: for each stream, how many of its operations are ordered before this point.
 #[derive(Clone, Debug, Default)]
 pub struct Clock(BTreeMap<Handle, u64>);
 
 /// One operation: its stream, and its number there.
-pub type Moment = (Handle, u64);
+pub type OperationId = (Handle, u64);
 
 impl Clock {
     pub fn join(&mut self, other: &Self) {
@@ -21,11 +21,11 @@ impl Clock {
         }
     }
 
-    pub fn has_seen(&self, (stream, number): Moment) -> bool {
+    pub fn has_seen(&self, (stream, number): OperationId) -> bool {
         self.0.get(&stream).copied().unwrap_or(0) >= number
     }
 
-    pub fn tick(&mut self, stream: Handle) -> Moment {
+    pub fn tick(&mut self, stream: Handle) -> OperationId {
         let count = self.0.entry(stream).or_default();
         *count += 1;
         (stream, *count)
@@ -38,31 +38,32 @@ pub type Work = Box<dyn FnMut(&mut Memory) + Send>;
 pub struct Timeline {
     /// What the program has waited for.
     pub host: Clock,
-    /// In the order of submission, which respects every wait.
-    queue: Vec<(Moment, Work)>,
+    /// Work that has not run, in the order of submission, which respects every `cuStreamWaitEvent`.
+    queue: Vec<(OperationId, Work)>,
 }
 
 impl Timeline {
-    pub fn push(&mut self, moment: Moment, work: Work) {
-        self.queue.push((moment, work));
+    pub fn push(&mut self, operation: OperationId, work: Work) {
+        self.queue.push((operation, work));
     }
 
     pub fn pending(&self) -> usize {
         self.queue.len()
     }
 
-    pub fn abandon(&mut self) {
+    /// Drops the queued work without running it, as when the context is lost.
+    pub fn discard_queued_work(&mut self) {
         self.queue.clear();
     }
 
     pub fn is_done(&self, until: &Clock) -> bool {
-        !self.queue.iter().any(|(moment, _)| until.has_seen(*moment))
+        !self.queue.iter().any(|(operation, _)| until.has_seen(*operation))
     }
 
-    /// Does the work up to a clock, and no other.
+    /// Runs the queued work that `until` covers, and no other.
     pub fn advance(&mut self, until: &Clock, memory: &mut Memory) {
         self.queue
-            .extract_if(.., |(moment, _)| until.has_seen(*moment))
+            .extract_if(.., |(operation, _)| until.has_seen(*operation))
             .for_each(|(_, mut work)| work(memory));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-/// Writes it into a folder under NVML's name.
+/// Writes the fake NVML library into a folder, under the real library's file name.
 pub fn write_to(folder: &Path) {
     let name = if cfg!(windows) { "nvml.dll" } else { "libnvidia-ml.so.1" };
     std::fs::write(folder.join(name), include_bytes!(concat!(env!("OUT_DIR"), "/nvml"))).unwrap();

@@ -78,23 +78,16 @@ fn watch_for_a_hang() {
 
 /// The bytes in the C library's heap, which has the driver's own objects too.
 fn in_malloc() -> usize {
-    #[repr(C)]
-    struct Figures([usize; 10]);
-    unsafe extern "C" {
-        safe fn mallinfo2() -> Figures;
-    }
-    let Figures([_, _, _, _, mapped, _, _, in_use, ..]) = mallinfo2();
-    mapped + in_use
+    // SAFETY: `mallinfo2` takes no argument, and only reads the allocator's counters.
+    let heap = unsafe { libc::mallinfo2() };
+    heap.hblkhd + heap.uordblks
 }
 
 /// glibc otherwise learns to keep them at the top of each of its arenas, where no trim reaches, and
 /// the resident set creeps up for as long as new threads meet new arenas.
 fn map_large_blocks() {
-    unsafe extern "C" {
-        safe fn mallopt(parameter: i32, value: i32) -> i32;
-    }
-    const M_MMAP_THRESHOLD: i32 = -3;
-    assert_eq!(mallopt(M_MMAP_THRESHOLD, 128 << 10), 1);
+    // SAFETY: `mallopt` takes no pointer, and the threshold applies only to later allocations.
+    assert_eq!(unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10) }, 1);
 }
 
 fn sample(machine: &Machine, device: &Device) -> [usize; 8] {

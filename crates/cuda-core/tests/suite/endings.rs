@@ -9,7 +9,7 @@ use cuda_core::{
     Array, ArrayShape, Buffer, Completion, Device, ErrorKind, Event, GraphExec, GrowableBuffer,
     ManagedBuffer, PinnedBuffer, Pool, PoolOptions, Result, Stream,
 };
-use fake_driver::{Fake, Mishap, in_child};
+use fake_driver::{Fake, InjectedFault, in_child};
 
 use crate::support::*;
 
@@ -131,7 +131,7 @@ mod faults {
         rig.device.synchronize().unwrap();
         // SAFETY: a trap is well defined.
         unsafe { rig.a.launch(&rig.module.kernel("crash").unwrap(), one_thread(), ()) }.unwrap();
-        fake.inspect(|fake| fake.plan(0, Mishap::Loses(719)));
+        fake.inspect(|fake| fake.inject_fault(0, InjectedFault::LosesContext(719)));
         let outcomes = [
             rig.a.synchronize(),
             rig.c.download(at_home).map(drop),

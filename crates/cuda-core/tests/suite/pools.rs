@@ -162,7 +162,7 @@ fn pools_that_are_dropped_while_busy_stay_few_and_give_their_memory_back() {
         });
         assert_eq!(inherited.collect::<Vec<_>>(), [0, 0, 0, 0, 0, 0, 0, 0, 1, 1]);
         assert_eq!(
-            (device.free_memory().unwrap(), fake.census()["cuMemPoolCreate"]),
+            (device.free_memory().unwrap(), fake.count_live_objects()["cuMemPoolCreate"]),
             (56 * MIB, 8)
         );
         a.alloc_growable::<u8>(64 * MIB).unwrap().grow(64 * MIB).unwrap();

@@ -6,10 +6,11 @@ use crate::status::*;
 use crate::timeline::Handle;
 
 fn copy(driver: &mut Driver, to: u64, from: u64, bytes: usize, stream: Handle) -> Outcome {
-    // A CUDA 13 driver needs it only for some ranges, which the caller cannot always tell.
-    driver.in_context(stream)?;
+    // A CUDA 13 driver needs a current context only for some addresses. The caller cannot always
+    // tell which, so the fake requires it for every copy.
+    driver.object_in_current_context(stream)?;
     if to.abs_diff(from) < bytes as u64 {
-        return Err(driver.misuse(INVALID_VALUE, "got ranges that overlap"));
+        return Err(driver.record_violation(INVALID_VALUE, "got ranges that overlap"));
     }
     let touches = [(from, bytes, Touch::Read), (to, bytes, Touch::Write)];
     // SAFETY: `enqueue` checks device ranges, and the caller keeps host ones valid until it waits.
@@ -19,22 +20,24 @@ fn copy(driver: &mut Driver, to: u64, from: u64, bytes: usize, stream: Handle) -
     driver.enqueue(stream, &touches, work).map(drop)
 }
 
-/// Without peer access, only a peer copy reaches another device's memory.
+/// Checks that a context can reach an address. Without peer access, only `cuMemcpyPeerAsync`
+/// reaches another device's memory.
 fn require_device(driver: &mut Driver, address: u64, context: Handle) -> Outcome {
     let found = driver.memory.block(address, 1).map(|(_, block)| (block.device, block.pool));
     let is_in_reach = found.is_some_and(|(device, pool)| {
         match driver.objects.get(&pool).map(|object| &object.kind) {
-            Some(Kind::Pool(pool)) => pool.is_open_to(context - context_of(0)),
+            Some(Kind::Pool(pool)) => pool.is_accessible_from(context - context_of(0)),
             _ => device == HOST || context_of(device) == context,
         }
     });
     if is_in_reach {
         Ok(())
     } else {
-        Err(driver.misuse(INVALID_VALUE, "got memory of another device"))
+        Err(driver.record_violation(INVALID_VALUE, "got memory of another device"))
     }
 }
 
+/// Checks that a stream's device can reach an address.
 pub fn require_local(driver: &mut Driver, address: u64, stream: Handle) -> Outcome {
     let context = context_of(driver.stream_device(stream)?);
     require_device(driver, address, context)
@@ -49,7 +52,7 @@ pub fn fill<const N: usize>(
 ) -> Outcome {
     require_local(driver, to, stream)?;
     if !to.is_multiple_of(N as u64) {
-        return Err(driver.misuse(INVALID_VALUE, "is misaligned"));
+        return Err(driver.record_violation(INVALID_VALUE, "is misaligned"));
     }
     // SAFETY: `enqueue` checks the range.
     let work = Box::new(move |memory: &mut crate::memory::Memory| unsafe {
@@ -58,9 +61,13 @@ pub fn fill<const N: usize>(
     driver.enqueue(stream, &[(to, N * count, Touch::Write)], work).map(drop)
 }
 
+/// A `CUmemcpyAttributes`, whose first word is the source access order.
 type Attributes = [u32; 6];
 
-fn copy_with(
+const SRC_ACCESS_ORDER_INVALID: u32 = 0;
+const SRC_ACCESS_ORDER_DURING_API_CALL: u32 = 2;
+
+fn copy_with_attributes(
     driver: &mut Driver,
     to: u64,
     from: u64,
@@ -69,38 +76,42 @@ fn copy_with(
     stream: Handle,
 ) -> Outcome {
     driver.hints.push(attributes);
-    // With "during the call", a real driver writes host memory ahead of the stream's earlier work.
-    if attributes[0] == 2
+    // With DURING_API_CALL, a real driver writes host memory ahead of the stream's earlier work.
+    if attributes[0] == SRC_ACCESS_ORDER_DURING_API_CALL
         && driver.memory.block(to, bytes).is_some_and(|found| found.1.device == HOST)
     {
         super::memory::require_idle(driver, to, bytes)?;
     }
-    // A slice is read as late as ever, since a real driver does not always keep to "during the call".
+    // Pageable memory is still read late, since a real driver does not always obey DURING_API_CALL.
     match (attributes[0], driver.memory.block(from, bytes).is_some()) {
-        (0, _) | (2.., true) => Err(driver.misuse(INVALID_VALUE, "may read a buffer out of order")),
+        (SRC_ACCESS_ORDER_INVALID, _) | (SRC_ACCESS_ORDER_DURING_API_CALL.., true) => {
+            Err(driver.record_violation(INVALID_VALUE, "may read a buffer out of order"))
+        }
         _ => copy(driver, to, from, bytes, stream),
     }
 }
 
-type Arrays = (*const u64, *const u64, *const usize, usize, *const Attributes, *const usize, usize);
+/// The arguments that both signatures of `cuMemcpyBatchAsync` share.
+type BatchArguments =
+    (*const u64, *const u64, *const usize, usize, *const Attributes, *const usize, usize);
 
-fn batch(
+fn copy_batch(
     driver: &mut Driver,
-    (to, from, sizes, count, attributes, starts, kinds): Arrays,
+    (to, from, sizes, count, attributes, starts, attribute_count): BatchArguments,
     stream: Handle,
 ) -> Outcome {
     // SAFETY: the caller's arrays have these lengths.
     unsafe {
-        let starts = std::slice::from_raw_parts(starts, kinds);
+        let starts = std::slice::from_raw_parts(starts, attribute_count);
         if starts.first() != Some(&0)
             || !starts.is_sorted_by(|a, b| a < b)
-            || starts[kinds - 1] >= count
+            || starts[attribute_count - 1] >= count
         {
-            return Err(driver.misuse(INVALID_VALUE, "got wrong indices of attributes"));
+            return Err(driver.record_violation(INVALID_VALUE, "got wrong indices of attributes"));
         }
         (0..count).try_for_each(|index| {
             let attributes = *attributes.add(starts.partition_point(|start| *start <= index) - 1);
-            copy_with(
+            copy_with_attributes(
                 driver,
                 *to.add(index),
                 *from.add(index),
@@ -112,7 +123,8 @@ fn batch(
     }
 }
 
-/// Either side may be a slice, or memory that the stream's device can reach.
+/// Copies as `cuMemcpyAsync` does: each side is pageable host memory, or memory that the stream's
+/// device can reach.
 pub fn copy_any(driver: &mut Driver, to: u64, from: u64, bytes: usize, stream: Handle) -> Outcome {
     for address in [to, from] {
         if driver.memory.block(address, 1).is_some() {
@@ -127,8 +139,9 @@ functions! {
         copy_any(driver, to, from, bytes, stream)
     }
 
-    // Each side is 11 words: an origin, a level, a type, a host and a device address, an array, a
-    // reserved word, the pitch and the height. The width, the height and the depth follow.
+    // `words` is a CUDA_MEMCPY3D. The source and the destination are 11 words each: an origin, a
+    // level, a memory type, a host and a device address, an array, a reserved word, the pitch and
+    // the height. The copy's width, height and depth follow.
     fn cuMemcpy3DAsync(driver, words: &[u64; 25], stream: Handle) since 3020 {
         let row = |side: &[u64], y, z| match side[4] {
             3 => side[7] + (z * words[23] + y) * words[22],
@@ -141,22 +154,22 @@ functions! {
     fn cuMemcpyWithAttributesAsync(
         driver, to: u64, from: u64, bytes: usize, attributes: &Attributes, stream: Handle
     ) since 13020 {
-        copy_with(driver, to, from, bytes, *attributes, stream)
+        copy_with_attributes(driver, to, from, bytes, *attributes, stream)
     }
 
     fn cuMemcpyBatchAsync(
         driver, to: *const u64, from: *const u64, sizes: *const usize, count: usize,
-        attributes: *const Attributes, starts: *const usize, kinds: usize, failed: &mut usize, stream: Handle
+        attributes: *const Attributes, starts: *const usize, attribute_count: usize, failed: &mut usize, stream: Handle
     ) since 12080 {
         *failed = usize::MAX;
-        batch(driver, (to, from, sizes, count, attributes, starts, kinds), stream)
+        copy_batch(driver, (to, from, sizes, count, attributes, starts, attribute_count), stream)
     }
 
     fn cuMemcpyBatchAsync(
         driver, to: *const u64, from: *const u64, sizes: *const usize, count: usize,
-        attributes: *const Attributes, starts: *const usize, kinds: usize, stream: Handle
+        attributes: *const Attributes, starts: *const usize, attribute_count: usize, stream: Handle
     ) since 13000 {
-        batch(driver, (to, from, sizes, count, attributes, starts, kinds), stream)
+        copy_batch(driver, (to, from, sizes, count, attributes, starts, attribute_count), stream)
     }
 
     fn cuMemcpyHtoDAsync(driver, to: u64, from: u64, bytes: usize, stream: Handle) since 3020 {

@@ -7,11 +7,11 @@ use super::memory::{free_bytes, free_now, require_idle};
 use crate::driver::Driver;
 use crate::status::*;
 
-/// Three sizes, then the format, the channels and the flags.
+/// A `CUDA_ARRAY3D_DESCRIPTOR`: three sizes, then the format, the channels and the flags.
 #[repr(C)]
 struct ArrayDescription([usize; 3], [u32; 3]);
 
-/// A resource's type, and its array or address.
+/// The start of a `CUDA_RESOURCE_DESC`: the resource's type, and its array or address.
 type Resource = [u64; 2];
 
 fn create_object(driver: &mut Driver, object: &mut u64, resource: &Resource) -> Outcome {
@@ -25,7 +25,7 @@ fn destroy_object(driver: &mut Driver, object: u64) -> Outcome {
     driver.current_device()?;
     require_idle(driver, object, 1)?;
     let at = driver.texture_objects.iter().position(|other| *other == object);
-    let at = at.ok_or_else(|| driver.misuse(INVALID_VALUE, "got a dead object"))?;
+    let at = at.ok_or_else(|| driver.record_violation(INVALID_VALUE, "got a dead object"))?;
     driver.texture_objects.remove(at);
     Ok(())
 }
@@ -49,12 +49,12 @@ functions! {
 
     fn cuArrayDestroy(driver, array: u64) since 2000 {
         if driver.texture_objects.contains(&array) {
-            return Err(driver.misuse(INVALID_VALUE, "came before its objects were destroyed"));
+            return Err(driver.record_violation(INVALID_VALUE, "came before its objects were destroyed"));
         }
         free_now(driver, array)
     }
 
-    // The sampling starts with three address modes, the filter and the flags.
+    // `sampling` is the start of a CUDA_TEXTURE_DESC: three address modes, the filter and the flags.
     fn cuTexObjectCreate(driver, object: &mut u64, resource: &Resource, sampling: &[u32; 5], _view: usize) since 5000 {
         driver.descriptions.push(format!("texture {} {sampling:?}", resource[0]));
         create_object(driver, object, resource)
@@ -79,7 +79,7 @@ functions! {
     ) since 12000 {
         driver.current_device()?;
         if !map.addr().is_multiple_of(64) {
-            return Err(driver.misuse(INVALID_VALUE, "got a misaligned map"));
+            return Err(driver.record_violation(INVALID_VALUE, "got a misaligned map"));
         }
         let rank = rank as usize;
         // SAFETY: the caller passes a map, and arrays of these lengths.
@@ -103,7 +103,7 @@ impl crate::Fake {
         crate::driver::with(|driver| driver.texture_objects.len())
     }
 
-    /// Takes what the driver was told of each tensor map, array and texture so far.
+    /// Takes the log of the arguments that tensor maps, arrays and textures were created with.
     pub fn take_descriptions(&self) -> Vec<String> {
         crate::driver::with(|driver| std::mem::take(&mut driver.descriptions))
     }

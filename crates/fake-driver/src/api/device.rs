@@ -11,39 +11,62 @@ fn device(driver: &Driver, device: i32) -> Outcome<usize> {
         .ok_or(INVALID_DEVICE)
 }
 
-/// Like some real drivers, it gives 0 for an id that it does not know, rather than an error.
-fn usual_attribute(id: u32) -> i32 {
+/// What `cuDeviceGetAttribute` reports for a `CUdevice_attribute` that the test has not set.
+///
+/// Like some real drivers, the fake gives 0 for an id that it does not know, rather than an error.
+fn default_attribute(id: u32) -> i32 {
     match id {
-        1..=3 => 1024,
-        4 => 64,
-        5 => i32::MAX,
-        6 | 7 => 65535,
-        8 => 48 << 10,
-        10 => 32,
-        14 => 512,
-        16 => 132,
-        51 => 32,
-        55 | 61 | 63 | 64 => 32768,
-        56 | 70 => 131072,
-        57 => 65536,
-        58..=60 => 16384,
-        62 | 65 => 2048,
-        69 => 1 << 28,
-        71 => 65000,
-        72 => 2097120,
-        97 => 227 << 10,
-        131 | 134 => -1,
-        149 => 2,
-        83 | 89 | 91 | 95 | 99 | 102 | 120 | 125 | 127 | 142 | 144 => 1,
+        1 => 1024,       // MAX_THREADS_PER_BLOCK
+        2 => 1024,       // MAX_BLOCK_DIM_X
+        3 => 1024,       // MAX_BLOCK_DIM_Y
+        4 => 64,         // MAX_BLOCK_DIM_Z
+        5 => i32::MAX,   // MAX_GRID_DIM_X
+        6 => 65535,      // MAX_GRID_DIM_Y
+        7 => 65535,      // MAX_GRID_DIM_Z
+        8 => 48 << 10,   // MAX_SHARED_MEMORY_PER_BLOCK
+        10 => 32,        // WARP_SIZE
+        14 => 512,       // TEXTURE_ALIGNMENT
+        16 => 132,       // MULTIPROCESSOR_COUNT
+        51 => 32,        // TEXTURE_PITCH_ALIGNMENT
+        55 => 32768,     // MAXIMUM_SURFACE1D_WIDTH
+        56 => 131072,    // MAXIMUM_SURFACE2D_WIDTH
+        57 => 65536,     // MAXIMUM_SURFACE2D_HEIGHT
+        58 => 16384,     // MAXIMUM_SURFACE3D_WIDTH
+        59 => 16384,     // MAXIMUM_SURFACE3D_HEIGHT
+        60 => 16384,     // MAXIMUM_SURFACE3D_DEPTH
+        61 => 32768,     // MAXIMUM_SURFACE1D_LAYERED_WIDTH
+        62 => 2048,      // MAXIMUM_SURFACE1D_LAYERED_LAYERS
+        63 => 32768,     // MAXIMUM_SURFACE2D_LAYERED_WIDTH
+        64 => 32768,     // MAXIMUM_SURFACE2D_LAYERED_HEIGHT
+        65 => 2048,      // MAXIMUM_SURFACE2D_LAYERED_LAYERS
+        69 => 1 << 28,   // MAXIMUM_TEXTURE1D_LINEAR_WIDTH
+        70 => 131072,    // MAXIMUM_TEXTURE2D_LINEAR_WIDTH
+        71 => 65000,     // MAXIMUM_TEXTURE2D_LINEAR_HEIGHT
+        72 => 2097120,   // MAXIMUM_TEXTURE2D_LINEAR_PITCH
+        83 => 1,         // MANAGED_MEMORY
+        89 => 1,         // CONCURRENT_MANAGED_ACCESS
+        91 => 1,         // CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM
+        95 => 1,         // COOPERATIVE_LAUNCH
+        97 => 227 << 10, // MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+        99 => 1,         // HOST_REGISTER_SUPPORTED
+        102 => 1,        // VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED
+        120 => 1,        // CLUSTER_LAUNCH
+        125 => 1,        // IPC_EVENT_SUPPORTED
+        127 => 1,        // TENSOR_MAP_ACCESS_SUPPORTED
+        131 => -1,       // NUMA_ID
+        134 => -1,       // HOST_NUMA_ID
+        142 => 1,        // HOST_NUMA_MEMORY_POOLS_SUPPORTED
+        144 => 1,        // HOST_MEMORY_POOLS_SUPPORTED
+        149 => 2,        // LOCALITY_DOMAIN_COUNT
         _ => 0,
     }
 }
 
 functions! {
     fn cuInit(driver, _flags: u32) since 2000 {
-        crate::mishap::watch_for_forks();
-        driver.is_started = driver.config.devices > 0;
-        if driver.is_started { Ok(()) } else { Err(NO_DEVICE) }
+        crate::faults::install_fork_handler();
+        driver.is_initialized = driver.config.devices > 0;
+        if driver.is_initialized { Ok(()) } else { Err(NO_DEVICE) }
     }
 
     fn cuDeviceGetCount(driver, count: &mut i32) since 2000 {
@@ -64,10 +87,10 @@ functions! {
     fn cuDeviceGetAttribute(driver, value: &mut i32, attribute: u32, ordinal: i32) since 2000 {
         device(driver, ordinal)?;
         *value = match attribute {
-            75 => driver.config.arch.0,
-            76 => driver.config.arch.1,
-            115 => driver.config.pools.into(),
-            other => driver.attributes.get(&other).copied().unwrap_or_else(|| usual_attribute(other)),
+            75 => driver.config.arch.0, // COMPUTE_CAPABILITY_MAJOR
+            76 => driver.config.arch.1, // COMPUTE_CAPABILITY_MINOR
+            115 => driver.config.pools.into(), // MEMORY_POOLS_SUPPORTED
+            other => driver.attributes.get(&other).copied().unwrap_or_else(|| default_attribute(other)),
         };
         Ok(())
     }
@@ -88,7 +111,7 @@ functions! {
         Ok(())
     }
 
-    // The first two devices are linked.
+    // Only devices 0 and 1 are peers of each other.
     fn cuDeviceCanAccessPeer(_, can: &mut i32, ordinal: i32, peer: i32) since 4000 {
         *can = (ordinal + peer == 1).into();
         Ok(())

@@ -1,4 +1,4 @@
-//! Pinned, registered and managed memory, which here is all the host's.
+//! Pinned, registered and managed memory, all of which the fake keeps in host memory.
 
 use super::memory::free_now;
 use crate::driver::Driver;
@@ -6,6 +6,7 @@ use crate::memory::{HOST, Touch};
 use crate::status::*;
 use crate::timeline::Handle;
 
+/// A `CUmemLocation`: its type and its id.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Location(u32, i32);
@@ -18,9 +19,9 @@ fn allocate(driver: &mut Driver, address: &mut u64, bytes: usize) -> Outcome {
     Ok(())
 }
 
-fn hint(driver: &mut Driver, what: u32, location: Location, bytes: usize) -> Outcome {
+fn record_hint(driver: &mut Driver, advice: u32, location: Location, bytes: usize) -> Outcome {
     driver.current_device()?;
-    driver.hints.push([what, location.0, location.1 as u32, bytes as u32, 0, 0]);
+    driver.hints.push([advice, location.0, location.1 as u32, bytes as u32, 0, 0]);
     Ok(())
 }
 
@@ -31,10 +32,11 @@ fn prefetch(
     stream: Handle,
 ) -> Outcome {
     driver.enqueue(stream, &[range], Box::new(|_| ()))?;
-    hint(driver, 0, location, range.1)
+    record_hint(driver, 0, location, range.1)
 }
 
-fn early(device: i32) -> Location {
+/// Converts the device argument of the signatures before CUDA 12.2, where -1 is `CU_DEVICE_CPU`.
+fn location_of_device(device: i32) -> Location {
     if device == -1 { Location(2, 0) } else { Location(1, device) }
 }
 
@@ -69,15 +71,15 @@ functions! {
     }
 
     fn cuMemAdvise(driver, _address: u64, bytes: usize, advice: u32, device: i32) since 8000 {
-        hint(driver, advice, early(device), bytes)
+        record_hint(driver, advice, location_of_device(device), bytes)
     }
 
     fn cuMemAdvise(driver, _address: u64, bytes: usize, advice: u32, location: Location) since 12020 {
-        hint(driver, advice, location, bytes)
+        record_hint(driver, advice, location, bytes)
     }
 
     fn cuMemPrefetchAsync(driver, address: u64, bytes: usize, device: i32, stream: Handle) since 8000 {
-        prefetch(driver, (address, bytes, Touch::Read), early(device), stream)
+        prefetch(driver, (address, bytes, Touch::Read), location_of_device(device), stream)
     }
 
     fn cuMemPrefetchAsync(

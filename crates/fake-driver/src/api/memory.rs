@@ -1,4 +1,4 @@
-//! Allocating and freeing.
+//! Allocating and freeing device memory, and virtual memory management.
 
 use crate::driver::{Driver, Kind, Object};
 use crate::memory::{HOST, Touch};
@@ -11,7 +11,9 @@ pub fn free_bytes(driver: &Driver, device: usize) -> usize {
 
 fn block_len(driver: &mut Driver, address: u64) -> Outcome<usize> {
     let len = driver.memory.blocks.get(&address).map(|block| block.len);
-    len.ok_or_else(|| driver.misuse(INVALID_VALUE, "got an address that no allocation starts at"))
+    len.ok_or_else(|| {
+        driver.record_violation(INVALID_VALUE, "got an address that no allocation starts at")
+    })
 }
 
 fn mark_freed(driver: &mut Driver, address: u64) -> Outcome {
@@ -19,21 +21,26 @@ fn mark_freed(driver: &mut Driver, address: u64) -> Outcome {
     Ok(())
 }
 
+/// Checks that the host has waited for all work that touches a range.
 pub fn require_idle(driver: &mut Driver, address: u64, bytes: usize) -> Outcome {
     let host = driver.timeline.host.clone();
     let touched = driver.memory.touch((address, bytes, Touch::Write), ((0, 0), &host), "a free");
-    touched.map_err(|what| driver.misuse(INVALID_VALUE, &what))
+    touched.map_err(|what| driver.record_violation(INVALID_VALUE, &what))
 }
 
-/// The header does not promise that such a free waits, so it must come after every use.
+/// Frees a block outside stream order, as `cuMemFree` and `cuMemFreeHost` do.
+///
+/// The header does not promise that these calls wait, so the host must have waited for every use.
 pub fn free_now(driver: &mut Driver, address: u64) -> Outcome {
     let (current, len) = (driver.current_device()?, block_len(driver, address)?);
     let block = &driver.memory.blocks[&address];
-    if block.pool != 0 || (block.device != HOST && driver.call().contains("Host")) {
-        return Err(driver.misuse(INVALID_VALUE, "got memory that it does not free"));
+    if block.pool != 0 || (block.device != HOST && driver.current_call().contains("Host")) {
+        return Err(driver.record_violation(INVALID_VALUE, "got memory that it does not free"));
     }
     if ![HOST, current].contains(&block.device) {
-        return Err(driver.misuse(INVALID_CONTEXT, "was called in another device's context"));
+        return Err(
+            driver.record_violation(INVALID_CONTEXT, "was called in another device's context")
+        );
     }
     require_idle(driver, address, len)?;
     mark_freed(driver, address)
@@ -71,7 +78,7 @@ functions! {
     fn cuMemAlloc(driver, address: &mut u64, bytes: usize) since 3020 {
         let device = driver.current_device()?;
         if bytes == 0 {
-            return Err(driver.misuse(INVALID_VALUE, "of no bytes"));
+            return Err(driver.record_violation(INVALID_VALUE, "of no bytes"));
         }
         *address = (bytes <= free_bytes(driver, device)).then(|| driver.memory.allocate(device, bytes)).ok_or(OUT_OF_MEMORY)?;
         Ok(())
@@ -83,7 +90,7 @@ functions! {
 
     fn cuMemFreeAsync(driver, address: u64, stream: Handle) since 11020 {
         let whole = (address, block_len(driver, address)?, Touch::Write);
-        let work = super::pool::freeing(driver, address);
+        let work = super::pool::free_work(driver, address);
         driver.enqueue(stream, &[whole], work)?;
         mark_freed(driver, address)
     }
@@ -102,22 +109,23 @@ functions! {
 
     fn cuMemCreate(driver, handle: &mut u64, bytes: usize, _properties: usize, _flags: u64) since 10020 {
         let device = driver.current_device()?;
-        *handle = (bytes <= free_bytes(driver, device)).then(|| driver.create(device, Kind::Pages) as u64).ok_or(OUT_OF_MEMORY)?;
+        *handle = (bytes <= free_bytes(driver, device)).then(|| driver.create(device, Kind::VirtualMemory) as u64).ok_or(OUT_OF_MEMORY)?;
         Ok(())
     }
 
     // A mapping is an object whose handle is its address.
     fn cuMemMap(driver, address: Handle, bytes: usize, _offset: usize, handle: Handle, _flags: u64) since 10020 {
         let device = driver.object(handle)?.device;
-        driver.objects.insert(address, Object { device, kind: Kind::Pages, made_by: "cuMemMap" });
-        if bytes.is_multiple_of(4096) { Ok(()) } else { Err(driver.misuse(INVALID_VALUE, "of part of a page")) }
+        driver.objects.insert(address, Object { device, kind: Kind::VirtualMemory, created_by: "cuMemMap" });
+        if bytes.is_multiple_of(4096) { Ok(()) } else { Err(driver.record_violation(INVALID_VALUE, "of part of a page")) }
     }
 
     fn cuMemRelease(driver, handle: Handle) since 10020 {
         release(driver, handle)
     }
 
-    // A mapping becomes usable here, and must continue the ones before it.
+    // A mapping becomes usable with this call, and must start where the usable part of its range
+    // ends.
     fn cuMemSetAccess(driver, address: u64, bytes: usize, access: &[u32; 3], _count: usize) since 10020 {
         let found = driver.memory.block(address, 0).map(|(start, block)| (start, start + block.len as u64, block.device));
         let (start, _, device) = found.filter(|found| found.1 == address && *access == [1, found.2 as u32, 3]).ok_or(INVALID_VALUE)?;
@@ -127,7 +135,7 @@ functions! {
 
     fn cuMemUnmap(driver, address: u64, bytes: usize) since 10020 {
         release(driver, address as Handle)?;
-        // One that never became usable has no bytes.
+        // A mapping that never got cuMemSetAccess has no bytes that work could be using.
         if driver.memory.block(address, 1).is_some() { require_idle(driver, address, bytes) } else { Ok(()) }
     }
 

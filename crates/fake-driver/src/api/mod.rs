@@ -1,6 +1,8 @@
 //! The driver's functions, each under the version that introduced its signature.
 
-/// Defines functions, and `TABLE` to find them by. A body gets the driver and returns an outcome.
+/// Defines driver functions, and the `TABLE` in which [`look_up`] finds them.
+///
+/// A body gets the locked driver state, and returns an `Outcome`.
 macro_rules! functions {
     ($(fn $name:ident($driver:pat_param $(, $parameter:ident: $ty:ty)*) since $version:literal $body:block)*) => {
         pub const TABLE: &[super::Entry] = &[$((stringify!($name), $version, {
@@ -24,18 +26,20 @@ mod pool;
 mod stream;
 
 pub use partition::Partition;
-pub use pool::{Pool, release_idle};
+pub use pool::{Pool, release_idle_pool_memory};
 
 use std::ffi::{CStr, c_char};
 
 use crate::driver;
 use crate::status::INVALID_VALUE;
 
+/// A function's name, the CUDA version that introduced its signature, and its address.
 type Entry = (&'static str, i32, *const ());
 
 pub type Lookup = unsafe extern "C" fn(*const c_char, &mut *const (), i32) -> u32;
 
-/// As `cuGetProcAddress`: the newest signature of a name that is no newer than `version`.
+/// The fake's `cuGetProcAddress`: finds the newest signature of a name that is no newer than
+/// `version`.
 ///
 /// # Safety
 ///
@@ -47,7 +51,7 @@ pub unsafe extern "C" fn look_up(
 ) -> u32 {
     // SAFETY: by the contract above.
     let name = unsafe { CStr::from_ptr(name) }.to_str().unwrap();
-    if crate::mishap::is_refused_in_child() {
+    if crate::faults::is_refused_in_child() {
         return crate::status::NOT_INITIALIZED;
     }
     driver::with(|driver| {

@@ -7,36 +7,37 @@ use crate::memory::Touch;
 use crate::status::*;
 use crate::timeline::{Clock, Handle};
 
-const COOPERATIVE: u32 = 2;
-const CLUSTER: u32 = 4;
+const ATTRIBUTE_COOPERATIVE: u32 = 2;
+const ATTRIBUTE_CLUSTER_DIMENSION: u32 = 4;
 const COOPERATIVE_LAUNCH_TOO_LARGE: u32 = 720;
 const INVALID_CLUSTER_SIZE: u32 = 912;
 const MAX_DYNAMIC_SHARED: u32 = 8;
 
+/// A `CUlaunchConfig`.
 #[repr(C)]
-struct Config {
+struct LaunchConfig {
     grid: [u32; 3],
     block: [u32; 3],
     shared: u32,
     stream: Handle,
-    /// Each is an id, padding, and 64 bytes of value.
+    /// Each `CUlaunchAttribute` is an id, padding, and 64 bytes of value.
     options: *const [i32; 18],
     count: u32,
 }
 
 /// How many blocks a multiprocessor runs at once.
-fn resident(threads: u32) -> u32 {
+fn blocks_per_multiprocessor(threads: u32) -> u32 {
     (2048 / threads.max(1)).min(32)
 }
 
 fn shared_limit(driver: &mut Driver, kernel: Handle) -> Outcome<&mut u32> {
-    match &mut driver.in_context(kernel)?.kind {
+    match &mut driver.object_in_current_context(kernel)?.kind {
         Kind::Kernel { shared, .. } => Ok(shared),
         _ => Err(INVALID_HANDLE),
     }
 }
 
-fn text(pointer: *const c_char) -> String {
+fn read_c_string(pointer: *const c_char) -> String {
     // SAFETY: callers pass C strings. A cubin has a NUL in its first bytes.
     unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
 }
@@ -73,13 +74,17 @@ pub fn check_options(launch: &Launch) -> Outcome {
     let (grid, block, _) = launch.shape;
     for (id, value) in &launch.options {
         let cluster = value.map(i32::unsigned_abs);
-        let is_whole = || grid.iter().zip(cluster).all(|(grid, cluster)| grid % cluster == 0);
+        let divides_grid = || grid.iter().zip(cluster).all(|(grid, cluster)| grid % cluster == 0);
         let blocks: u64 = grid.iter().map(|size| u64::from(*size)).product();
         match *id {
-            CLUSTER if !is_whole() || cluster.iter().product::<u32>() > 8 => {
+            ATTRIBUTE_CLUSTER_DIMENSION
+                if !divides_grid() || cluster.iter().product::<u32>() > 8 =>
+            {
                 return Err(INVALID_CLUSTER_SIZE);
             }
-            COOPERATIVE if blocks > 132 * u64::from(resident(block.iter().product())) => {
+            ATTRIBUTE_COOPERATIVE
+                if blocks > 132 * u64::from(blocks_per_multiprocessor(block.iter().product())) =>
+            {
                 return Err(COOPERATIVE_LAUNCH_TOO_LARGE);
             }
             _ => {}
@@ -96,7 +101,7 @@ pub fn launch(
     values: *const *const u8,
 ) -> Outcome {
     if driver.object(kernel)?.device != driver.stream_device(stream)? {
-        return Err(driver.misuse(INVALID_HANDLE, "got a kernel of another device"));
+        return Err(driver.record_violation(INVALID_HANDLE, "got a kernel of another device"));
     }
     let Kind::Kernel { module, name, parameters, shared } = &driver.objects[&kernel].kind else {
         return Err(INVALID_HANDLE);
@@ -134,14 +139,14 @@ pub fn launch(
     touches.retain(|touch| touch.0 != 0);
     touches.iter().try_for_each(|touch| super::copy::require_local(driver, touch.0, stream))?;
     let clock = driver.enqueue(stream, &touches, Box::new(|_| ()))?;
-    driver.launched(stream, module, launch, &clock)
+    driver.record_launch(stream, module, launch, &clock)
 }
 
 functions! {
     fn cuModuleLoadDataEx(
         driver, module: &mut Handle, image: *const c_char, _count: u32, _options: usize, _values: usize
     ) since 2010 {
-        let (device, text) = (driver.current_device()?, text(image));
+        let (device, text) = (driver.current_device()?, read_c_string(image));
         if ptx_version(&text) > Some(newest_ptx(driver)) {
             return Err(UNSUPPORTED_PTX_VERSION);
         }
@@ -150,25 +155,25 @@ functions! {
     }
 
     fn cuModuleUnload(driver, module: Handle) since 2000 {
-        driver.in_context(module)?;
+        driver.object_in_current_context(module)?;
         let Kind::Module { launches, variables, .. } = driver.objects.remove(&module).unwrap().kind else { return Err(INVALID_HANDLE) };
         if !driver.timeline.is_done(&launches) {
-            return Err(driver.misuse(INVALID_VALUE, "came while a kernel may be running"));
+            return Err(driver.record_violation(INVALID_VALUE, "came while a kernel may be running"));
         }
         variables.into_values().try_for_each(|address| super::memory::free_now(driver, address))
     }
 
     fn cuModuleGetFunction(driver, kernel: &mut Handle, module: Handle, name: *const c_char) since 2000 {
-        let (name, object) = (text(name), driver.in_context(module)?);
+        let (name, object) = (read_c_string(name), driver.object_in_current_context(module)?);
         let Kind::Module { text, .. } = &object.kind else { return Err(INVALID_HANDLE) };
         let (device, parameters) = (object.device, parameters(text, &name).ok_or(NOT_FOUND)?);
         *kernel = driver.create(device, Kind::Kernel { module, name, parameters, shared: 48 << 10 });
         Ok(())
     }
 
-    // It knows variables that are declared as `.b8 name[size]`.
+    // The fake finds only variables that are declared as `.b8 name[size]`.
     fn cuModuleGetGlobal(driver, address: &mut u64, size: &mut usize, module: Handle, name: *const c_char) since 3020 {
-        let (name, device) = (text(name), driver.in_context(module)?.device);
+        let (name, device) = (read_c_string(name), driver.object_in_current_context(module)?.device);
         let object = driver.objects.get_mut(&module).unwrap();
         let Kind::Module { text, variables, .. } = &mut object.kind else { return Err(INVALID_HANDLE) };
         let declared = text.split_once(&format!(".b8 {name}[")).ok_or(NOT_FOUND)?.1;
@@ -178,7 +183,7 @@ functions! {
     }
 
     fn cuFuncGetParamInfo(driver, kernel: Handle, index: usize, _offset: usize, size: &mut usize) since 12040 {
-        let Kind::Kernel { parameters, .. } = &driver.in_context(kernel)?.kind else { return Err(INVALID_HANDLE) };
+        let Kind::Kernel { parameters, .. } = &driver.object_in_current_context(kernel)?.kind else { return Err(INVALID_HANDLE) };
         *size = parameters.get(index).ok_or(INVALID_VALUE)?.1;
         Ok(())
     }
@@ -191,8 +196,8 @@ functions! {
         launch(driver, kernel, Launch { shape, ..Launch::default() }, stream, values)
     }
 
-    fn cuLaunchKernelEx(driver, config: &Config, kernel: Handle, values: *const *const u8, _extra: usize) since 11060 {
-        // SAFETY: the caller passes that many.
+    fn cuLaunchKernelEx(driver, config: &LaunchConfig, kernel: Handle, values: *const *const u8, _extra: usize) since 11060 {
+        // SAFETY: the caller passes `config.count` launch attributes.
         let options = unsafe { std::slice::from_raw_parts(config.options, config.count as usize) };
         let options = options.iter().map(|words| (words[0] as u32, [words[2], words[3], words[4]])).collect();
         let shape = (config.grid, config.block, config.shared);
@@ -222,12 +227,12 @@ functions! {
     }
 
     fn cuOccupancyMaxActiveBlocksPerMultiprocessor(driver, blocks: &mut u32, kernel: Handle, threads: u32, _shared: usize) since 6050 {
-        *blocks = resident(threads);
-        driver.in_context(kernel).map(drop)
+        *blocks = blocks_per_multiprocessor(threads);
+        driver.object_in_current_context(kernel).map(drop)
     }
 
-    fn cuOccupancyMaxPotentialClusterSize(driver, blocks: &mut u32, kernel: Handle, _config: &Config) since 11070 {
+    fn cuOccupancyMaxPotentialClusterSize(driver, blocks: &mut u32, kernel: Handle, _config: &LaunchConfig) since 11070 {
         *blocks = 8;
-        driver.in_context(kernel).map(drop)
+        driver.object_in_current_context(kernel).map(drop)
     }
 }

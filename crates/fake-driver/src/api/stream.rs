@@ -4,8 +4,11 @@ use crate::driver::{Driver, Kind};
 use crate::status::*;
 use crate::timeline::{Clock, Handle};
 
+const EVENT_BLOCKING_SYNC: u32 = 1;
+const EVENT_WAIT_EXTERNAL: u32 = 1;
+
 fn destroy(driver: &mut Driver, handle: Handle) -> Outcome {
-    driver.in_context(handle)?;
+    driver.object_in_current_context(handle)?;
     driver.objects.remove(&handle);
     if let Some(capture) = driver.graphs.captures.remove(&handle) {
         driver.objects.remove(&capture.graph);
@@ -20,7 +23,7 @@ fn synchronize(driver: &mut Driver, handle: Handle) -> Outcome {
 }
 
 fn query(driver: &mut Driver, handle: Handle) -> Outcome {
-    driver.in_context(handle)?;
+    driver.object_in_current_context(handle)?;
     let clock = driver.clock(handle)?.clone();
     if driver.timeline.is_done(&clock) { synchronize(driver, handle) } else { Err(NOT_READY) }
 }
@@ -33,7 +36,7 @@ functions! {
     }
 
     fn cuStreamDestroy(driver, stream: Handle) since 4000 {
-        super::partition::leave(driver, stream)?;
+        super::partition::remove_stream(driver, stream)?;
         destroy(driver, stream)
     }
 
@@ -58,7 +61,7 @@ functions! {
 
     fn cuStreamWaitEvent(driver, stream: Handle, event: Handle, flags: u32) since 3020 {
         driver.stream_device(stream)?;
-        if flags == 1 {
+        if flags == EVENT_WAIT_EXTERNAL {
             return driver.capture(stream, crate::graphs::Action::Wait(event));
         }
         let event = driver.clock(event)?.clone();
@@ -69,7 +72,7 @@ functions! {
     fn cuEventCreate(driver, event: &mut Handle, flags: u32) since 2000 {
         let device = driver.current_device()?;
         *event = driver.create(device, Kind::Event(Clock::default()));
-        driver.sleeping_events.extend((flags & 1 == 1).then_some(*event));
+        driver.blocking_sync_events.extend((flags & EVENT_BLOCKING_SYNC != 0).then_some(*event));
         Ok(())
     }
 
@@ -79,23 +82,23 @@ functions! {
 
     fn cuEventRecord(driver, event: Handle, stream: Handle) since 2000 {
         if driver.stream_device(stream)? != driver.object(event)?.device {
-            return Err(driver.misuse(INVALID_HANDLE, "got an event of another device"));
+            return Err(driver.record_violation(INVALID_HANDLE, "got an event of another device"));
         }
         *driver.clock(event)? = driver.clock(stream)?.clone();
         Ok(())
     }
 
     fn cuCtxRecordEvent(driver, _context: Handle, event: Handle) since 12050 {
-        let device = driver.in_context(event)?.device;
+        let device = driver.object_in_current_context(event)?.device;
         *driver.clock(event)? = driver.queued.get(&device).cloned().unwrap_or_default();
         Ok(())
     }
 
     fn cuEventSynchronize(driver, event: Handle) since 2000 {
-        driver.in_context(event)?;
+        driver.object_in_current_context(event)?;
         let is_waiter = std::thread::current().name() == Some("cuda waiter");
-        if is_waiter && driver.sleeping_events.binary_search(&event).is_err() {
-            return Err(driver.misuse(INVALID_VALUE, "would spin on a thread that waits for futures"));
+        if is_waiter && driver.blocking_sync_events.binary_search(&event).is_err() {
+            return Err(driver.record_violation(INVALID_VALUE, "would spin on a thread that waits for futures"));
         }
         synchronize(driver, event)
     }
@@ -113,10 +116,14 @@ functions! {
 }
 
 impl crate::Fake {
-    /// How many events exist that a thread can sleep on.
-    pub fn sleeping_events(&self) -> usize {
+    /// How many live events were created with `CU_EVENT_BLOCKING_SYNC`.
+    pub fn blocking_sync_events(&self) -> usize {
         crate::driver::with(|driver| {
-            driver.sleeping_events.iter().filter(|event| driver.objects.contains_key(event)).count()
+            driver
+                .blocking_sync_events
+                .iter()
+                .filter(|event| driver.objects.contains_key(event))
+                .count()
         })
     }
 }

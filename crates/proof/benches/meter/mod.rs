@@ -30,11 +30,9 @@ unsafe impl GlobalAlloc for Counting {
 
 /// The bytes in Rust's heap, in the resident set, and in use on the device by any process.
 pub fn memory(device: &Device) -> [usize; 3] {
-    unsafe extern "C" {
-        safe fn malloc_trim(pad: usize) -> i32;
-    }
     // Memory that was freed would otherwise still count as resident.
-    malloc_trim(0);
+    // SAFETY: `malloc_trim` takes no pointer, and releases only free memory.
+    unsafe { libc::malloc_trim(0) };
     let heap = HEAP.load(Ordering::Relaxed);
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let resident = status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap();

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use cuda_core::Stream;
-use fake_driver::{Fake, Mishap};
+use fake_driver::{Fake, InjectedFault};
 pub use grammar::{Program, programs};
 
 use self::grammar::{GRAPHS, STREAMS, Step, Way};
@@ -62,11 +62,13 @@ impl Program {
         &self,
         machine: &Machine,
         calls_before: usize,
-        mishap: Mishap,
+        fault: InjectedFault,
     ) -> Result<(), String> {
-        let (Mishap::Fails(status) | Mishap::Misreports(status) | Mishap::Loses(status)) = mishap;
+        let (InjectedFault::Fails(status)
+        | InjectedFault::Misreports(status)
+        | InjectedFault::LosesContext(status)) = fault;
         let fake = machine.fake.as_ref().ok_or("only the fake can be made to fail")?;
-        fake.plan(calls_before, mishap);
+        fake.inject_fault(calls_before, fault);
         self.check_on(fake, machine, Some(status))
     }
 
@@ -77,8 +79,8 @@ impl Program {
         expected: Option<u32>,
     ) -> Result<(), String> {
         let outcome = self.run(machine, expected);
-        fake.take_struck();
-        fake.start_afresh();
+        fake.take_faulted_function();
+        fake.finish_and_clear_history();
         match fake.take_violations().first() {
             Some(violation) => Err(violation.clone()),
             None => outcome.map_err(|error| error.to_string()),
@@ -160,10 +162,10 @@ impl World<'_> {
 /// What exists between programs, but for the two things that the library keeps for reuse.
 fn alive(fake: &Fake, machine: &Machine) -> Result<BTreeMap<&'static str, usize>, String> {
     /// More than staging and any one program need, so that even a slow leak comes to light.
-    const KEPT: [(&str, usize); 2] = [("cuEventCreate", 200), (Fake::KEPT_BLOCKS, 100)];
+    const KEPT: [(&str, usize); 2] = [("cuEventCreate", 200), (Fake::CACHED_PINNED_BLOCKS, 100)];
     let mut shelves = machine.cards.iter().flat_map(|card| &card.managed);
     shelves.try_for_each(|pool| pool.trim()).map_err(|error| error.to_string())?;
-    let mut counts = fake.census();
+    let mut counts = fake.count_live_objects();
     for (kind, most) in KEPT {
         if let Some(count) = counts.remove(kind).filter(|count| *count > most) {
             return Err(format!("a leak: there are {count} of {kind}"));

@@ -55,11 +55,11 @@ fn each_kind_of_misuse_is_reported() {
             found("cuMemsetD8Async uses freed memory");
 
             cuMemCreate(&mut memory, 4096, &Default::default(), 0);
-            assert_eq!(fake.census().get("cuMemCreate"), Some(&1));
+            assert_eq!(fake.count_live_objects().get("cuMemCreate"), Some(&1));
             cuMemRelease(memory);
             cuMemRelease(memory);
             found("cuMemRelease got a dead handle");
-            assert_eq!(fake.census().get("cuMemCreate"), None);
+            assert_eq!(fake.count_live_objects().get("cuMemCreate"), None);
         }
     });
 }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use cuda_core::ErrorKind;
-use fake_driver::{Config, Fake, Mishap, in_child, run_each};
+use fake_driver::{Config, Fake, InjectedFault, in_child, run_each};
 
 use crate::scenarios::{SCENARIOS, Scenario};
 
@@ -29,8 +29,10 @@ impl log::Log for Logger {
 
 /// What is alive, but for the events and the blocks of pinned memory that the library uses again.
 fn left_over(fake: &Fake) -> String {
-    let mut counts = fake.census();
-    counts.retain(|made_by, _| !["cuEventCreate", Fake::KEPT_BLOCKS].contains(made_by));
+    let mut counts = fake.count_live_objects();
+    counts.retain(|created_by, _| {
+        !["cuEventCreate", Fake::CACHED_PINNED_BLOCKS].contains(created_by)
+    });
     format!("{counts:?}")
 }
 
@@ -39,12 +41,14 @@ fn trial(
     fake: &Fake,
     (scenario, kept): (Scenario, &str),
     calls_before: usize,
-    mishap: Mishap,
+    fault: InjectedFault,
 ) -> String {
-    let (Mishap::Fails(status) | Mishap::Misreports(status) | Mishap::Loses(status)) = mishap;
-    fake.plan(calls_before, mishap);
+    let (InjectedFault::Fails(status)
+    | InjectedFault::Misreports(status)
+    | InjectedFault::LosesContext(status)) = fault;
+    fake.inject_fault(calls_before, fault);
     let outcome = scenario();
-    let Some(function) = fake.take_struck() else {
+    let Some(function) = fake.take_faulted_function() else {
         return outcome.map(|()| String::new()).unwrap();
     };
     let warnings = std::mem::take(&mut *WARNINGS.lock().unwrap());
@@ -62,7 +66,7 @@ fn trial(
     // A copy that was left running would now use a slice that is gone.
     fake.finish();
     // A dropped pool that still has memory would not be used again, and so look like a leak.
-    fake.release_idle();
+    fake.release_idle_pool_memory();
     if status != FATAL
         && let Err(error) = scenario()
     {
@@ -79,7 +83,7 @@ fn trial(
     }
 }
 
-fn strike_every_call(drivers: &[(u32, u32)], mishap: Mishap) {
+fn inject_at_every_call(drivers: &[(u32, u32)], fault: InjectedFault) {
     let config = |&(major, minor)| Config { devices: 2, ..Config::cuda(major, minor) };
     run_each(drivers.iter().map(config), |fake| {
         log::set_logger(&Logger).unwrap();
@@ -90,7 +94,7 @@ fn strike_every_call(drivers: &[(u32, u32)], mishap: Mishap) {
         for (name, scenario) in SCENARIOS {
             let kept = in_child(|| scenario().map(|()| left_over(fake)).unwrap()).unwrap();
             let verdicts =
-                (0..).map(|calls| in_child(|| trial(fake, (*scenario, &kept), calls, mishap)));
+                (0..).map(|calls| in_child(|| trial(fake, (*scenario, &kept), calls, fault)));
             let verdicts = verdicts.map(|verdict| verdict.unwrap_or_else(|ending| ending));
             let start = total;
             for (call, verdict) in verdicts.take_while(|it| !it.is_empty()).enumerate() {
@@ -108,20 +112,20 @@ fn strike_every_call(drivers: &[(u32, u32)], mishap: Mishap) {
 
 #[test]
 fn an_ordinary_status_is_reported_and_survived() {
-    strike_every_call(&[(13, 2), (12, 9)], Mishap::Fails(ORDINARY));
+    inject_at_every_call(&[(13, 2), (12, 9)], InjectedFault::Fails(ORDINARY));
 }
 
 #[test]
 fn an_ordinary_status_from_a_call_that_did_its_work_is_reported_and_survived() {
-    strike_every_call(&[(13, 0)], Mishap::Misreports(ORDINARY));
+    inject_at_every_call(&[(13, 0)], InjectedFault::Misreports(ORDINARY));
 }
 
 #[test]
 fn running_out_of_memory_is_survived() {
-    strike_every_call(&[(13, 0)], Mishap::Fails(OUT_OF_MEMORY));
+    inject_at_every_call(&[(13, 0)], InjectedFault::Fails(OUT_OF_MEMORY));
 }
 
 #[test]
 fn a_fatal_status_is_reported_and_every_drop_completes() {
-    strike_every_call(&[(13, 2), (12, 9)], Mishap::Loses(FATAL));
+    inject_at_every_call(&[(13, 2), (12, 9)], InjectedFault::LosesContext(FATAL));
 }

@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use fake_driver::{Config, Mishap, run_each};
+use fake_driver::{Config, InjectedFault, run_each};
 use proof::{Machine, programs};
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
@@ -41,8 +41,9 @@ fn have_no_race_misuse_leak_or_wrong_value() {
 fn keep_their_order_when_a_call_fails() {
     run_each(drivers(), |fake| {
         let machine = Machine::new(Some(fake)).unwrap();
-        let mishap = prop_oneof![Just(Mishap::Fails(999)), Just(Mishap::Misreports(999))];
-        for_all((fake.config().version, "fails"), (programs(), 0..400_usize, mishap), |case| {
+        let fault =
+            prop_oneof![Just(InjectedFault::Fails(999)), Just(InjectedFault::Misreports(999))];
+        for_all((fake.config().version, "fails"), (programs(), 0..400_usize, fault), |case| {
             case.0.check_despite(&machine, case.1, case.2)
         });
     });

@@ -98,7 +98,7 @@ fn a_crowd_takes_few_of_the_events_that_can_be_slept_on() {
                 rig.a.download_async(&number)
             }));
             let _event = rig.a.record().unwrap();
-            assert_eq!(fake.sleeping_events(), 5);
+            assert_eq!(fake.blocking_sync_events(), 5);
         });
         let values = futures.into_iter().flat_map(|future| finish(future).unwrap());
         assert_eq!(Vec::from_iter(values), Vec::from_iter(0..200));
@@ -119,7 +119,7 @@ fn many_streams_take_no_more_such_events_than_a_hardware_queue_holds() {
             if count == 0 {
                 let mut more = [(); 10].map(|()| wait());
                 thread::sleep(Rig::STALL);
-                assert_eq!(fake.sleeping_events(), 48);
+                assert_eq!(fake.blocking_sync_events(), 48);
                 assert!(more.iter_mut().all(|future| poll(future, || ()).is_pending()));
                 return;
             }

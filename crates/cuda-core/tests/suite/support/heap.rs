@@ -13,7 +13,7 @@ static ALLOCATOR: Counting = Counting;
 // SAFETY: it forwards to the system's allocator.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        COUNT.set(COUNT.get() + usize::from(!fake_driver::is_inside()));
+        COUNT.set(COUNT.get() + usize::from(!fake_driver::is_thread_in_fake()));
         // SAFETY: the contract is the same.
         unsafe { System.alloc(layout) }
     }

@@ -5,23 +5,27 @@ use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitStatus;
 
-/// After this long, the child hangs.
-const SECONDS: u32 = 60;
+/// A child that runs for longer is killed by `SIGALRM`, and reported as hung.
+const HANG_TIMEOUT_SECONDS: u32 = 60;
 
-/// Gives the text that `work` returns in a child, or says that the child panicked, hung or crashed.
+/// Runs `work` in a child made by `fork`, and returns the text that it returns there.
 ///
 /// The child has only this thread. If `work` exits with status 0, the text is empty.
+///
+/// # Errors
+///
+/// A description of how the child ended, if it panicked, hung or crashed.
 pub fn in_child(work: impl FnOnce() -> String) -> Result<String, String> {
     let (mut reader, mut writer) = pipe().unwrap();
     // SAFETY: the child never returns from here, and the C library's allocator survives a fork.
     let child = unsafe { libc::fork() };
     assert!(child >= 0, "fork failed");
     if child == 0 {
-        // SAFETY: the signal ends the process.
-        unsafe { libc::alarm(SECONDS) };
+        // SAFETY: `alarm` takes no pointer, and its signal ends only the child.
+        unsafe { libc::alarm(HANG_TIMEOUT_SECONDS) };
         let outcome = catch_unwind(AssertUnwindSafe(work));
         _ = writer.write_all(outcome.as_deref().unwrap_or_default().as_bytes());
-        // SAFETY: it runs no handler of the parent's.
+        // SAFETY: `_exit` ends the child without running the parent's exit handlers.
         unsafe { libc::_exit(outcome.is_err().into()) };
     }
     drop(writer);
