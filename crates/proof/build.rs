@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::{env, fs};
 
-const SOURCE: &str = "../cuda-core/src/ordering";
+const SOURCE: &str = "../cuda-core/src/stream/ordering";
 
 fn main() {
     println!("cargo::rerun-if-changed={SOURCE}");
@@ -14,11 +14,12 @@ fn main() {
         let text = fs::read_to_string(file.path()).unwrap();
         // The order in which threads take idle events would multiply the executions for nothing.
         let text = match file.file_name() == "mark.rs" {
-            true => text.replace("crate::sync::lock", "crate::sync::lock_unseen as lock"),
-            false => text.replace("std::sync", "crate::sync"),
+            true => text.replace("base::sync::lock", "base::sync::lock_unseen as lock"),
+            false => text.replace("std::sync", "crate::base::sync"),
         };
         // loom makes its statics anew for each execution.
         let lines = text.lines().map(|line| match line.strip_prefix("static ") {
+            Some(rest) if rest.contains("PerDevice") => format!("{line}\n"),
             Some(rest) => format!("loom::lazy_static! {{ static ref {rest} }}\n"),
             None => format!("{line}\n"),
         });

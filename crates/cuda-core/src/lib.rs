@@ -24,6 +24,26 @@
 //! Work is queued on a [`Stream`]. A [`Buffer`] may be used on any stream and thread: operations
 //! on it take effect in the order that the borrow rules gave them, with no events to place.
 //!
+//! # What is where
+//!
+//! | Topic | Start with | Also |
+//! |---|---|---|
+//! | Devices | [`Device`] | [`Arch`], [`Limits`], [`Uuid`], [`Partition`], [`Ability`], [`Obstacle`] |
+//! | Attributes | [`device_attribute`], [`pointer_attribute`] | [`DeviceAttribute`], [`PointerAttribute`], [`ComputeMode`], [`Decompression`], [`HandleTypes`], [`MemoryType`], [`PointerAccess`], [`RdmaFlush`], [`RdmaOrdering`] |
+//! | Streams | [`Stream`] | [`Event`], [`Completion`] |
+//! | Buffers | [`Buffer`] | [`View`], [`ViewMut`], [`HostRef`], [`HostMut`], [`Location`], [`Advice`], [`RegisterError`] |
+//! | Kinds of memory | [`PinnedBuffer`], [`ManagedBuffer`], [`GrowableBuffer`] | [`DeviceMemory`], [`PinnedMemory`], [`ManagedMemory`], [`GrowableMemory`], [`RegisteredMemory`], [`ShareableMemory`], [`HostAccessible`] |
+//! | Pools | [`Pool`] | [`PoolOptions`], [`PoolStatistics`] |
+//! | Copies | [`Stream::upload`], [`Stream::copy`] | [`CopyOptions`], [`Source`], [`SourceOrder`], [`Region`], [`set_copy_threads`], [`set_staging_limit`] |
+//! | Compiling | [`Program`] | [`Image`], [`ImageKind`], [`Linker`], [`Cache`], `Fatbin` |
+//! | Launching | [`Kernel`], [`LaunchConfig`] | [`Module`], [`KernelAttributes`], [`Dim3`], [`Arg`], [`Args`], [`ArgList`], [`Indirect`] |
+//! | Typed kernels | [`Signature`] | [`Parameter`], [`Fits`], [`CppType`], [`Untyped`] |
+//! | Graphs | [`Graph`] | [`GraphExec`], [`Node`] |
+//! | Textures | [`Array`], [`Texture`] | [`ArrayShape`], [`Surface`], [`Texel`], [`Sampling`], [`EdgeMode`] |
+//! | Tensor maps | [`TensorMap`] | [`Tiling`], [`Swizzle`] |
+//! | Other libraries and processes | [`Tensor`], [`Stream::lend`] | [`TensorElement`], [`BufferHandle`], [`EventHandle`], `sys_12`, `sys_13` |
+//! | Errors and set-up | [`Error`], [`Diagnosis`] | [`ErrorKind`], [`Result`], [`Version`], [`driver_version`], [`set_search_path`], `system` |
+//!
 //! # Features
 //!
 //! `cuda-12` and `cuda-13` choose the bindings, and both are on by default. The API is the same
@@ -38,19 +58,14 @@
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
+// The modules are in layers, which docs/architecture.md draws and `cargo xtask check-layers` holds.
+mod base;
 #[macro_use]
-mod driver;
+mod ffi;
 
-mod ability;
-mod attribute;
-mod backend;
-mod code;
-mod descriptor;
+mod compile;
 mod device;
 mod doctor;
-mod error;
-mod event;
-mod fork;
 mod future;
 mod graph;
 mod interop;
@@ -58,44 +73,45 @@ mod launch;
 #[cfg(any(test, doctest))]
 mod manual;
 mod memory;
-mod ordering;
-mod settings;
 mod stream;
-mod sync;
 #[cfg(feature = "system")]
 pub mod system;
+mod texture;
 mod transfer;
 
-pub use ability::{Ability, Obstacle};
-pub use attribute::{
+pub use base::arch::Arch;
+pub use base::dim3::Dim3;
+pub use base::element::{CppType, TensorElement};
+pub use base::error::{Error, ErrorKind, Result};
+#[cfg(feature = "nvfatbin")]
+pub use compile::Fatbin;
+pub use compile::{Cache, Image, ImageKind, Linker, Program};
+pub use cuda_loader::Version;
+pub use device::attribute::{
     ComputeMode, Decompression, DeviceAttribute, HandleTypes, MemoryType, PointerAccess,
     PointerAttribute, RdmaFlush, RdmaOrdering, device as device_attribute,
     pointer as pointer_attribute,
 };
-pub use backend::exports::*;
-#[cfg(feature = "nvfatbin")]
-pub use code::Fatbin;
-pub use code::{Arch, Cache, Image, ImageKind, Kernel, KernelAttributes, Linker, Module, Program};
-pub use cuda_loader::Version;
-pub use descriptor::{
-    Array, ArrayShape, EdgeMode, Sampling, Surface, Swizzle, TensorMap, Texel, Texture, Tiling,
-};
-pub use device::{Device, Limits, Partition, Uuid};
+pub use device::{Ability, Device, Limits, Obstacle, Partition, Uuid};
 pub use doctor::Diagnosis;
-pub use driver::{driver_version, set_search_path};
-pub use error::{Error, ErrorKind, Result};
-pub use event::Event;
+pub use ffi::driver::{driver_version, set_search_path};
+pub use ffi::exports::*;
 pub use future::Completion;
 pub use graph::{Graph, GraphExec, Node};
-pub use interop::{BufferHandle, EventHandle, Tensor, TensorElement};
-pub use launch::{Arg, ArgList, Args, Dim3, Indirect, LaunchConfig};
-pub use launch::{CppType, Fits, Parameter, Signature, Untyped};
+pub use interop::{BufferHandle, EventHandle, Tensor};
+pub use launch::{
+    Arg, ArgList, Args, Fits, Indirect, Kernel, KernelAttributes, LaunchConfig, Module, Parameter,
+    Signature, Untyped,
+};
 pub use memory::{
     Advice, Buffer, DeviceMemory, GrowableBuffer, GrowableMemory, HostAccessible, HostMut, HostRef,
     Location, ManagedBuffer, ManagedMemory, PinnedBuffer, PinnedMemory, Pool, PoolOptions,
     PoolStatistics, RegisterError, RegisteredMemory, ShareableMemory, View, ViewMut,
 };
-pub use stream::Stream;
+pub use stream::{Event, Stream};
+pub use texture::{
+    Array, ArrayShape, EdgeMode, Sampling, Surface, Swizzle, TensorMap, Texel, Texture, Tiling,
+};
 pub use transfer::{CopyOptions, Region, Source, SourceOrder, set_copy_threads, set_staging_limit};
 
 /// Makes a property test quick, and the same on every run.

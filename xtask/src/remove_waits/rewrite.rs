@@ -6,8 +6,9 @@ use regex::Regex;
 
 /// The start of a call that waits for the device, or that notes work for a later wait.
 static WAIT: LazyLock<Regex> = LazyLock::new(|| {
-    let methods = r"\.(synchronize\w*|wait_for_all|hold_back|hold_back_raw|join_raw|publish)\(";
-    let others = r"(tracker|relay|lane)\s*(?<wait>\.wait\()|self\.finish\([^)]|call!\((in \w+, )?cu\w+(Synchronize|WaitEvent)";
+    let methods =
+        r"\.(synchronize\w*|wait_for_all|make_stream_wait|hold_back_raw|join_raw|publish)\(";
+    let others = r"(tracker|relay|capture)\s*(?<wait>\.wait\()|self\.finish\([^)]|call!\((in \w+, )?cu\w+(Synchronize|WaitEvent)";
     Regex::new(&format!("{methods}|{others}")).unwrap()
 });
 

@@ -3,50 +3,45 @@
 use std::ptr;
 
 use super::Device;
-use crate::Result;
-use crate::backend::sys::CUcontext;
-use crate::driver::Handle;
-use crate::error::log_failure;
+use crate::base::error::{Result, log_failure};
+use crate::ffi::driver::Handle;
+use crate::ffi::sys::CUcontext;
 
 impl Device {
     pub(crate) fn context(&self) -> Result<CUcontext> {
-        crate::fork::check()?;
-        if let Some(context) = self.0.context.get() {
-            return Ok(context.0);
-        }
-        // SAFETY: the result is all that it writes. Threads that race here get the same context,
-        // and the extra count does not matter since it is never released.
-        let context = unsafe { get!(cuDevicePrimaryCtxRetain(self.0.raw)) }?;
-        Ok(self.0.context.get_or_init(|| Handle(context)).0)
+        crate::base::fork::check()?;
+        // SAFETY: the result is all that it writes.
+        let retain = || unsafe { get!(cuDevicePrimaryCtxRetain(self.0.raw)) }.map(Handle);
+        Ok(self.0.context.get_or_try_init(retain)?.0)
     }
 
     /// Makes the primary context current until the guard is dropped.
     ///
     /// The current context is asked for each time, because other libraries change it.
-    pub(crate) fn enter(&self) -> Result<Current> {
+    pub(crate) fn enter(&self) -> Result<ContextGuard> {
         let context = self.context()?;
         // SAFETY: the result is all that it writes.
         let current: CUcontext = unsafe { get!(cuCtxGetCurrent()) }?;
         if current == context {
-            return Ok(Current::UNCHANGED);
+            return Ok(ContextGuard::UNCHANGED);
         }
         // SAFETY: the context is retained, and the guard pops it on this thread.
         unsafe { call!(cuCtxPushCurrent(context)) }?;
-        Ok(Current { pushed: context })
+        Ok(ContextGuard { pushed: context })
     }
 }
 
 /// Puts this thread's context back as it was.
-pub(crate) struct Current {
+pub(crate) struct ContextGuard {
     /// Null if none was. Being a pointer, it keeps the guard on this thread.
     pushed: CUcontext,
 }
 
-impl Current {
+impl ContextGuard {
     pub(crate) const UNCHANGED: Self = Self { pushed: ptr::null_mut() };
 }
 
-impl Drop for Current {
+impl Drop for ContextGuard {
     #[inline]
     fn drop(&mut self) {
         if !self.pushed.is_null() {

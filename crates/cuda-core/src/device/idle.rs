@@ -5,11 +5,10 @@ use std::marker::PhantomData;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::Device;
-use crate::backend::sys;
-use crate::error::log_failure;
-use crate::event::RawEvent;
-use crate::sync::lock;
-use crate::{Error, Result};
+use crate::base::error::{Error, Result, log_failure};
+use crate::base::sync::lock;
+use crate::device::RawEvent;
+use crate::ffi::sys;
 
 thread_local!(static ON_THIS_THREAD: Cell<usize> = const { Cell::new(0) });
 
@@ -34,7 +33,7 @@ pub(crate) struct Capturing(Device, PhantomData<*const ()>);
 
 impl Capturing {
     pub(crate) fn begin(device: &Device) -> Result<Self> {
-        crate::fork::check()?;
+        crate::base::fork::check()?;
         lock(&device.0.captures.state).count += 1;
         ON_THIS_THREAD.set(ON_THIS_THREAD.get() + 1);
         Ok(Self(device.clone(), PhantomData))
@@ -44,7 +43,7 @@ impl Capturing {
 impl Drop for Capturing {
     fn drop(&mut self) {
         ON_THIS_THREAD.set(ON_THIS_THREAD.get() - 1);
-        if crate::fork::is_child() {
+        if crate::base::fork::is_child() {
             return;
         }
         let captures = &self.0.0.captures;

@@ -1,25 +1,33 @@
 //! Devices.
 
+pub(crate) mod ability;
+pub(crate) mod attribute;
 mod context;
 mod idle;
 mod partition;
+mod per_device;
 mod properties;
+mod raw_event;
 
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 use std::{fmt, ptr};
 
-pub(crate) use context::Current;
+pub use ability::{Ability, Obstacle};
+pub(crate) use context::ContextGuard;
+use cuda_loader::Version;
 pub(crate) use idle::Capturing;
+use once_cell::sync::OnceCell;
 pub use partition::Partition;
+pub(crate) use per_device::PerDevice;
 pub use properties::{Limits, Uuid};
+pub(crate) use raw_event::RawEvent;
 
-use crate::ability::Answers;
-use crate::backend::sys::{self, CUdevice_attribute as Attribute};
-use crate::driver::{self, Handle};
-use crate::future::Sleepers;
-use crate::ordering::EventPool;
-use crate::sync::lock;
-use crate::{Arch, Error, Kernel, Pool, Result, Stream, Version};
+use self::ability::Answers;
+use crate::base::arch::Arch;
+use crate::base::error::{Error, Result};
+use crate::base::sync::lock;
+use crate::ffi::driver::{self, Handle};
+use crate::ffi::sys::{self, CUdevice_attribute as Attribute};
 
 /// A GPU.
 ///
@@ -35,20 +43,15 @@ use crate::{Arch, Error, Kernel, Pool, Result, Stream, Version};
 #[derive(Clone)]
 pub struct Device(pub(crate) &'static Shared);
 
-/// What all handles to one device share.
+/// What all handles to one device share. Higher layers keep their state in a [`PerDevice`].
 pub(crate) struct Shared {
     pub(crate) raw: sys::CUdevice,
     ordinal: usize,
     arch: Arch,
     pub(crate) driver: Version,
     pub(crate) abilities: Answers,
-    context: OnceLock<Handle<sys::CUctx_st>>,
-    pub(crate) events: EventPool,
-    pub(crate) sleepers: Sleepers,
-    pub(crate) pool: OnceLock<Pool>,
+    context: OnceCell<Handle<sys::CUctx_st>>,
     captures: idle::Captures,
-    /// The kernel that sets the conditions of graphs.
-    pub(crate) decider: OnceLock<Kernel>,
 }
 
 static OPENED: Mutex<Vec<&'static Shared>> = Mutex::new(Vec::new());
@@ -79,12 +82,8 @@ impl Device {
             arch: Arch::new(major.unsigned_abs(), minor.unsigned_abs()),
             driver,
             abilities: Answers::default(),
-            context: OnceLock::new(),
-            events: EventPool::default(),
-            sleepers: Sleepers::default(),
-            pool: OnceLock::new(),
+            context: OnceCell::new(),
             captures: Default::default(),
-            decider: OnceLock::new(),
         }));
         opened.push(shared);
         Ok(Self(shared))
@@ -112,12 +111,6 @@ impl Device {
     /// Its architecture, which is its compute capability.
     pub fn arch(&self) -> Arch {
         self.0.arch
-    }
-
-    /// A new stream, which runs independently of all others.
-    #[doc(alias = "cuStreamCreate")]
-    pub fn stream(&self) -> Result<Stream> {
-        Stream::create(self)
     }
 }
 

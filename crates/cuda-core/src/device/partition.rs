@@ -3,13 +3,14 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::backend::calls::split_exactly;
-use crate::backend::newest::{self, CUdevResource, CUdevResourceType, CUgreenCtxCreate_flags};
-use crate::backend::sys::{self, CUstream_flags};
-use crate::driver::Handle;
-use crate::error::Status;
-use crate::sync::lock;
-use crate::{Ability, Device, Error, Result, Stream};
+use crate::base::error::{Error, Result};
+use crate::base::sync::lock;
+use crate::device::{Ability, Device};
+use crate::ffi::Status;
+use crate::ffi::calls::split_exactly;
+use crate::ffi::driver::Handle;
+use crate::ffi::newest::{self, CUdevResource, CUdevResourceType, CUgreenCtxCreate_flags};
+use crate::ffi::sys::{self, CUstream_flags};
 
 /// Some of a device's multiprocessors, from [`Device::split`]: a green context.
 ///
@@ -156,13 +157,12 @@ impl Partition {
         self.0.multiprocessors
     }
 
-    /// A new stream, whose kernels run on this part.
-    #[doc(alias = "cuGreenCtxStreamCreate")]
-    pub fn stream(&self) -> Result<Stream> {
-        let (_current, flags) = (self.device().enter()?, CUstream_flags::CU_STREAM_NON_BLOCKING.0);
+    /// A new `CUstream` of the green context, which the caller owns.
+    pub(crate) fn create_raw_stream(&self) -> Result<sys::CUstream> {
+        let _current = self.device().enter()?;
+        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING.0;
         // SAFETY: the green context is alive, and the result is all that it writes.
-        let raw = unsafe { get!(cuGreenCtxStreamCreate(lock(&self.0.raw).0, flags, 0)) }?;
-        Ok(Stream::assemble(self.device(), raw, None, Some(self.clone())))
+        unsafe { get!(cuGreenCtxStreamCreate(lock(&self.0.raw).0, flags, 0)) }
     }
 }
 

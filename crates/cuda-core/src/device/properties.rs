@@ -3,8 +3,12 @@
 use std::fmt;
 
 use super::Device;
-use crate::backend::sys;
-use crate::{Dim3, Result, Version, device_attribute as attribute, driver};
+use crate::base::dim3::Dim3;
+use crate::base::error::Result;
+use crate::base::text::until_nul;
+use crate::device::attribute::device as attribute;
+use crate::ffi::sys;
+use cuda_loader::Version;
 
 /// A device's identity, which no ordering or `CUDA_VISIBLE_DEVICES` changes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -57,7 +61,7 @@ impl Device {
         let mut name = [0_u8; 256];
         // SAFETY: it writes no more than the length given.
         unsafe { call!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, self.0.raw)) }?;
-        Ok(driver::text(&name))
+        Ok(until_nul(&name))
     }
 
     /// Its UUID, which for a MIG instance is the instance's own.
@@ -74,7 +78,7 @@ impl Device {
         let mut id = [0_u8; 32];
         // SAFETY: it writes no more than the length given.
         unsafe { call!(cuDeviceGetPCIBusId(id.as_mut_ptr().cast(), id.len() as i32, self.0.raw)) }?;
-        Ok(driver::text(&id))
+        Ok(until_nul(&id))
     }
 
     /// Its compute capability.

@@ -3,7 +3,7 @@
 use json_writer::{JSONObjectWriter, JSONWriter, PrettyJSONWriter};
 
 use super::{Description, Diagnosis};
-use crate::Obstacle;
+use crate::device::Obstacle;
 
 impl Diagnosis {
     /// The same findings as JSON. Later releases may add fields, but change none.

@@ -5,8 +5,11 @@ mod text;
 
 use cuda_loader::{DRIVER, Library, Loaded};
 
-use crate::backend::LIBRARIES;
-use crate::{Ability, Device, Error, ErrorKind, LaunchConfig, Obstacle, Program, Result, Uuid};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::compile::Program;
+use crate::device::{Ability, Device, Obstacle, Uuid};
+use crate::ffi::LIBRARIES;
+use crate::launch::LaunchConfig;
 
 /// What `cuda-doctor` reports: the driver, the libraries, the devices and their abilities, and
 /// whether a kernel compiled and ran. It prints as text.

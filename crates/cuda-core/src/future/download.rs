@@ -6,12 +6,13 @@ use std::sync::Mutex;
 use bytemuck::Pod;
 
 use super::Completion;
-use crate::driver::Handle;
-use crate::error::log_failure;
-use crate::graph::ThreadMode;
-use crate::memory::after_trimming;
-use crate::sync::{lock, spawn};
-use crate::{Device, Result, Stream, View};
+use crate::base::error::{Result, log_failure};
+use crate::base::sync::{lock, spawn};
+use crate::device::Device;
+use crate::ffi::capture_mode::CaptureModeGuard;
+use crate::ffi::driver::Handle;
+use crate::memory::{View, after_trimming};
+use crate::stream::Stream;
 
 const SMALLEST: usize = 512;
 const MOST_KEPT: usize = 64 << 20;
@@ -108,7 +109,7 @@ unsafe fn collect<T: Pod>(block: Option<&Block>, len: usize) -> Result<Vec<T>> {
 
 impl Block {
     fn take(device: &Device, bytes: usize) -> Result<Self> {
-        crate::fork::check()?;
+        crate::base::fork::check()?;
         let bytes = if bytes > MOST_KEPT { bytes } else { bytes.max(SMALLEST).next_power_of_two() };
         let mut spare = lock(&SPARE);
         if let Some(at) = spare.blocks.iter().rposition(|block| block.bytes == bytes) {
@@ -138,8 +139,8 @@ impl Block {
             return;
         }
         // On this thread, the wait for the device would hold up the stream's other futures.
-        let free = move || ThreadMode::exempt(&mut || surplus.drain(..).for_each(Self::free));
-        if let Err(error) = spawn("cuda free", Box::new(free)) {
+        let free = move || CaptureModeGuard::exempt(&mut || surplus.drain(..).for_each(Self::free));
+        if let Err(error) = spawn("cuda free", free) {
             log::warn!("could not free pinned memory: {error}");
         }
     }

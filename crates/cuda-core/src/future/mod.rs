@@ -9,12 +9,10 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, Waker};
 
-pub(crate) use sleep::Sleepers;
-pub(crate) use waiters::Place;
-
 use self::sleep::Permit;
-use crate::sync::lock;
-use crate::{Error, Event, Result, Stream};
+use crate::base::error::{Error, Result};
+use crate::base::sync::lock;
+use crate::stream::{Event, Stream};
 
 /// The outcome of work that is queued already, as a future for any executor.
 ///
@@ -70,7 +68,7 @@ impl<T> Future for Completion<T> {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
         // A child has no thread that would wake it.
-        crate::fork::check()?;
+        crate::base::fork::check()?;
         // Cloning and dropping a waker is the user's code, so neither happens under the lock.
         let waker = context.waker().clone();
         let mut state = lock(&self.0);

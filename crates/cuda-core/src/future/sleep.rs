@@ -7,9 +7,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use crate::backend::sys::CUevent_flags;
-use crate::sync::lock;
-use crate::{Device, Event, Result, Stream};
+use crate::base::error::Result;
+use crate::base::sync::lock;
+use crate::device::Device;
+use crate::device::PerDevice;
+use crate::ffi::sys::CUevent_flags;
+use crate::stream::{Event, Stream};
 
 const PERMITS: usize = 32;
 const RELAYS: usize = 16;
@@ -17,9 +20,11 @@ const RELAYS: usize = 16;
 pub(super) const PLAIN: u32 = CUevent_flags::CU_EVENT_DISABLE_TIMING.0;
 pub(super) const SLEEPING: u32 = PLAIN | CUevent_flags::CU_EVENT_BLOCKING_SYNC.0;
 
-/// A device's means of sleeping.
+static SLEEPERS: PerDevice<Sleepers> = PerDevice::new();
+
+/// A device's count of blocking-sync events, and its relay streams.
 #[derive(Default)]
-pub(crate) struct Sleepers {
+struct Sleepers {
     permits_taken: AtomicUsize,
     /// How many relays were made, and the idle ones.
     relays: Mutex<(usize, Vec<Stream>)>,
@@ -31,7 +36,7 @@ pub(super) struct Permit(&'static Sleepers);
 
 impl Permit {
     pub(super) fn take(device: &Device) -> Option<Self> {
-        let sleepers = &device.0.sleepers;
+        let sleepers = SLEEPERS.get(device);
         let one_more = |taken| (taken < PERMITS).then_some(taken + 1);
         let taken =
             sleepers.permits_taken.fetch_update(Ordering::AcqRel, Ordering::Acquire, one_more);
@@ -48,8 +53,8 @@ impl Drop for Permit {
 /// Makes the relays, ahead of need: once every hardware queue is held up, making a stream blocks,
 /// and other threads' calls with it.
 pub(super) fn prepare(device: &Device) -> Result<()> {
-    crate::fork::check()?;
-    let (made, idle) = &mut *lock(&device.0.sleepers.relays);
+    crate::base::fork::check()?;
+    let (made, idle) = &mut *lock(&SLEEPERS.get(device).relays);
     while *made < RELAYS {
         idle.push(device.stream()?);
         *made += 1;
@@ -60,7 +65,7 @@ pub(super) fn prepare(device: &Device) -> Result<()> {
 /// Sleeps until any event of a prepared device happens, by a relay: a stream that waits for it, and
 /// then has an event that can be slept on.
 pub(super) fn by_relay(event: &Event) -> Result<()> {
-    let sleepers = &event.raw().device.0.sleepers;
+    let sleepers = SLEEPERS.get(&event.raw().device);
     if event.is_complete()? {
         return Ok(());
     }

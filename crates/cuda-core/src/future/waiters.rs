@@ -5,54 +5,24 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
 
 use super::Then;
 use super::sleep::{Permit, by_relay};
-use crate::graph::ThreadMode;
-use crate::stream::StreamId;
-use crate::sync::{lock, spawn};
-use crate::{Error, ErrorKind, Event, Result, Stream};
+use crate::base::error::{Error, ErrorKind};
+use crate::base::sync::{lock, spawn};
+use crate::ffi::capture_mode::CaptureModeGuard;
+use crate::stream::{Event, Stream, StreamId};
+use crate::stream::{EventPosition, tick};
 
 /// More threads than this end when they run out of work.
 const MOST_IDLE: usize = 16;
 /// A stream with this many waiters behind its first leaves the permits to other streams.
 const CROWD: usize = 4;
 
-static CLOCK: AtomicU64 = AtomicU64::new(0);
 static WAITERS: Mutex<Waiters> =
     Mutex::new(Waiters { queues: Vec::new(), unclaimed: Vec::new(), idle: 0 });
 static NEW_QUEUE: Condvar = Condvar::new();
-
-fn tick() -> u64 {
-    CLOCK.fetch_add(1, Ordering::AcqRel)
-}
-
-/// Where an event is in its stream: the clock before and after it was recorded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Place {
-    stream: StreamId,
-    before: u64,
-    after: u64,
-}
-
-impl Place {
-    pub(crate) fn of(stream: &Stream, record: impl FnOnce() -> Result<()>) -> Result<Self> {
-        let before = tick();
-        record().map(|()| Self { stream: stream.id(), before, after: tick() })
-    }
-
-    /// For an event that others record, which is in order only with itself.
-    pub(crate) fn unknown() -> Self {
-        Self { stream: 0, before: tick(), after: u64::MAX }
-    }
-
-    /// Of two events that threads recorded at once, this holds for neither.
-    fn is_no_later_than(self, other: Self) -> bool {
-        self == other || self.after < other.before
-    }
-}
 
 struct Waiters {
     /// Sorted by key.
@@ -69,23 +39,23 @@ type Key = (StreamId, u64);
 struct Queue {
     key: Key,
     /// What its thread is waiting for, and cannot be called away from.
-    current: Place,
+    current: EventPosition,
     later: VecDeque<Job>,
 }
 
 struct Job {
     event: Event,
-    place: Place,
+    position: EventPosition,
     permit: Option<Permit>,
     then: Then,
 }
 
 impl Queue {
     /// Where an event can be put without being late or making another so.
-    fn room_for(&self, place: Place) -> Option<usize> {
-        let at = self.later.partition_point(|job| job.place.is_no_later_than(place));
-        let fits = self.later.get(at).is_none_or(|next| place.is_no_later_than(next.place));
-        (fits && self.current.is_no_later_than(place)).then_some(at)
+    fn room_for(&self, position: EventPosition) -> Option<usize> {
+        let at = self.later.partition_point(|job| job.position.is_no_later_than(position));
+        let fits = self.later.get(at).is_none_or(|next| position.is_no_later_than(next.position));
+        (fits && self.current.is_no_later_than(position)).then_some(at)
     }
 }
 
@@ -102,25 +72,25 @@ pub(super) fn watch(event: Event, permit: Option<Permit>, then: Then) {
         Ok(false) => {}
         outcome => return then(outcome.map(drop)),
     }
-    let place = event.place();
-    let (job, stream) = (Job { event, place, permit, then }, place.stream);
+    let position = event.position();
+    let (job, stream) = (Job { event, position, permit, then }, position.stream);
     let mut waiters = lock(&WAITERS);
     let mut index = waiters.queues.partition_point(|queue| queue.key.0 < stream);
     while let Some(queue) = waiters.queues.get_mut(index).filter(|queue| queue.key.0 == stream) {
-        if let Some(at) = queue.room_for(place) {
+        if let Some(at) = queue.room_for(position) {
             queue.later.insert(at, job);
             return;
         }
         index += 1;
     }
     let is_one_free = waiters.idle > waiters.unclaimed.len();
-    if !is_one_free && let Err(error) = spawn("cuda waiter", Box::new(serve)) {
+    if !is_one_free && let Err(error) = spawn("cuda waiter", serve) {
         drop(waiters);
         let error = Error::new(ErrorKind::Other, format!("no thread could start to wait: {error}"));
         return (job.then)(Err(error.advise("await fewer streams at once, or allow more threads")));
     }
     let key = (stream, tick());
-    waiters.queues.insert(index, Queue { key, current: place, later: VecDeque::new() });
+    waiters.queues.insert(index, Queue { key, current: position, later: VecDeque::new() });
     waiters.unclaimed.push((key, job));
     drop(waiters);
     if is_one_free {
@@ -129,7 +99,7 @@ pub(super) fn watch(event: Event, permit: Option<Permit>, then: Then) {
 }
 
 fn serve() {
-    ThreadMode::exempt(&mut || {
+    CaptureModeGuard::exempt(&mut || {
         while let Some((key, first)) = claim() {
             run(first);
             while let Some(job) = next_in(key) {
@@ -155,7 +125,7 @@ fn next_in(key: Key) -> Option<Job> {
     let index = queues.partition_point(|queue| queue.key < key);
     let job = queues[index].later.pop_front();
     match &job {
-        Some(job) => queues[index].current = job.place,
+        Some(job) => queues[index].current = job.position,
         None => drop(queues.remove(index)),
     }
     job
@@ -181,11 +151,11 @@ mod tests {
 
     #[test]
     fn events_whose_recording_overlapped_have_no_order() {
-        let [first, overlapping, last] =
-            [(0, 2), (1, 4), (3, 5)].map(|(before, after)| Place { stream: 1, before, after });
+        let [first, overlapping, last] = [(0, 2), (1, 4), (3, 5)]
+            .map(|(before, after)| EventPosition { stream: 1, before, after });
         let queue = |current| Queue { key: (1, 0), current, later: VecDeque::new() };
         let rooms =
-            |current| [first, overlapping, last].map(|place| queue(current).room_for(place));
+            |current| [first, overlapping, last].map(|position| queue(current).room_for(position));
         assert_eq!(rooms(first), [Some(0), None, Some(0)]);
         assert_eq!(rooms(overlapping), [None, Some(0), None]);
         assert_eq!(rooms(last), [None, None, Some(0)]);

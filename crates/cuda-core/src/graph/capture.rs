@@ -2,11 +2,12 @@
 
 use std::ptr;
 
-use super::{Graph, Lane, Node, RawGraph, ThreadMode};
-use crate::backend::sys::CUstreamCaptureMode as Mode;
+use super::{CaptureBranch, Graph, Node, RawGraph};
+use crate::base::error::{Error, Result, log_failure};
 use crate::device::Capturing;
-use crate::error::log_failure;
-use crate::{Error, Result, Stream};
+use crate::ffi::capture_mode::CaptureModeGuard;
+use crate::ffi::sys::CUstreamCaptureMode as Mode;
+use crate::stream::Stream;
 
 impl Stream {
     /// Records what `work` queues on the stream that it is given, as a graph. Nothing runs.
@@ -48,17 +49,17 @@ impl Stream {
     /// A safe function whose launch relies on work that it queued earlier, such as a check of
     /// indices, can refuse such a stream.
     pub fn is_capturing(&self) -> bool {
-        self.lane().is_some()
+        self.capture_hook().is_some()
     }
 
     /// In a capture, the node of the launch that was just queued on this stream, for
     /// [`GraphExec::set_kernel`](crate::GraphExec::set_kernel) and
     /// [`set_enabled`](crate::GraphExec::set_enabled).
     pub fn captured_launch(&self) -> Result<Node> {
-        let lane = self.lane().ok_or_else(|| {
+        let branch = CaptureBranch::of(self).ok_or_else(|| {
             Error::invalid("the stream is not a capture's").advise("call this inside `capture`")
         })?;
-        lane.last_launch()
+        branch.last_launch()
     }
 }
 
@@ -66,7 +67,7 @@ impl Stream {
 struct Capture {
     stream: Stream,
     has_ended: bool,
-    _relaxed: ThreadMode,
+    _relaxed: CaptureModeGuard,
     _counted: Capturing,
 }
 
@@ -75,13 +76,13 @@ impl Capture {
         let (origin, device) = (origin.outside(), origin.device());
         let (private, _current) = (origin.sibling()?, device.enter()?);
         // Safe code may allocate, wait and drop beside a capture, which the driver would otherwise
-        // take for a mistake. Other libraries' calls are still checked: see `Lane::queue_foreign`.
-        let (counted, relaxed) = (Capturing::begin(device)?, ThreadMode::relaxed()?);
+        // take for a mistake. Other libraries' calls are still checked: see `CaptureBranch::queue`.
+        let (counted, relaxed) = (Capturing::begin(device)?, CaptureModeGuard::relaxed()?);
         // SAFETY: the stream is new, and nothing else has it.
         unsafe {
             call!(cuStreamBeginCapture(private.raw(), Mode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
         }?;
-        let stream = Lane::first(origin, private);
+        let stream = CaptureBranch::first(origin, private);
         Ok(Self { stream, has_ended: false, _relaxed: relaxed, _counted: counted })
     }
 
@@ -97,7 +98,7 @@ impl Capture {
         }
         let raw = (!raw.is_null()).then(|| RawGraph::adopt(device, raw));
         // What failed first says more than the driver's word that the capture is void.
-        let recorded = self.stream.lane().map(Lane::close).transpose()?;
+        let recorded = CaptureBranch::of(&self.stream).map(CaptureBranch::close).transpose()?;
         ended?;
         let whole = raw.zip(recorded).ok_or_else(|| Error::invalid("the capture gave no graph"));
         whole.map(|(raw, (id, steps))| Graph::over(raw, id, self.stream.outside().clone(), steps))

@@ -6,10 +6,14 @@
 use std::ptr;
 use std::sync::Arc;
 
-use super::{Emit, Graph, Kind, Needs, Node};
-use crate::backend::sys::{CUgraphConditionalNodeType as Type, CUgraphNodeParams, CUgraphNodeType};
-use crate::launch::KernelNode;
-use crate::{Ability, Device, Error, Image, Kernel, LaunchConfig, Result, View};
+use super::{Emit, Graph, Kind, Node, NodeResources};
+use crate::base::error::{Error, Result};
+use crate::compile::Image;
+use crate::device::PerDevice;
+use crate::device::{Ability, Device};
+use crate::ffi::sys::{CUgraphConditionalNodeType as Type, CUgraphNodeParams, CUgraphNodeType};
+use crate::launch::{Kernel, KernelNode, LaunchConfig};
+use crate::memory::View;
 
 impl Graph {
     /// Adds a node that runs `then` if the one element of `condition` is not 0 when the replay gets
@@ -84,23 +88,23 @@ impl Graph {
         if bodies.is_empty() {
             return self.add_empty(after);
         }
-        let (mut needs, mut emits) = (vec![self.hold(&[condition.used()])?], Vec::new());
+        let (mut resources, mut emits) = (vec![self.hold(&[condition.used()])?], Vec::new());
         for body in bodies {
-            needs.push(Needs::merged(&body.steps.needs));
+            resources.push(NodeResources::merged(&body.steps.resources));
             emits.push(self.embed(body)?);
         }
-        let needs = Needs::merged(&needs);
-        if needs.leaves_the_device {
+        let resources = NodeResources::merged(&resources);
+        if resources.leaves_the_device {
             return Err(Error::invalid("a conditional body cannot have host or event nodes")
                 .advise(
                     "put them before or after the conditional node; in a capture, use `join`",
                 ));
         }
-        if !needs.partitions.is_empty() {
+        if !resources.partitions.is_empty() {
             return Err(Error::invalid("a conditional body cannot run on a partition")
                 .advise("capture it on a stream of the whole device"));
         }
-        let (decide, word) = (device.decider()?, condition.address());
+        let (decide, word) = (condition_kernel(&device)?, condition.address());
         let emit: Emit = Arc::new(move |graph, after| {
             let (mut parameters, mut node) = (CUgraphNodeParams::default(), ptr::null_mut());
             parameters.type_ = CUgraphNodeType::CU_GRAPH_NODE_TYPE_CONDITIONAL;
@@ -132,18 +136,16 @@ impl Graph {
             }
             Ok(node)
         });
-        let node = self.add(after, Kind::Opaque, needs, emit)?;
+        let node = self.add(after, Kind::Opaque, resources, emit)?;
         self.has_conditional = true;
         Ok(node)
     }
 }
 
-impl Device {
-    fn decider(&self) -> Result<&'static Kernel> {
-        if let Some(kernel) = self.0.decider.get() {
-            return Ok(kernel);
-        }
-        let kernel = Image::from_ptx(include_str!("decide.ptx"))?.load(self)?.kernel("decide")?;
-        Ok(self.0.decider.get_or_init(|| kernel))
-    }
+/// The kernel that copies a word from a buffer to a conditional node's handle.
+fn condition_kernel(device: &Device) -> Result<&'static Kernel> {
+    static KERNELS: PerDevice<Kernel> = PerDevice::new();
+    KERNELS.get_or_try_init(device, || {
+        Image::from_ptx(include_str!("decide.ptx"))?.load(device)?.kernel("decide")
+    })
 }

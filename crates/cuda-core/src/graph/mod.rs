@@ -3,13 +3,12 @@
 //! Captured and explicit nodes feed one list of [`steps`], which adds the edges that their buffers
 //! need and keeps alive all that they refer to.
 
+mod branch;
 mod capture;
 mod conditional;
 mod exec;
-mod lane;
 mod nodes;
 mod steps;
-mod thread_mode;
 
 use std::ffi::CString;
 use std::fmt;
@@ -18,16 +17,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub use exec::GraphExec;
-pub(crate) use lane::Lane;
-pub(crate) use steps::{Kind, Needs};
-pub(crate) use thread_mode::ThreadMode;
 
-use self::steps::{Shape, Steps};
-use crate::backend::sys::{self, CUgraph, CUgraphNode};
-use crate::driver::Handle;
-use crate::error::log_failure;
-use crate::sync::lock;
-use crate::{Device, Error, ErrorKind, Result, Stream};
+use self::branch::CaptureBranch;
+use self::steps::{Kind, NodeResources, Shape, Steps};
+use crate::base::error::{Error, ErrorKind, Result, log_failure};
+use crate::base::sync::lock;
+use crate::device::Device;
+use crate::ffi::driver::Handle;
+use crate::ffi::sys::{self, CUgraph, CUgraphNode};
+use crate::stream::Stream;
 
 /// A description of work, from [`Stream::capture`] or built node by node. To run it,
 /// [`instantiate`](Self::instantiate) it.
@@ -134,13 +132,19 @@ impl Graph {
         self.raw.with(|graph| unsafe { call!(cuGraphDebugDotPrint(graph, name.as_ptr(), 0)) })
     }
 
-    fn add(&mut self, after: &[Node], kind: Kind, needs: Needs, emit: Emit) -> Result<Node> {
+    fn add(
+        &mut self,
+        after: &[Node],
+        kind: Kind,
+        resources: NodeResources,
+        emit: Emit,
+    ) -> Result<Node> {
         self.check_whole()?;
         if after.iter().any(|node| node.graph != self.id) {
             return Err(foreign_node());
         }
         let named = after.iter().map(|node| node.step).collect();
-        let parents = self.steps.parents_for(named, &needs.held);
+        let parents = self.steps.parents_for(named, &resources.held);
         let end = self.raw.with(|graph| emit(graph, &self.steps.ends_of(&parents)));
         let end = end.inspect_err(|error| {
             if kind == Kind::Opaque || !is_clean_refusal(error) {
@@ -150,7 +154,7 @@ impl Graph {
         if let Some(recipe) = &mut self.recipe {
             recipe.push(emit);
         }
-        let step = self.steps.push(Shape { kind, parents, ends: vec![Handle(end)] }, needs);
+        let step = self.steps.push(Shape { kind, parents, ends: vec![Handle(end)] }, resources);
         Ok(Node { graph: self.id, step })
     }
 

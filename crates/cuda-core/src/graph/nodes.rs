@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::{Emit, Graph, Kind, Needs, Node, RawGraph};
-use crate::backend::sys::{
+use super::{Emit, Graph, Kind, Node, NodeResources, RawGraph};
+use crate::base::error::{Error, Result};
+use crate::ffi::sys::{
     CUDA_HOST_NODE_PARAMS, CUDA_MEMCPY3D, CUDA_MEMSET_NODE_PARAMS, CUgraph, CUgraphNode,
     CUmemorytype,
 };
-use crate::launch::{KernelNode, RepeatedFunction};
-use crate::ordering::{Held, Use};
+use crate::launch::{Args, Kernel, KernelNode, LaunchConfig, RepeatedFunction};
+use crate::memory::{View, ViewMut};
+use crate::stream::Event;
+use crate::stream::ordering::{Held, Use};
 use crate::transfer::{check_lengths, repeated_word};
-use crate::{Args, Error, Event, Kernel, LaunchConfig, Result, View, ViewMut};
 
 /// Calls one of the driver's functions that add a node. They all start with the same parameters.
 macro_rules! add {
@@ -31,7 +33,7 @@ impl Graph {
     /// Adds a node that does nothing, for others to come after.
     #[doc(alias = "cuGraphAddEmptyNode")]
     pub fn add_empty(&mut self, after: &[Node]) -> Result<Node> {
-        self.add(after, Kind::Empty, Needs::default(), Arc::new(join))
+        self.add(after, Kind::Empty, NodeResources::default(), Arc::new(join))
     }
 
     /// Adds a launch. The values of its arguments are copied now.
@@ -59,10 +61,11 @@ impl Graph {
             return self.add_empty(after);
         }
         let options = launch.options().with_plain_edges();
-        let needs = Needs::of_launch(held, launch.kernel.module(), options);
+        let resources =
+            NodeResources::of_launch(held, launch.kernel.module().keep_alive(), options);
         // SAFETY: callers of an `Emit` vouch for the graph and the nodes.
         let emit: Emit = Arc::new(move |graph, after| unsafe { launch.add_to(graph, after) });
-        self.add(after, Kind::Kernel(options), needs, emit)
+        self.add(after, Kind::Kernel(options), resources, emit)
     }
 
     /// Adds a copy between buffers of the same length that the graph's device can use.
@@ -87,7 +90,7 @@ impl Graph {
         if source.is_empty() {
             return self.add_empty(after);
         }
-        let needs = self.hold(&[source.used(), destination.used()])?;
+        let resources = self.hold(&[source.used(), destination.used()])?;
         let (device, bytes) = (self.device().clone(), source.len());
         let (from, to) = (source.address(), destination.address());
         let emit: Emit = Arc::new(move |graph, after| {
@@ -99,7 +102,7 @@ impl Graph {
             // SAFETY: both ranges are held, and the borrows kept them from overlapping.
             unsafe { add!(cuGraphAddMemcpyNode(graph, after, &copy, device.context()?)) }
         });
-        self.add(after, Kind::Transfer, needs, emit)
+        self.add(after, Kind::Transfer, resources, emit)
     }
 
     /// Adds the setting of every element to `value`.
@@ -126,7 +129,7 @@ impl Graph {
             let fill = self.home.capture(|stream| stream.fill_bytes(destination, value))?;
             return self.add_child(after, &fill);
         };
-        let (needs, device) = (self.hold(&[destination.used()])?, self.device().clone());
+        let (resources, device) = (self.hold(&[destination.used()])?, self.device().clone());
         let (start, width, count) =
             (destination.address(), word.len(), destination.len() / word.len());
         let value = word.iter().rev().fold(0, |value, byte| value << 8 | u32::from(*byte));
@@ -137,7 +140,7 @@ impl Graph {
             // SAFETY: the range is held.
             unsafe { add!(cuGraphAddMemsetNode(graph, after, &fill, device.context()?)) }
         });
-        self.add(after, Kind::Transfer, needs, emit)
+        self.add(after, Kind::Transfer, resources, emit)
     }
 
     /// Adds a function that runs at each replay, as one given to
@@ -151,44 +154,52 @@ impl Graph {
         after: &[Node],
         function: impl FnMut() + Send + 'static,
     ) -> Result<Node> {
-        let (function, needs) = RepeatedFunction::keep(&self.home, Box::new(function));
+        let (function, owner) = RepeatedFunction::keep(Box::new(function));
+        let resources = NodeResources::keeping(&self.home, Box::new(owner));
         let emit: Emit = Arc::new(move |graph, after| {
             let mut host = CUDA_HOST_NODE_PARAMS::default();
             (host.fn_, host.userData) = function.parts();
             // SAFETY: the function is held.
             unsafe { add!(cuGraphAddHostNode(graph, after, &host)) }
         });
-        self.add(after, Kind::Other, needs, emit)
+        self.add(after, Kind::Other, resources, emit)
     }
 
     /// Adds a node that records an event at each replay, and gives both.
     #[doc(alias = "cuGraphAddEventRecordNode")]
     pub fn add_record(&mut self, after: &[Node]) -> Result<(Node, Event)> {
         let event = Event::unrecorded(self.device())?;
-        let (own, needs) = (event.clone(), Needs::keeping(&self.home, Box::new(event.clone())));
+        let (own, resources) =
+            (event.clone(), NodeResources::keeping(&self.home, Box::new(event.clone())));
         // SAFETY: the event is held.
         let emit: Emit = Arc::new(move |graph, after| unsafe {
             add!(cuGraphAddEventRecordNode(graph, after, own.raw().handle()))
         });
-        Ok((self.add(after, Kind::Other, needs, emit)?, event))
+        Ok((self.add(after, Kind::Other, resources, emit)?, event))
     }
 
     /// Adds a node that waits for an event, wherever that stands when the graph is replayed.
     #[doc(alias = "cuGraphAddEventWaitNode")]
     pub fn add_wait(&mut self, after: &[Node], event: &Event) -> Result<Node> {
-        let (event, needs) = (event.clone(), Needs::keeping(&self.home, Box::new(event.clone())));
+        let (event, resources) =
+            (event.clone(), NodeResources::keeping(&self.home, Box::new(event.clone())));
         // SAFETY: the event is held.
         let emit: Emit = Arc::new(move |graph, after| unsafe {
             add!(cuGraphAddEventWaitNode(graph, after, event.raw().handle()))
         });
-        self.add(after, Kind::Other, needs, emit)
+        self.add(after, Kind::Other, resources, emit)
     }
 
     /// Adds a copy of another graph of this device, as it is now.
     #[doc(alias = "cuGraphAddChildGraphNode")]
     pub fn add_child(&mut self, after: &[Node], child: &Self) -> Result<Node> {
         let kind = if child.has_conditional { Kind::Opaque } else { Kind::Other };
-        let node = self.add(after, kind, Needs::merged(&child.steps.needs), self.embed(child)?)?;
+        let node = self.add(
+            after,
+            kind,
+            NodeResources::merged(&child.steps.resources),
+            self.embed(child)?,
+        )?;
         self.has_conditional |= child.has_conditional;
         Ok(node)
     }
@@ -237,8 +248,8 @@ impl Graph {
         }))
     }
 
-    pub(super) fn hold(&self, uses: &[Use<'_>]) -> Result<Needs> {
+    pub(super) fn hold(&self, uses: &[Use<'_>]) -> Result<NodeResources> {
         uses.iter().try_for_each(|used| used.allocation.check_reach(self.device()))?;
-        Ok(Needs::holding(Held::all(uses)))
+        Ok(NodeResources::holding(Held::all(uses)))
     }
 }

@@ -4,16 +4,17 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::backend::sys::{CUgraphNode, CUgraphNode_st};
-use crate::driver::Handle;
-use crate::launch::NodeOptions;
+use crate::device::Partition;
+use crate::ffi::driver::Handle;
+use crate::ffi::sys::{CUgraphNode, CUgraphNode_st};
 use crate::memory::{Allocation, Backing};
-use crate::ordering::{Access, Held, Use};
-use crate::{Module, Partition, Stream};
+use crate::stream::Stream;
+use crate::stream::ordering::{Access, Held, Use};
+use crate::stream::{KeepAlive, KernelOptions};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
-    Kernel(NodeOptions),
+    Kernel(KernelOptions),
     /// One copy or fill node.
     Transfer,
     Empty,
@@ -34,9 +35,9 @@ pub(super) struct Shape {
 
 /// What must outlive a step's replays.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Needs {
+pub(crate) struct NodeResources {
     pub(crate) held: Vec<Held>,
-    pub(crate) modules: Vec<Module>,
+    pub(crate) modules: Vec<KeepAlive>,
     /// A captured kernel runs on its stream's part of the device.
     pub(crate) partitions: Vec<Partition>,
     /// Whether it has a host or event node, which a conditional body may not.
@@ -46,14 +47,14 @@ pub(crate) struct Needs {
     pub(crate) early_starts: Vec<bool>,
 }
 
-impl Needs {
+impl NodeResources {
     pub(crate) fn holding(held: Vec<Held>) -> Self {
         Self { held, ..Self::default() }
     }
 
-    pub(crate) fn of_launch(held: Vec<Held>, module: &Module, options: NodeOptions) -> Self {
+    pub(crate) fn of_launch(held: Vec<Held>, module: KeepAlive, options: KernelOptions) -> Self {
         let (has_priority, early_starts) = (options.priority.is_some(), vec![options.starts_early]);
-        Self { modules: vec![module.clone()], has_priority, early_starts, ..Self::holding(held) }
+        Self { modules: vec![module], has_priority, early_starts, ..Self::holding(held) }
     }
 
     /// For a host or event node. Its object is owned as if it were memory, so that it is dropped
@@ -67,8 +68,8 @@ impl Needs {
     /// All of them together, with each allocation and module once.
     pub(super) fn merged(all: &[Self]) -> Self {
         let (mut sum, mut places) = (Self::default(), HashMap::new());
-        for needs in all {
-            for held in &needs.held {
+        for resources in all {
+            for held in &resources.held {
                 let at = *places.entry(key(&held.allocation)).or_insert(sum.held.len());
                 match sum.held.get_mut(at) {
                     None => sum.held.push(held.clone()),
@@ -76,15 +77,15 @@ impl Needs {
                     Some(_) => {}
                 }
             }
-            for module in &needs.modules {
-                if places.insert(module.raw().addr(), usize::MAX).is_none() {
+            for module in &resources.modules {
+                if places.insert(Arc::as_ptr(module).addr(), usize::MAX).is_none() {
                     sum.modules.push(module.clone());
                 }
             }
-            Partition::add_new(&mut sum.partitions, &needs.partitions);
-            sum.leaves_the_device |= needs.leaves_the_device;
-            sum.early_starts.extend_from_slice(&needs.early_starts);
-            sum.has_priority |= needs.has_priority;
+            Partition::add_new(&mut sum.partitions, &resources.partitions);
+            sum.leaves_the_device |= resources.leaves_the_device;
+            sum.early_starts.extend_from_slice(&resources.early_starts);
+            sum.has_priority |= resources.has_priority;
         }
         sum
     }
@@ -106,7 +107,7 @@ struct Users {
 #[derive(Debug, Default)]
 pub(super) struct Steps {
     pub(super) shapes: Vec<Shape>,
-    pub(super) needs: Vec<Needs>,
+    pub(super) resources: Vec<NodeResources>,
     /// For each step, the first of a line of steps that follow each other, and whether it is the
     /// last. An edge from a line is implied by any edge from further along it.
     lines: Vec<(usize, bool)>,
@@ -153,7 +154,7 @@ impl Steps {
         ends
     }
 
-    pub(super) fn push(&mut self, shape: Shape, needs: Needs) -> usize {
+    pub(super) fn push(&mut self, shape: Shape, resources: NodeResources) -> usize {
         let step = self.shapes.len();
         let line = match shape.parents.iter().find(|parent| self.lines[**parent].1) {
             Some(parent) => {
@@ -163,7 +164,7 @@ impl Steps {
             None => step,
         };
         self.lines.push((line, true));
-        for held in &needs.held {
+        for held in &resources.held {
             let at = *self.places.entry(key(&held.allocation)).or_insert(self.users.len());
             if at == self.users.len() {
                 self.users.push(Users::default());
@@ -179,7 +180,7 @@ impl Steps {
             }
         }
         self.shapes.push(shape);
-        self.needs.push(needs);
+        self.resources.push(resources);
         step
     }
 

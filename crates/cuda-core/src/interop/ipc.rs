@@ -2,12 +2,13 @@
 
 use bytemuck::Pod;
 
-use crate::backend::sys::{self, CUevent_flags, CUipcMem_flags};
-use crate::error::Status;
-use crate::event::RawEvent;
-use crate::memory::{Allocation, Backing, Span};
-use crate::ordering::Access;
-use crate::{Ability, Buffer, Device, Error, Event, Result, ShareableMemory, Stream};
+use crate::base::error::{Error, Result};
+use crate::device::{Ability, Device, RawEvent};
+use crate::ffi::Status;
+use crate::ffi::sys::{self, CUevent_flags, CUipcMem_flags};
+use crate::memory::{Allocation, Backing, Buffer, ShareableMemory, Span};
+use crate::stream::ordering::Access;
+use crate::stream::{Event, Stream};
 
 macro_rules! handle {
     ($(#[$doc:meta])* $name:ident, $len:literal) => {

@@ -4,6 +4,5 @@ mod dlpack;
 mod ipc;
 mod raw;
 
-pub(crate) use dlpack::DataType;
-pub use dlpack::{Tensor, TensorElement};
+pub use dlpack::Tensor;
 pub use ipc::{BufferHandle, EventHandle};

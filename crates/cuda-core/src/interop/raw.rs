@@ -9,11 +9,13 @@ use std::panic::{self, AssertUnwindSafe};
 
 use bytemuck::Pod;
 
-use crate::backend::sys::{self, CUevent_flags};
-use crate::event::RawEvent;
-use crate::memory::{Allocation, Backing, Span};
-use crate::ordering::Role;
-use crate::{Args, Buffer, Device, Error, ErrorKind, Event, Result, Stream};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::device::{Device, RawEvent};
+use crate::ffi::sys::{self, CUevent_flags};
+use crate::launch::Args;
+use crate::memory::{Allocation, Backing, Buffer, Span};
+use crate::stream::Work;
+use crate::stream::{Event, Stream};
 
 impl Device {
     /// Its primary `CUcontext`, which lives until the process ends.
@@ -27,7 +29,7 @@ impl Device {
     ///
     /// It must be a live `CUcontext`.
     pub unsafe fn from_raw_context(context: *mut c_void) -> Result<Self> {
-        crate::driver::init()?;
+        crate::ffi::driver::init()?;
         // SAFETY: the caller vouches for the context, and it is popped again.
         let ordinal: i32 = unsafe {
             call!(cuCtxPushCurrent(context.cast()))?;
@@ -72,7 +74,7 @@ impl Stream {
             )
             .advise("order a stream of your own with it, by join_raw and hold_back_raw"));
         }
-        crate::driver::init()?;
+        crate::ffi::driver::init()?;
         let mut context = std::ptr::null_mut();
         // SAFETY: the caller vouches for the stream, and so for its context.
         let device = unsafe {
@@ -106,7 +108,7 @@ impl Stream {
         let (mut work, mut outcome) = (Some(work), Err(Error::invalid("the work did not run")));
         let ordered = crate::launch::with_uses(buffers, |uses| {
             self.ordered_as(
-                Role::Loan,
+                Work::Foreign,
                 uses,
                 &|used| used.allocation.check_reach(self.device()),
                 &mut || {
@@ -133,7 +135,7 @@ impl Stream {
         let event = RawEvent::create(self.device(), CUevent_flags::CU_EVENT_DISABLE_TIMING.0)?;
         // SAFETY: the caller vouches for the stream.
         unsafe { call!(cuEventRecord(event.handle(), other.cast())) }?;
-        event.hold_back(self)
+        event.make_stream_wait(self)
     }
 
     /// Makes another library's stream wait for the work that is in this stream now.
@@ -143,7 +145,7 @@ impl Stream {
     /// As for [`join_raw`](Self::join_raw).
     pub unsafe fn hold_back_raw(&self, other: *mut c_void) -> Result<()> {
         let _current = self.device().enter()?;
-        let mark = crate::ordering::Mark::record(self)?;
+        let mark = crate::stream::ordering::PooledEvent::record(self)?;
         // SAFETY: the caller vouches for the stream.
         unsafe { call!(cuStreamWaitEvent(other.cast(), mark.event().handle(), 0)) }
     }

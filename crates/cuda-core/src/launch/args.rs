@@ -1,12 +1,12 @@
 //! What can be passed to a kernel.
 
-use std::mem::MaybeUninit;
-
+use arrayvec::ArrayVec;
 use bytemuck::{NoUninit, Pod};
 
-use super::{CppType, Fits, Untyped};
-use crate::ordering::Use;
-use crate::{Buffer, View, ViewMut};
+use super::{Fits, Untyped};
+use crate::base::element::CppType;
+use crate::memory::{Buffer, View, ViewMut};
+use crate::stream::ordering::Use;
 
 /// One argument of a launch.
 ///
@@ -147,51 +147,29 @@ memory! {
     &'a mut ViewMut<'_, T> => ViewMut
 }
 
-/// A list on the stack. Once inlined, its length is a constant.
-struct Few<T, const N: usize> {
-    items: [MaybeUninit<T>; N],
-    len: usize,
-}
-
-impl<T: Copy, const N: usize> Few<T, N> {
-    #[inline(always)]
-    fn new() -> Self {
-        Self { items: [MaybeUninit::uninit(); N], len: 0 }
-    }
-
-    #[inline(always)]
-    fn offer(&mut self, item: Option<T>) {
-        if let Some(item) = item {
-            self.items[self.len].write(item);
-            self.len += 1;
-        }
-    }
-
-    #[inline(always)]
-    fn as_slice(&self) -> &[T] {
-        // SAFETY: the first `len` items were written.
-        unsafe { std::slice::from_raw_parts(self.items.as_ptr().cast(), self.len) }
-    }
-}
-
 /// A tuple's arguments. It points at their values, which must stay where they are.
 struct Gathered<'a, const N: usize> {
-    values: Few<*const u8, N>,
-    sizes: Few<usize, N>,
-    uses: Few<Use<'a>, N>,
+    values: ArrayVec<*const u8, N>,
+    sizes: ArrayVec<usize, N>,
+    uses: ArrayVec<Use<'a>, N>,
 }
 
 impl<'a, const N: usize> Gathered<'a, N> {
     #[inline(always)]
     fn new() -> Self {
-        Self { values: Few::new(), sizes: Few::new(), uses: Few::new() }
+        Self { values: ArrayVec::new(), sizes: ArrayVec::new(), uses: ArrayVec::new() }
     }
 
     #[inline(always)]
     fn add<A: Arg<'a>>(&mut self, (value, used): &(A::Value, Option<Use<'a>>)) {
-        self.values.offer(A::IS_PARAMETER.then_some(std::ptr::from_ref(value).cast()));
-        self.sizes.offer(A::IS_PARAMETER.then_some(size_of::<A::Value>()));
-        self.uses.offer(*used);
+        // There is room for each argument of the tuple, so no push can fail.
+        if A::IS_PARAMETER {
+            self.values.push(std::ptr::from_ref(value).cast());
+            self.sizes.push(size_of::<A::Value>());
+        }
+        if let Some(used) = used {
+            self.uses.push(*used);
+        }
     }
 
     #[inline(always)]

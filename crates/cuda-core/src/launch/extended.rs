@@ -3,8 +3,12 @@
 use std::ffi::c_void;
 
 use super::explain;
-use crate::backend::sys::{CUlaunchAttribute, CUlaunchAttributeID as Id, CUlaunchConfig, CUstream};
-use crate::{Ability, Arch, Device, Error, Kernel, LaunchConfig, Result, Stream};
+use crate::base::arch::Arch;
+use crate::base::error::{Error, Result};
+use crate::device::{Ability, Device};
+use crate::ffi::sys::{CUlaunchAttribute, CUlaunchAttributeID as Id, CUlaunchConfig, CUstream};
+use crate::launch::{Kernel, LaunchConfig};
+use crate::stream::Stream;
 
 /// The first architecture with programmatic dependent launch.
 const HOPPER: Arch = Arch::new(9, 0);

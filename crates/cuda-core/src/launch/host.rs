@@ -6,10 +6,11 @@ use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use crate::backend::sys::CUhostFn;
-use crate::graph::{Kind, Needs};
-use crate::sync::{lock, spawn};
-use crate::{Result, Stream};
+use crate::base::error::Result;
+use crate::base::sync::{lock, spawn};
+use crate::ffi::sys::CUhostFn;
+use crate::stream::Stream;
+use crate::stream::{KeepAlive, Work};
 
 type Function = Box<dyn FnMut() + Send>;
 
@@ -34,12 +35,12 @@ impl Stream {
     }
 
     fn launch_boxed(&self, function: Function) -> Result<()> {
-        if let Some(lane) = self.lane() {
-            let (function, needs) = RepeatedFunction::keep(lane.outside(), function);
+        if let Some(capture) = self.capture_hook() {
+            let (function, owner) = RepeatedFunction::keep(function);
             let (callback, data) = function.parts();
             // SAFETY: the stream is alive, and the function is held.
             let mut enqueue = || unsafe { call!(cuLaunchHostFunc(self.raw(), callback, data)) };
-            return lane.queue(Kind::Other, needs, &mut enqueue);
+            return capture.queue(Work::HostFunction(&owner), &[], &mut enqueue);
         }
         let _current = (self.enter()?, self.device().enter()?);
         let function: *mut Function = Box::into_raw(Box::new(function));
@@ -54,10 +55,10 @@ impl Stream {
 pub(crate) struct RepeatedFunction(usize);
 
 impl RepeatedFunction {
-    /// It is valid for as long as the needs are held, and their replays last.
-    pub(crate) fn keep(home: &Stream, function: Function) -> (Self, Needs) {
+    /// It is valid for as long as the owner that comes with it lives.
+    pub(crate) fn keep(function: Function) -> (Self, KeepAlive) {
         let function = Arc::new(Mutex::new(function));
-        (Self(Arc::as_ptr(&function).expose_provenance()), Needs::keeping(home, Box::new(function)))
+        (Self(Arc::as_ptr(&function).expose_provenance()), function)
     }
 
     pub(crate) fn parts(self) -> (CUhostFn, *mut c_void) {
@@ -92,17 +93,14 @@ fn run_aside(function: Function) {
     let job = Arc::new(Mutex::new(Some((function, Arc::clone(&finished)))));
     let start = || {
         let job = Arc::clone(&job);
-        spawn(
-            "cuda host function",
-            Box::new(move || {
-                let Some((mut function, finished)) = lock(&job).take() else { return };
-                let outcome = catch_unwind(AssertUnwindSafe(&mut function));
-                finished.wait();
-                if outcome.is_err() {
-                    log::error!("a host function panicked, and its stream went on");
-                }
-            }),
-        )
+        spawn("cuda host function", move || {
+            let Some((mut function, finished)) = lock(&job).take() else { return };
+            let outcome = catch_unwind(AssertUnwindSafe(&mut function));
+            finished.wait();
+            if outcome.is_err() {
+                log::error!("a host function panicked, and its stream went on");
+            }
+        })
     };
     // Later work counts on the function, and there is no caller to tell that threads ran out.
     while start().is_err() {

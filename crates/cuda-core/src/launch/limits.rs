@@ -1,7 +1,8 @@
 //! Naming the limit that a launch broke. It runs once the driver has refused, so a good launch
 //! pays nothing for it.
 
-use crate::{Error, ErrorKind, Kernel, LaunchConfig, Result};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::launch::{Kernel, LaunchConfig};
 
 /// Adds the broken limit to an error, if there is one.
 #[cold]

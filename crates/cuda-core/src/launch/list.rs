@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::args::{Arg, Args, Lowered, sealed};
-use crate::ordering::Use;
+use crate::stream::ordering::Use;
 
 /// A kernel's arguments, gathered one at a time. It can be launched any number of times.
 ///

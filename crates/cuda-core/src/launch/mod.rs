@@ -1,33 +1,43 @@
 //! Launching kernels.
 
 mod args;
+mod attributes;
 mod config;
 mod extended;
 mod host;
+mod kernel;
 mod limits;
 mod list;
+mod load;
+mod module;
 mod node;
 mod typed;
+mod variable;
 
 use std::ffi::c_void;
 use std::ptr;
 
 pub(crate) use args::sealed as sealed_arg;
 pub use args::{Arg, Args, Indirect};
-pub use config::{Dim3, LaunchConfig};
+pub use attributes::KernelAttributes;
+pub use config::LaunchConfig;
 pub(crate) use extended::with_raw_config;
 pub(crate) use host::RepeatedFunction;
+pub use kernel::Kernel;
 pub(crate) use limits::explain;
 pub use list::ArgList;
-pub(crate) use node::{KernelNode, NodeOptions};
+pub use module::Module;
+pub(crate) use node::KernelNode;
 pub(crate) use typed::check_signature;
 pub(crate) use typed::sealed as sealed_typed;
-pub use typed::{CppType, Fits, Parameter, Signature, Untyped};
+pub use typed::{Fits, Parameter, Signature, Untyped};
 
 use self::args::Lowered;
-use crate::graph::{Kind, Needs};
-use crate::ordering::{Held, Use};
-use crate::{Device, Error, Kernel, Result, Stream};
+use crate::base::error::{Error, Result};
+use crate::device::Device;
+use crate::stream::Stream;
+use crate::stream::ordering::Use;
+use crate::stream::{CaptureHook, Work};
 
 impl Stream {
     /// Queues a kernel. A grid with no blocks does nothing.
@@ -72,15 +82,15 @@ impl Stream {
     ) -> Result<()> {
         let checked = check(kernel, self.device(), args.sizes);
         if checked.is_err() || config.grid.is_empty() {
-            self.lane().into_iter().for_each(crate::graph::Lane::skip);
+            self.capture_hook().into_iter().for_each(CaptureHook::skip_launch);
             return checked;
         }
         let values = args.values.as_ptr().cast_mut().cast();
         // SAFETY: the caller vouches for what the kernel does, and `ordered` or the graph for when.
         unsafe {
-            match self.is_enough_for(args.uses) {
+            match self.can_use_fast_path(args.uses) {
                 true => self.after_plain(args.uses, self.enqueue(kernel, config, values)),
-                false => self.launch_with_care(kernel, *config, values, args.uses),
+                false => self.launch_by_slow_path(kernel, *config, values, args.uses),
             }
         }
     }
@@ -122,7 +132,7 @@ impl Stream {
     ///
     /// As for [`enqueue`](Self::enqueue).
     #[inline(never)]
-    unsafe fn launch_with_care(
+    unsafe fn launch_by_slow_path(
         &self,
         kernel: &Kernel,
         config: LaunchConfig,
@@ -131,11 +141,9 @@ impl Stream {
     ) -> Result<()> {
         // SAFETY: the caller's contract is the same.
         let mut enqueue = || unsafe { self.enqueue(kernel, &config, values) };
-        let Some(lane) = self.lane() else { return self.ordered(uses, enqueue) };
-        uses.iter().try_for_each(|used| used.allocation.check_reach(self.device()))?;
-        let options = config.node_options();
-        let needs = Needs::of_launch(Held::all(uses), kernel.module(), options);
-        lane.queue(Kind::Kernel(options), needs, &mut enqueue)
+        let module = || kernel.module().keep_alive();
+        let check = |used: &Use<'_>| used.allocation.check_reach(self.device());
+        self.ordered_as(Work::Kernel(config.node_options(), &module), uses, &check, &mut enqueue)
     }
 }
 

@@ -4,9 +4,12 @@ use std::ffi::c_void;
 
 use super::args::Lowered;
 use super::{check, explain, with_raw_config};
-use crate::backend::sys::{self, CUDA_KERNEL_NODE_PARAMS, CUlaunchAttributeID as Id};
-use crate::ordering::Held;
-use crate::{Args, Device, Dim3, ErrorKind, Kernel, LaunchConfig, Result};
+use crate::base::error::{ErrorKind, Result};
+use crate::device::Device;
+use crate::ffi::sys::{self, CUDA_KERNEL_NODE_PARAMS, CUlaunchAttributeID as Id};
+use crate::launch::{Args, Kernel, LaunchConfig};
+use crate::stream::KernelOptions;
+use crate::stream::ordering::Held;
 
 pub(crate) struct KernelNode {
     pub(crate) kernel: Kernel,
@@ -14,28 +17,10 @@ pub(crate) struct KernelNode {
     values: Vec<Vec<u8>>,
 }
 
-/// What the driver fixes when it makes a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct NodeOptions {
-    cluster: Option<Dim3>,
-    cooperative: bool,
-    pub(crate) priority: Option<i32>,
-    /// Whether its edges let it start before the kernels that it follows have finished.
-    pub(crate) starts_early: bool,
-}
-
-impl NodeOptions {
-    /// A kernel that is ready to start early need not.
-    pub(crate) fn with_plain_edges(mut self) -> Self {
-        self.starts_early = false;
-        self
-    }
-}
-
 impl LaunchConfig {
-    pub(crate) fn node_options(&self) -> NodeOptions {
+    pub(crate) fn node_options(&self) -> KernelOptions {
         let Self { cluster, cooperative, priority, programmatic: starts_early, .. } = *self;
-        NodeOptions { cluster, cooperative, priority, starts_early }
+        KernelOptions { cluster, cooperative, priority, starts_early }
     }
 }
 
@@ -73,7 +58,7 @@ impl KernelNode {
         self.config.grid.is_empty()
     }
 
-    pub(crate) fn options(&self) -> NodeOptions {
+    pub(crate) fn options(&self) -> KernelOptions {
         self.config.node_options()
     }
 

@@ -3,51 +3,15 @@
 use std::any::type_name;
 use std::ffi::c_long;
 
-use bytemuck::NoUninit;
-
 use self::sealed::Shape;
 use super::{Arg, Args, Indirect};
-use crate::code::{Declaration, squeeze};
-use crate::{Error, Result};
+use crate::base::element::CppType;
+use crate::base::error::{Error, Result};
+use crate::compile::{Declaration, squeeze};
 
 /// Stands for the signature of a [`Kernel`](crate::Kernel) that takes any arguments.
 #[derive(Debug)]
 pub enum Untyped {}
-
-/// A Rust type that is the same as a C++ one.
-///
-/// ```
-/// #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-/// #[repr(C, align(8))]
-/// struct Point { x: f32, y: f32 }
-///
-/// impl cuda_core::CppType for Point {
-///     const NAME: &str = "float2";
-/// }
-/// ```
-pub trait CppType: NoUninit {
-    /// The C++ type's own name, not a `typedef`, with any namespace and template arguments.
-    const NAME: &str;
-}
-
-macro_rules! cpp_types {
-    ($($rust:ty => $name:literal),*) => {$(
-        impl CppType for $rust {
-            const NAME: &str = $name;
-        }
-    )*};
-}
-
-cpp_types! {
-    bool => "bool", f32 => "float", f64 => "double",
-    i8 => "signed char", i16 => "short", i32 => "int", i64 => "long long", isize => "long long",
-    u8 => "unsigned char", u16 => "unsigned short", u32 => "unsigned int",
-    u64 => "unsigned long long", usize => "unsigned long long",
-    i128 => "__int128", u128 => "unsigned __int128"
-}
-
-#[cfg(feature = "half")]
-cpp_types! { half::f16 => "__half", half::bf16 => "__nv_bfloat16" }
 
 /// A kernel's parameters, written as `fn(f32, *const f32, *mut f32, usize)`, of up to 24
 /// [`Parameter`]s.

@@ -3,17 +3,19 @@
 use std::any::Any;
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::growable::Mappings;
 use super::pool::{self, RawPool, SizeClass};
 use super::registered::Registration;
-use crate::backend::sys;
-use crate::descriptor::Objects;
-use crate::driver::Handle;
-use crate::error::log_failure;
-use crate::ordering::{self, Access, Tracker};
-use crate::{Ability, Device, Result, Stream};
+use crate::base::error::Error;
+use crate::base::error::{Result, log_failure};
+use crate::base::sync::lock;
+use crate::device::{Ability, Device};
+use crate::ffi::driver::Handle;
+use crate::ffi::sys;
+use crate::stream::Stream;
+use crate::stream::ordering::{self, Access, Tracker};
 
 #[derive(Debug)]
 pub(crate) struct Allocation {
@@ -21,7 +23,15 @@ pub(crate) struct Allocation {
     /// As a kernel sees it. It is 0 if there are no bytes, and for an array.
     pub(crate) address: u64,
     pub(crate) backing: Backing,
-    pub(crate) objects: Objects,
+    attachment: Mutex<Option<Box<dyn Attachment>>>,
+}
+
+/// Objects of the driver's that describe an allocation, such as textures, and go when it does.
+pub(crate) trait Attachment: Any + Send + std::fmt::Debug {
+    /// # Safety
+    ///
+    /// No work may use the objects any more.
+    unsafe fn destroy(&mut self, device: &Device) -> Result<()>;
 }
 
 /// Where memory came from, and so how it goes back.
@@ -58,13 +68,13 @@ impl Allocation {
 
     #[inline]
     pub(crate) fn new(home: &Stream, address: u64, backing: Backing) -> Self {
-        Self { tracker: Tracker::new(home), address, backing, objects: Objects::default() }
+        Self { tracker: Tracker::new(home), address, backing, attachment: Mutex::default() }
     }
 
     /// One that the host will wait for. It is shared from the start, so that the host waits for
     /// the work on it, and not for all of home's.
     pub(crate) fn for_host(home: &Stream, address: u64, backing: Backing) -> Self {
-        Self { tracker: Tracker::shared(home), address, backing, objects: Objects::default() }
+        Self { tracker: Tracker::shared(home), address, backing, attachment: Mutex::default() }
     }
 
     pub(crate) fn device(&self) -> &Device {
@@ -89,7 +99,7 @@ impl Allocation {
 
     /// Whether a device's kernels and fills can use it.
     pub(crate) fn check_reach(&self, device: &Device) -> Result<()> {
-        crate::fork::check()?;
+        crate::base::fork::check()?;
         let is_in_reach = self.device() == device
             || match &self.backing {
                 Backing::Nothing | Backing::Managed | Backing::Pinned => true,
@@ -109,30 +119,37 @@ impl Allocation {
 
     #[inline]
     fn free(&mut self) -> Result<()> {
-        crate::fork::check()?;
-        if !self.objects.is_empty() {
-            self.destroy_objects()?;
+        crate::base::fork::check()?;
+        let attachment = self.attachment.get_mut().unwrap_or_else(PoisonError::into_inner);
+        if let Some(mut attachment) = attachment.take() {
+            self.tracker.wait(Access::Write)?;
+            // SAFETY: work that uses an object is a use of its memory, and all of those are over.
+            unsafe { attachment.destroy(self.device()) }?;
         }
         let home = self.tracker.home();
         match &self.backing {
             Backing::Nothing => Ok(()),
             Backing::Small(class) => {
-                self.tracker.hold_back(home, Access::Write)?;
+                self.tracker.make_stream_wait(home, Access::Write)?;
                 pool::free_small(home, self.address, *class)
             }
             Backing::Pool(pool, bytes) => {
-                self.tracker.hold_back(home, Access::Write)?;
+                self.tracker.make_stream_wait(home, Access::Write)?;
                 pool.free(home, self.address, *bytes)
             }
             _ => self.free_when_idle(),
         }
     }
 
-    #[cold]
-    fn destroy_objects(&self) -> Result<()> {
-        self.tracker.wait(Access::Write)?;
-        // SAFETY: work that uses an object is a use of its memory, and all of those have finished.
-        unsafe { self.objects.destroy(self.device()) }
+    /// Lends out the attachment, which starts as the default. Only one type is ever attached.
+    pub(crate) fn with_attachment<A: Attachment + Default, R>(
+        &self,
+        work: impl FnOnce(&mut A) -> Result<R>,
+    ) -> Result<R> {
+        let mut attachment = lock(&self.attachment);
+        let attachment: &mut dyn Any = &mut **attachment.get_or_insert_with(|| Box::<A>::default());
+        let other_type = || Error::invalid("the buffer has objects of another kind attached");
+        work(attachment.downcast_mut().ok_or_else(other_type)?)
     }
 
     /// For memory that cannot be freed in stream order.

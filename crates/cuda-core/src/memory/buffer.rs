@@ -8,7 +8,9 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::{Allocation, Backing, DeviceMemory, Span, View, ViewMut};
-use crate::{Device, Result, Stream};
+use crate::base::error::Result;
+use crate::device::Device;
+use crate::stream::Stream;
 
 /// Elements that a device can use: the device's `Box<[T]>`. `M` is the kind of memory.
 ///
@@ -34,9 +36,9 @@ impl Stream {
     #[inline]
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let bytes = Span::<T>::size_of(len)?;
-        let allocation = match self.lane() {
+        let allocation = match self.capture_hook() {
             None => Arc::new(Allocation::on_device(self, bytes)?),
-            Some(lane) => lane.allocate(bytes)?,
+            Some(capture) => capture.allocate(bytes)?,
         };
         Span::<T>::check_alignment(allocation.address)?;
         Ok(Buffer { span: Span::new(allocation.address, len), allocation, _memory: PhantomData })

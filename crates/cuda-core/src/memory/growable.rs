@@ -5,12 +5,14 @@ use std::sync::Mutex;
 use bytemuck::Pod;
 
 use super::{Allocation, Backing, Buffer, GrowableMemory, Span};
-use crate::backend::newest::{
+use crate::base::error::{Error, Result, log_failure};
+use crate::base::sync::lock;
+use crate::device::{Ability, Device};
+use crate::ffi::newest::{
     self, CUmemAllocationGranularity_flags, CUmemAllocationProp, CUmemAllocationType,
 };
-use crate::error::log_failure;
-use crate::sync::lock;
-use crate::{Ability, Device, Error, Location, Result, Stream};
+use crate::memory::Location;
+use crate::stream::Stream;
 
 /// Device memory that grows without moving: its address and elements stay, and nothing waits.
 ///

@@ -8,8 +8,8 @@ use std::{fmt, slice};
 use bytemuck::Pod;
 
 use super::{Buffer, HostAccessible};
-use crate::Result;
-use crate::ordering::{Access, Claim, Role, Use};
+use crate::base::error::Result;
+use crate::stream::ordering::{Access, Claim, Role, Use};
 
 type Loan<'a> = Option<Claim<'a, Once<Use<'a>>>>;
 

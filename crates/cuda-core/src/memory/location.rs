@@ -1,10 +1,12 @@
 //! Places that memory can be in.
 
-use crate::backend::calls;
-use crate::backend::newest::{
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::device::attribute::device as device_attribute;
+use crate::device::{Ability, Device};
+use crate::ffi::calls;
+use crate::ffi::newest::{
     CUmemAccess_flags, CUmemAccessDesc, CUmemLocation, CUmemLocationType as Kind,
 };
-use crate::{Ability, Device, Error, ErrorKind, Result, device_attribute};
 
 /// A place that memory can be in, or be used from.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

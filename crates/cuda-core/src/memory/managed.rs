@@ -5,9 +5,12 @@ use std::ops::RangeBounds;
 use bytemuck::Pod;
 
 use super::{Allocation, Backing, Buffer, ManagedMemory, Span};
-use crate::backend::calls;
-use crate::backend::newest::{CUmem_advise, CUmemAttach_flags};
-use crate::{Ability, Location, Result, Stream};
+use crate::base::error::Result;
+use crate::device::Ability;
+use crate::ffi::calls;
+use crate::ffi::newest::{CUmem_advise, CUmemAttach_flags};
+use crate::memory::Location;
+use crate::stream::Stream;
 
 /// Memory that the host and every device can use, and that moves to whichever does.
 ///
@@ -69,7 +72,7 @@ impl Stream {
         let _current = self.device().enter()?;
         // SAFETY: the range is managed memory, and its values do not change.
         self.ordered(&[view.used()], || unsafe {
-            calls::prefetch(self, view.address(), view.len(), location)
+            calls::prefetch(self.raw(), view.address(), view.len(), location)
         })
     }
 
@@ -98,15 +101,20 @@ impl Stream {
         // values that can differ from one read to the next, so that call prefetches too.
         self.ordered(&[view.used()], || unsafe {
             if discards {
-                calls::discard(self, inside.start, (inside.end - inside.start) as usize, location)?;
+                calls::discard(
+                    self.raw(),
+                    inside.start,
+                    (inside.end - inside.start) as usize,
+                    location,
+                )?;
             }
-            calls::prefetch(self, start, view.len(), location)
+            calls::prefetch(self.raw(), start, view.len(), location)
         })
     }
 
     /// A graph has no node for one.
     fn takes_hint(&self, bytes: usize) -> bool {
-        bytes > 0 && self.lane().is_none()
+        bytes > 0 && self.capture_hook().is_none()
     }
 }
 
@@ -135,6 +143,6 @@ impl<T: Pod> ManagedBuffer<T> {
         let Some(location) = location.filter(|_| !view.is_empty()) else { return Ok(()) };
         let _current = self.device().enter()?;
         // SAFETY: the range is managed memory, and its values do not change.
-        unsafe { calls::advise(self.device(), view.address(), view.len(), advice, location) }
+        unsafe { calls::advise(view.address(), view.len(), advice, location) }
     }
 }

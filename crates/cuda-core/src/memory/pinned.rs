@@ -5,9 +5,9 @@ use std::ffi::c_void;
 use bytemuck::Pod;
 
 use super::{Allocation, Backing, Buffer, PinnedMemory, Span};
-use crate::backend::sys;
-use crate::error::Status;
-use crate::{Result, Stream};
+use crate::base::error::Result;
+use crate::ffi::{Status, sys};
+use crate::stream::Stream;
 
 /// Host memory that copies overlap with, and that kernels can use over the bus.
 ///
@@ -42,7 +42,7 @@ impl Stream {
     }
 }
 
-impl crate::Device {
+impl crate::device::Device {
     /// Pinned memory that every device can use, at the same address as the host.
     pub(crate) fn alloc_host(&self, bytes: usize) -> Result<*mut c_void> {
         let _current = self.enter()?;

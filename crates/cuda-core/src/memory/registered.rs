@@ -10,12 +10,15 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::{Allocation, Backing, Buffer, RegisteredMemory};
-use crate::backend::sys;
-use crate::error::Status;
-use crate::{Ability, Error, Result, Stream};
+use crate::base::error::{Error, Result};
+use crate::device::Ability;
+use crate::ffi::{Status, sys};
+use crate::stream::Stream;
 
 /// Why [`Stream::register`] or [`Buffer::unregister`] failed, and what it was given. `?` turns it into
 /// an [`Error`].
+#[derive(thiserror::Error)]
+#[error("{error}")]
 pub struct RegisterError<O> {
     error: Error,
     owner: O,
@@ -34,19 +37,11 @@ impl<O> From<RegisterError<O>> for Error {
     }
 }
 
-impl<O> fmt::Display for RegisterError<O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.error, f)
-    }
-}
-
 impl<O> fmt::Debug for RegisterError<O> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(&self.error, f)
     }
 }
-
-impl<O> std::error::Error for RegisterError<O> {}
 
 impl Stream {
     /// Pins the memory of a `Vec`, a boxed slice, a memory map or the like where it is.
@@ -100,7 +95,10 @@ impl Stream {
                 }
             })?;
             get!(cuMemHostGetDevicePointer(pointer, 0)).inspect_err(|_| {
-                crate::error::log_failure("unpin memory", call!(cuMemHostUnregister(pointer)));
+                crate::base::error::log_failure(
+                    "unpin memory",
+                    call!(cuMemHostUnregister(pointer)),
+                );
             })
         }
     }

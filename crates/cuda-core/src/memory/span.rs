@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
 use super::Allocation;
-use crate::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// `len` elements from `address` on, which always lie inside one allocation.
 pub(crate) struct Span<T> {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::{Allocation, Span};
-use crate::Result;
-use crate::ordering::{Access, Use};
+use crate::base::error::Result;
+use crate::stream::ordering::{Access, Use};
 
 /// A part of a buffer that may be read: the device's `&[T]`.
 ///

@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use cuda_loader::Function;
 
-use crate::backend::nvml::nvmlReturn_t as Status;
-use crate::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::ffi::nvml::nvmlReturn_t as Status;
 
 /// Calls a function of NVML, and gives `Result<(), Failure>`. As unsafe as the function.
 macro_rules! nvml {
     ($function:ident($($argument:expr),* $(,)?)) => {{
-        use $crate::backend::nvml as bindings;
+        use $crate::ffi::nvml as bindings;
         let status = bindings::$function($($argument),*);
         $crate::system::calls::check(&bindings::functions::$function, status)
     }};

@@ -3,8 +3,10 @@
 use std::fmt;
 
 use super::calls::{self, Failure, unless};
-use crate::backend::nvml::{self, nvmlDevice_t, nvmlReturn_t as Status};
-use crate::{Device, Error, ErrorKind, Result, Uuid, driver};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::text::until_nul;
+use crate::device::{Device, Uuid};
+use crate::ffi::nvml::{self, nvmlDevice_t, nvmlReturn_t as Status};
 
 /// A GPU or a MIG instance, as NVML sees it.
 ///
@@ -72,7 +74,7 @@ impl Gpu {
         let mut text = [0_u8; nvml::NVML_DEVICE_UUID_V2_BUFFER_SIZE as usize];
         // SAFETY: it writes no more than the length given.
         unsafe { nvml!(nvmlDeviceGetUUID(raw, text.as_mut_ptr().cast(), text.len() as u32)) }?;
-        let text = driver::text(&text);
+        let text = until_nul(&text);
         let digits = text.split_once('-').map(|(_, digits)| digits.replace('-', ""));
         let number = digits.filter(|digits| digits.len() == 32);
         let number = number.and_then(|digits| u128::from_str_radix(&digits, 16).ok());
@@ -84,7 +86,7 @@ impl Gpu {
     /// The CUDA device with the same UUID, or `None` if CUDA does not show it to this process.
     pub fn device(&self) -> Result<Option<Device>> {
         let devices = match Device::all() {
-            Err(error) if error.is(crate::error::Status::CUDA_ERROR_NO_DEVICE) => Vec::new(),
+            Err(error) if error.is(crate::ffi::Status::CUDA_ERROR_NO_DEVICE) => Vec::new(),
             other => other?,
         };
         for device in devices {
@@ -108,7 +110,7 @@ impl Gpu {
         self.answer(unsafe {
             nvml!(nvmlDeviceGetName(self.raw, text.as_mut_ptr().cast(), text.len() as u32))
         })?;
-        Ok(driver::text(&text))
+        Ok(until_nul(&text))
     }
 
     /// NVML calls a MIG instance an invalid argument where only a whole GPU has the answer.

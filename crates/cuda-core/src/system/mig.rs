@@ -2,8 +2,8 @@
 
 use super::Gpu;
 use super::calls::unless;
-use crate::Result;
-use crate::backend::nvml::{NVML_DEVICE_MIG_ENABLE, nvmlReturn_t as Status};
+use crate::base::error::Result;
+use crate::ffi::nvml::{NVML_DEVICE_MIG_ENABLE, nvmlReturn_t as Status};
 
 /// Whether a GPU is in MIG mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,8 +7,8 @@ use cuda_loader::Function;
 
 use super::Gpu;
 use super::calls::{Failure, check, unless};
-use crate::Result;
-use crate::backend::nvml::{
+use crate::base::error::Result;
+use crate::ffi::nvml::{
     LIBRARY, nvmlDevice_t, nvmlProcessInfo_v2_t as Entry, nvmlReturn_t as Status,
 };
 

@@ -1,8 +1,8 @@
 //! What changes while a GPU works.
 
 use super::Gpu;
-use crate::Result;
-use crate::backend::nvml::{self, nvmlClockType_t, nvmlTemperatureSensors_t};
+use crate::base::error::Result;
+use crate::ffi::nvml::{self, nvmlClockType_t, nvmlTemperatureSensors_t};
 
 /// A GPU's memory, in bytes. The total is the sum of the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

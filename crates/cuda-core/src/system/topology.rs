@@ -4,11 +4,11 @@ use std::ffi::c_ulong;
 
 use super::Gpu;
 use super::calls::unless;
-use crate::backend::nvml::{
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::ffi::nvml::{
     nvmlEnableState_t, nvmlGpuTopologyLevel_t as Level, nvmlIntNvLinkDeviceType_t as Remote,
     nvmlPciInfo_t, nvmlReturn_t as Status,
 };
-use crate::{Error, ErrorKind, Result};
 
 /// A GPU's PCIe link. An idle GPU may lower it to save power.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

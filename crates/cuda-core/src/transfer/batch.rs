@@ -3,10 +3,13 @@
 use bytemuck::Pod;
 
 use super::{CopyOptions, Source, SourceOrder, check_lengths};
-use crate::backend::calls::Batch;
-use crate::backend::newest::CUmemcpyAttributes;
-use crate::ordering::Use;
-use crate::{Ability, Result, Stream, ViewMut};
+use crate::base::error::Result;
+use crate::device::Ability;
+use crate::ffi::calls::Batch;
+use crate::ffi::newest::CUmemcpyAttributes;
+use crate::memory::ViewMut;
+use crate::stream::Stream;
+use crate::stream::ordering::Use;
 
 type Copies<'s, 'd> = Vec<(Source<'s, u8>, ViewMut<'d, u8>)>;
 
@@ -55,7 +58,8 @@ impl Stream {
     fn copy_checked(&self, copies: Copies<'_, '_>, options: &CopyOptions) -> Result<()> {
         let attributes = options.to_raw(self.device())?;
         let in_reach = |used: Use<'_>| used.allocation.check_reach(self.device()).is_ok();
-        let (mut is_native, mut has_buffers) = (!copies.is_empty() && self.lane().is_none(), false);
+        let (mut is_native, mut has_buffers) =
+            (!copies.is_empty() && self.capture_hook().is_none(), false);
         for (source, destination) in &copies {
             if let Source::View(view) = source {
                 (is_native, has_buffers) = (is_native && in_reach(view.used()), true);
@@ -104,7 +108,7 @@ impl Stream {
         let has_slices = last_kind == Some(true);
         self.ordered_copy(&uses, || {
             // SAFETY: the borrows keep the ranges apart, and `finish` waits until slices are read.
-            let queued = unsafe { batch.enqueue(self) };
+            let queued = unsafe { batch.enqueue(self.raw(), self.device().0.driver.major()) };
             if has_slices || waits { self.finish(queued) } else { queued }
         })
     }

@@ -3,8 +3,10 @@
 use bytemuck::Pod;
 
 use super::check_lengths;
-use crate::ordering::Role;
-use crate::{Result, Stream, View, ViewMut};
+use crate::base::error::Result;
+use crate::memory::{View, ViewMut};
+use crate::stream::Stream;
+use crate::stream::Work;
 
 impl Stream {
     /// Queues a copy between buffers of the same length, in any kinds of memory.
@@ -48,7 +50,7 @@ impl Stream {
         let (from_context, to_context) = (devices[0].context()?, devices[1].context()?);
         let _current = self.device().enter()?;
         // SAFETY: as above, and each range is given with its own context.
-        self.ordered_as(Role::Operation, &uses, &|_| Ok(()), &mut || unsafe {
+        self.ordered_as(Work::Transfer, &uses, &|_| Ok(()), &mut || unsafe {
             call!(cuMemcpyPeerAsync(to, to_context, from, from_context, bytes, self.raw()))
         })
     }

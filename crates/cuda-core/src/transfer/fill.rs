@@ -2,7 +2,9 @@
 
 use bytemuck::Pod;
 
-use crate::{Result, Stream, ViewMut};
+use crate::base::error::Result;
+use crate::memory::ViewMut;
+use crate::stream::Stream;
 
 impl Stream {
     /// Queues the setting of every element to `value`.

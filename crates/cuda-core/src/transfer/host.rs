@@ -5,10 +5,11 @@ use std::mem::MaybeUninit;
 use bytemuck::Pod;
 
 use super::{check_lengths, staging};
-use crate::graph::ThreadMode;
-use crate::memory::Allocation;
-use crate::pointer_attribute::MEMORY_TYPE;
-use crate::{Buffer, Error, ErrorKind, Result, Stream, View, ViewMut};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::device::attribute::pointer::MEMORY_TYPE;
+use crate::ffi::capture_mode::CaptureModeGuard;
+use crate::memory::{Allocation, Buffer, View, ViewMut};
+use crate::stream::Stream;
 
 impl Stream {
     /// A new buffer with a copy of `source`.
@@ -68,7 +69,7 @@ impl Stream {
     }
 
     pub(super) fn upload_bytes(&self, source: &[u8], destination: ViewMut<'_, u8>) -> Result<()> {
-        if self.lane().is_some() {
+        if self.capture_hook().is_some() {
             return self.copy_bytes(self.outside().upload(source)?.view(), destination);
         }
         let (to, from) = (destination.address(), source.as_ptr().expose_provenance() as u64);
@@ -135,7 +136,7 @@ impl Stream {
         if finished.as_ref().is_err_and(|error| error.kind() != ErrorKind::Fatal) {
             // A lost context copies nothing more, but this one lives. What can refuse a wait on a
             // live stream is another library's graph capture, unless this thread opts out of it.
-            ThreadMode::exempt(&mut || {
+            CaptureModeGuard::exempt(&mut || {
                 let wait = || self.synchronize().or_else(|_| self.device().synchronize());
                 let mut waited = wait();
                 // A capture ends some time. If the whole device fails to be waited for otherwise, it is gone.
@@ -143,7 +144,7 @@ impl Stream {
                     std::thread::sleep(std::time::Duration::from_millis(1));
                     waited = wait();
                 }
-                crate::error::log_failure("wait for a copy", waited);
+                crate::base::error::log_failure("wait for a copy", waited);
             });
         }
         queued.and(finished)
@@ -153,17 +154,13 @@ impl Stream {
 /// Faulting in new memory 4 KiB at a time would take several times as long as the copy.
 #[cfg(target_os = "linux")]
 fn ask_for_huge_pages(memory: &mut [MaybeUninit<u8>]) {
-    unsafe extern "C" {
-        fn madvise(address: *mut std::ffi::c_void, len: usize, advice: i32) -> i32;
-    }
-    const MADV_HUGEPAGE: i32 = 14;
     const HUGE_PAGE: usize = 2 << 20;
     let head = memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
     let inside = memory.get_mut(head..).unwrap_or_default();
     let len = inside.len() / HUGE_PAGE * HUGE_PAGE;
     if len > 0 {
         // SAFETY: the range is ours, and the advice changes none of its bytes. A refusal is fine.
-        unsafe { madvise(inside.as_mut_ptr().cast(), len, MADV_HUGEPAGE) };
+        unsafe { libc::madvise(inside.as_mut_ptr().cast(), len, libc::MADV_HUGEPAGE) };
     }
 }
 

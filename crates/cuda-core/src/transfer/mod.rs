@@ -1,6 +1,5 @@
 //! Copies and fills.
 
-mod array;
 mod batch;
 mod copy;
 mod fill;
@@ -12,11 +11,11 @@ mod staging;
 pub(crate) use fill::repeated_word;
 pub use options::{CopyOptions, Source, SourceOrder};
 pub use region::Region;
-pub(crate) use staging::Progress;
 pub use staging::{set_copy_threads, set_staging_limit};
 
-use crate::ordering::Use;
-use crate::{Error, ErrorKind, Result, Stream};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::stream::Stream;
+use crate::stream::ordering::Use;
 
 impl Stream {
     /// As [`ordered`](Self::ordered), for copies. With no context current, even a CUDA 13 driver

@@ -2,8 +2,10 @@
 
 use bytemuck::Pod;
 
-use crate::backend::newest::{CUmemcpyAttributes, CUmemcpyFlags, CUmemcpySrcAccessOrder as Order};
-use crate::{Buffer, Device, Location, Result, View, ViewMut};
+use crate::base::error::Result;
+use crate::device::Device;
+use crate::ffi::newest::{CUmemcpyAttributes, CUmemcpyFlags, CUmemcpySrcAccessOrder as Order};
+use crate::memory::{Buffer, Location, View, ViewMut};
 
 /// When a copy may read its source.
 ///
@@ -103,7 +105,7 @@ pub enum Source<'a, T> {
 }
 
 impl<'a, T: Pod> Source<'a, T> {
-    pub(super) fn len(self) -> usize {
+    pub(crate) fn len(self) -> usize {
         match self {
             Self::View(view) => view.len(),
             Self::Slice(slice) => slice.len(),

@@ -3,9 +3,11 @@
 use bytemuck::Pod;
 
 use super::Source;
-use crate::backend::sys::{CUDA_MEMCPY3D, CUmemorytype};
-use crate::ordering::Use;
-use crate::{Error, Result, Stream, View, ViewMut};
+use crate::base::error::{Error, Result};
+use crate::ffi::sys::{CUDA_MEMCPY3D, CUmemorytype};
+use crate::memory::{View, ViewMut};
+use crate::stream::Stream;
+use crate::stream::ordering::Use;
 
 /// A rectangle or box of elements, and how the arrays that it is copied between are laid out.
 ///
@@ -101,7 +103,7 @@ impl Stream {
                 raw.srcDevice = view.address();
                 self.copy_checked_region(&raw, &[view.used(), destination.used()])
             }
-            Source::Slice(slice) if self.lane().is_some() => {
+            Source::Slice(slice) if self.capture_hook().is_some() => {
                 self.copy_region(&self.outside().upload(slice)?, destination, region)
             }
             Source::Slice(slice) => {
@@ -131,7 +133,7 @@ impl Stream {
     }
 
     /// A side that is not among `uses` is a slice.
-    pub(super) fn copy_checked_region(&self, raw: &CUDA_MEMCPY3D, uses: &[Use<'_>]) -> Result<()> {
+    pub(crate) fn copy_checked_region(&self, raw: &CUDA_MEMCPY3D, uses: &[Use<'_>]) -> Result<()> {
         self.ordered_copy(uses, || {
             // SAFETY: both sides hold the region, and a slice stays borrowed until the copy is over.
             let queued = unsafe { call!(cuMemcpy3DAsync(raw, self.raw())) };

@@ -9,9 +9,8 @@ use std::sync::{Arc, Mutex};
 
 use loom::sync::atomic::{AtomicU64, Ordering};
 
-use crate::Result;
-use crate::graph::Lane;
-use crate::ordering::{Access, EventPool};
+use crate::ordering::Access;
+use crate::{CaptureHook, Result};
 
 pub const STREAMS: usize = 3;
 
@@ -53,11 +52,21 @@ pub fn touch_from_host(part: Range<usize>, access: Access) {
 }
 
 #[derive(Clone)]
-pub struct Device(pub Arc<Shared>);
+pub struct Device;
 
-#[derive(Default)]
-pub struct Shared {
-    pub(crate) events: EventPool,
+/// A value that loom's executions share, which is harmless for idle events.
+pub struct PerDevice<T>(std::marker::PhantomData<fn() -> T>);
+
+impl<T: Default + 'static> PerDevice<T> {
+    pub const fn new() -> Self {
+        Self(std::marker::PhantomData)
+    }
+
+    pub fn get(&self, _: &Device) -> &'static T {
+        thread_local!(static VALUE: std::cell::OnceCell<&'static dyn std::any::Any> = const { std::cell::OnceCell::new() });
+        let value = VALUE.with(|cell| *cell.get_or_init(|| Box::leak(Box::new(T::default()))));
+        value.downcast_ref().unwrap()
+    }
 }
 
 #[derive(Clone)]
@@ -71,7 +80,7 @@ impl Stream {
     /// Starts an execution.
     pub fn all() -> [Self; STREAMS] {
         STATE.take();
-        let device = Device(Arc::default());
+        let device = Device;
         std::array::from_fn(|number| Self { number, device: device.clone(), queue: Arc::default() })
     }
 
@@ -112,11 +121,11 @@ impl Stream {
         self
     }
 
-    pub fn lane(&self) -> Option<&Lane> {
+    pub fn capture_hook(&self) -> Option<&CaptureHook> {
         None
     }
 
-    pub fn needs_care(&self) -> bool {
+    pub fn needs_slow_path(&self) -> bool {
         false
     }
 }
@@ -147,7 +156,7 @@ impl RawEvent {
         stream.call(|state| *self.clock.lock().unwrap() = state.streams[stream.number])
     }
 
-    pub fn hold_back(&self, stream: &Stream) -> Result<()> {
+    pub fn make_stream_wait(&self, stream: &Stream) -> Result<()> {
         stream.call(|state| join(&mut state.streams[stream.number], *self.clock.lock().unwrap()))
     }
 

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use self::Act::*;
 use self::driver::{Device, STATE, STREAMS, Stream};
 use self::ordering::Access::{self, Read, Write};
-use self::ordering::{Claim, Held, Holdings, Role, Tracker, Use};
+use self::ordering::{Claim, GraphBuffers, Held, Role, Tracker, Use};
 use self::surroundings::*;
 
 const HOME: usize = 0;
@@ -36,7 +36,7 @@ struct Thread {
     half: usize,
     streams: [Stream; STREAMS],
     buffer: Arc<memory::Allocation>,
-    graph: Option<Holdings>,
+    graph: Option<GraphBuffers>,
 }
 
 impl Thread {
@@ -44,8 +44,8 @@ impl Thread {
         Use { allocation: &self.buffer, access }
     }
 
-    fn new_graph(&self, access: Access) -> Holdings {
-        Holdings::new(vec![Held::new(&self.used(access))])
+    fn new_graph(&self, access: Access) -> GraphBuffers {
+        GraphBuffers::new(vec![Held::new(&self.used(access))])
     }
 
     fn act(&mut self, act: Act) {
@@ -80,7 +80,7 @@ impl Thread {
     fn probe(&self) {
         let state = STATE.with_borrow(Clone::clone);
         for (stream, access) in self.streams.iter().flat_map(|it| [(it, Read), (it, Write)]) {
-            self.buffer.tracker.hold_back(stream, access).unwrap();
+            self.buffer.tracker.make_stream_wait(stream, access).unwrap();
             stream.touch(WHOLE, access).unwrap();
             STATE.set(state.clone());
         }

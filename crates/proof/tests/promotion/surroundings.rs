@@ -62,31 +62,34 @@ pub mod memory {
 }
 
 /// No stream here is a capture's.
-pub mod graph {
-    use super::Result;
+pub mod stream {
+    pub use crate::driver::Stream;
+    pub(crate) use crate::ordering;
+    pub type StreamId = u64;
+}
 
-    pub enum Lane {}
-    pub struct Needs;
+pub enum Work<'a> {
+    Transfer,
+    Foreign,
+    #[allow(dead_code)]
+    Kernel(&'a ()),
+}
 
-    pub enum Kind {
-        Other,
+pub enum CaptureHook {}
+
+impl CaptureHook {
+    pub fn queue(
+        &self,
+        _: Work,
+        _: &[crate::Use],
+        _: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        match *self {}
     }
+}
 
-    impl Needs {
-        pub(crate) fn holding(_: Vec<crate::ordering::Held>) -> Self {
-            Self
-        }
-    }
-
-    impl Lane {
-        pub fn queue(&self, _: Kind, _: Needs, _: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-            match *self {}
-        }
-
-        pub fn queue_foreign(&self, _: Needs, _: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-            match *self {}
-        }
-    }
+pub mod base {
+    pub use super::{error, fork, sync};
 }
 
 pub mod fork {
@@ -100,19 +103,17 @@ pub mod fork {
 }
 
 pub mod error {
+    pub use super::{Error, Result};
+
     pub fn log_failure(what: &str, outcome: super::Result<()>) {
         outcome.expect(what);
     }
 }
 
-pub mod stream {
-    pub type StreamId = u64;
+pub mod device {
+    pub use crate::driver::{Device, PerDevice, RawEvent};
 }
 
-pub mod event {
-    pub use crate::driver::RawEvent;
-}
-
-pub mod backend {
+pub mod ffi {
     pub use cuda_core::sys_13::driver as sys;
 }

@@ -6,12 +6,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::steps::Shape;
-use super::{Graph, GraphId, Needs, RawGraph};
-use crate::backend::sys::{self, CUgraphInstantiate_flags};
-use crate::driver::Handle;
-use crate::error::{Status, log_failure};
-use crate::ordering::Holdings;
-use crate::{Device, Error, Module, Partition, Result, Stream};
+use super::{Graph, GraphId, NodeResources, RawGraph};
+use crate::base::error::{Error, Result, log_failure};
+use crate::device::{Device, Partition};
+use crate::ffi::Status;
+use crate::ffi::driver::Handle;
+use crate::ffi::sys::{self, CUgraphInstantiate_flags};
+use crate::stream::KeepAlive;
+use crate::stream::Stream;
+use crate::stream::ordering::GraphBuffers;
 
 /// A [`Graph`] that is ready for [`Stream::replay`].
 ///
@@ -26,12 +29,12 @@ pub struct GraphExec {
     /// The graphs whose nodes name those steps: the original, and the last update. `None` after an
     /// update whose steps may not be the same nodes.
     names: (GraphId, Option<GraphId>),
-    needs: Vec<Needs>,
-    holdings: Holdings,
+    resources: Vec<NodeResources>,
+    buffers: GraphBuffers,
     /// All that its nodes were ever on, since a change to a node may not move it.
     partitions: Vec<Partition>,
     /// Those that the original's nodes name, whatever becomes of the instance's.
-    _modules: Vec<Module>,
+    _modules: Vec<KeepAlive>,
     /// Which launches start early, which no update may change.
     early_starts: Vec<bool>,
     /// The steps that were ever turned off.
@@ -45,7 +48,7 @@ impl Graph {
     #[doc(alias = "cuGraphInstantiate")]
     pub fn instantiate(&self) -> Result<GraphExec> {
         self.check_whole()?;
-        let all = Needs::merged(&self.steps.needs);
+        let all = NodeResources::merged(&self.steps.resources);
         let by_node = CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY;
         let flags = if all.has_priority { by_node.0.into() } else { 0 };
         // SAFETY: the graph is alive, and the result is all that it writes.
@@ -65,8 +68,8 @@ impl Graph {
             original: Arc::clone(&self.raw),
             shapes: self.steps.shapes.clone(),
             names: (self.id, Some(self.id)),
-            needs: self.steps.needs.clone(),
-            holdings: Holdings::new(all.held),
+            resources: self.steps.resources.clone(),
+            buffers: GraphBuffers::new(all.held),
             partitions: all.partitions,
             _modules: all.modules,
             early_starts: all.early_starts,
@@ -86,7 +89,7 @@ impl Stream {
         graph.check_stream(self)?;
         let raw = graph.raw.0;
         // SAFETY: all that the graph refers to is held, and each launch's caller vouched for it.
-        graph.holdings.ordered(self, || unsafe { call!(cuGraphLaunch(raw, self.raw())) })
+        graph.buffers.ordered(self, || unsafe { call!(cuGraphLaunch(raw, self.raw())) })
     }
 
     /// Queues the copying of a graph to the device, which its first replay would otherwise do.

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::GraphExec;
-use crate::backend::sys::{CUgraphExecUpdateResult as Refusal, CUgraphExecUpdateResultInfo};
-use crate::error::Status;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::device::Partition;
+use crate::ffi::Status;
+use crate::ffi::sys::{CUgraphExecUpdateResult as Refusal, CUgraphExecUpdateResultInfo};
 use crate::graph::steps::Shape;
-use crate::graph::{Graph, Kind, Needs, Node, foreign_node, is_clean_refusal};
-use crate::launch::KernelNode;
-use crate::ordering::{Access, Held, Holdings};
-use crate::{Args, Error, ErrorKind, Kernel, LaunchConfig, Partition, Result};
+use crate::graph::{Graph, Kind, Node, NodeResources, foreign_node, is_clean_refusal};
+use crate::launch::{Args, Kernel, KernelNode, LaunchConfig};
+use crate::stream::ordering::{Access, GraphBuffers, Held};
 
 impl GraphExec {
     /// Takes on the kernels, arguments and buffers of a graph with the same kinds of nodes and the
@@ -24,7 +25,7 @@ impl GraphExec {
         if graph.device() != self.device() {
             return Err(self.wrong_device(graph.device()));
         }
-        let early_starts = Needs::merged(&graph.steps.needs).early_starts;
+        let early_starts = NodeResources::merged(&graph.steps.resources).early_starts;
         if self.early_starts.contains(&true) && self.early_starts != early_starts {
             return Err(Error::invalid(
                 "the graphs differ in which launches have a programmatic dependency",
@@ -43,7 +44,7 @@ impl GraphExec {
         let is_same =
             self.shapes.len() == shapes.len() && self.shapes.iter().zip(shapes).all(is_same);
         match &updated {
-            Ok(()) => self.needs.clear(),
+            Ok(()) => self.resources.clear(),
             Err(error) if error.is(Status::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE) => {
                 return Err(explain(error.clone(), why.result));
             }
@@ -51,10 +52,10 @@ impl GraphExec {
             Err(_) => {}
         }
         self.names.1 = (is_same && updated.is_ok()).then_some(graph.id);
-        self.needs.extend_from_slice(&graph.steps.needs);
-        let all = Needs::merged(&self.needs);
+        self.resources.extend_from_slice(&graph.steps.resources);
+        let all = NodeResources::merged(&self.resources);
         Partition::add_new(&mut self.partitions, &all.partitions);
-        self.holdings = Holdings::new(all.held);
+        self.buffers = GraphBuffers::new(all.held);
         updated?;
         while let Some(step) = self.turned_off.last() {
             self.switch(*step, true)?;
@@ -141,7 +142,7 @@ impl GraphExec {
         let is_same = |(old, new): (&Held, &Held)| {
             Arc::ptr_eq(&old.allocation, &new.allocation) && old.access == new.access
         };
-        let old = &self.needs[node.step].held;
+        let old = &self.resources[node.step].held;
         let has_same_buffers = old.len() == held.len() && old.iter().zip(&held).all(is_same);
         if !has_same_buffers {
             self.check_order(node.step, &held)?;
@@ -150,15 +151,17 @@ impl GraphExec {
         let mut set =
             |raw: &_| unsafe { call!(cuGraphExecKernelNodeSetParams(self.raw.0, end.0, raw)) };
         let outcome = self.original.with(|_| launch.with_raw(&mut set));
-        let (old, new) =
-            (&mut self.needs[node.step], Needs::of_launch(held, launch.kernel.module(), fixed));
+        let (old, new) = (
+            &mut self.resources[node.step],
+            NodeResources::of_launch(held, launch.kernel.module().keep_alive(), fixed),
+        );
         *old = match &outcome {
             Ok(()) => new,
             Err(error) if is_clean_refusal(error) => return outcome,
-            Err(_) => Needs::merged(&[std::mem::take(old), new]),
+            Err(_) => NodeResources::merged(&[std::mem::take(old), new]),
         };
         if !has_same_buffers {
-            self.holdings = Holdings::new(Needs::merged(&self.needs).held);
+            self.buffers = GraphBuffers::new(NodeResources::merged(&self.resources).held);
         }
         outcome
     }
@@ -181,8 +184,9 @@ impl GraphExec {
                     && [own.access, other.access].contains(&Access::Write)
             })
         };
-        let mut others = self.needs.iter().zip(is_ordered);
-        if others.any(|(needs, is_ordered)| !is_ordered && needs.held.iter().any(conflicts)) {
+        let mut others = self.resources.iter().zip(is_ordered);
+        if others.any(|(resources, is_ordered)| !is_ordered && resources.held.iter().any(conflicts))
+        {
             return Err(Error::invalid(
                 "the launch would race with another node for one of its new buffers",
             )

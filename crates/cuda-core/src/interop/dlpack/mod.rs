@@ -6,13 +6,12 @@ use std::any::type_name;
 use std::ffi::c_void;
 use std::ptr::NonNull;
 
-pub(crate) use abi::DataType;
-pub use abi::TensorElement;
-
 use self::abi::Managed;
-use crate::driver::Handle;
-use crate::error::log_failure;
-use crate::{Buffer, Error, ErrorKind, Result, Stream};
+use crate::base::element::TensorElement;
+use crate::base::error::{Error, ErrorKind, Result, log_failure};
+use crate::ffi::driver::Handle;
+use crate::memory::Buffer;
+use crate::stream::Stream;
 
 /// A buffer with a shape and strides, which DLPack carries to and from PyTorch, JAX and CuPy.
 ///
@@ -84,7 +83,7 @@ impl<T: TensorElement> Tensor<T> {
     }
 
     /// The same, for writing.
-    pub fn view_mut(&mut self) -> crate::ViewMut<'_, T> {
+    pub fn view_mut(&mut self) -> crate::memory::ViewMut<'_, T> {
         self.buffer.view_mut()
     }
 

@@ -5,9 +5,10 @@
 use std::sync::Mutex;
 
 use super::RawPool;
-use crate::backend::sys::CUstream;
-use crate::sync::lock;
-use crate::{Device, Result};
+use crate::base::error::Result;
+use crate::base::sync::lock;
+use crate::device::Device;
+use crate::ffi::sys::CUstream;
 
 const SMALLEST: usize = 512;
 const LARGEST: usize = 1 << 20;

@@ -1,10 +1,10 @@
 //! Pools, which keep freed memory for the next allocation.
 
 mod cache;
+mod managed_free_list;
 mod native;
 mod own;
 mod raw;
-mod shelf;
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -17,7 +17,10 @@ pub(crate) use raw::RawPool;
 
 use self::raw::Contents;
 use super::{Allocation, Backing, Buffer, DeviceMemory, ManagedMemory, PinnedMemory, Span};
-use crate::{Ability, Device, Error, Location, Result, Stream};
+use crate::base::error::{Error, Result};
+use crate::device::{Ability, Device};
+use crate::memory::Location;
+use crate::stream::Stream;
 
 /// Memory that is allocated and freed in stream order, and kept between the two.
 ///
@@ -105,7 +108,7 @@ impl Pool<PinnedMemory> {
             Some(node @ Location::HostNuma(_)) => node,
             // Only CUDA 13 has pools on no node in particular, and the nearest is faster anyway.
             None | Some(Location::Host) => Location::HostNuma(
-                device.attribute(crate::device_attribute::HOST_NUMA_ID)?.unwrap_or(0),
+                device.attribute(crate::device::attribute::device::HOST_NUMA_ID)?.unwrap_or(0),
             ),
             Some(other) => {
                 return Err(Error::invalid(format!("a pinned pool cannot be at {other:?}"))
@@ -209,7 +212,7 @@ impl<M> Pool<M> {
     pub fn enable_peer_access(&self, peer: &Device) -> Result<()> {
         if self.0.is_device_memory() && !peer.can_access_peer(&self.0.device)? {
             let message = format!("{peer:?} cannot reach the memory of {:?}", self.0.device);
-            return Err(Error::new(crate::ErrorKind::Unsupported, message)
+            return Err(Error::new(crate::base::error::ErrorKind::Unsupported, message)
                 .advise("`copy` the buffers over"));
         }
         self.0.open_to(peer)

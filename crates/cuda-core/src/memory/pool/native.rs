@@ -5,13 +5,16 @@
 
 use std::sync::Mutex;
 
-use crate::backend::newest::{
+use crate::base::error::{Result, log_failure};
+use crate::base::fork;
+use crate::base::sync::lock;
+use crate::device::Device;
+use crate::ffi::driver::Handle;
+use crate::ffi::newest::{
     self, CUmemAllocationType, CUmemPool_attribute as Attribute, CUmemPoolProps,
 };
-use crate::driver::Handle;
-use crate::error::log_failure;
-use crate::sync::lock;
-use crate::{Device, Location, Result, Stream, fork};
+use crate::memory::Location;
+use crate::stream::Stream;
 
 /// Past this many of a kind, one is used again even if it has yet to give back its memory.
 const MOST_SPARES: usize = 8;

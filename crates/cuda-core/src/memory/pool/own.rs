@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use super::native::NativePool;
 use super::{Pool, PoolOptions, RawPool, SizeClass};
-use crate::error::Status;
+use crate::base::error::Result;
+use crate::base::settings::Setting;
+use crate::base::sync::lock;
+use crate::device::Device;
+use crate::device::PerDevice;
+use crate::ffi::Status;
 use crate::memory::Backing;
-use crate::settings::Setting;
-use crate::sync::lock;
-use crate::{Device, Result, Stream};
+use crate::stream::Stream;
 
 static THRESHOLD: Setting = Setting::new("CUDA_CORE_POOL_THRESHOLD");
 
@@ -19,15 +22,11 @@ impl Device {
     /// `CUDA_CORE_POOL_THRESHOLD`, in bytes, if that is set.
     #[inline]
     pub fn pool(&self) -> Result<&'static Pool> {
-        crate::fork::check()?;
-        self.0.pool.get().map_or_else(|| self.create_pool(), Ok)
-    }
-
-    #[cold]
-    fn create_pool(&self) -> Result<&'static Pool> {
-        let pool =
-            Pool::new(self, &PoolOptions { threshold: THRESHOLD.get()?, ..PoolOptions::new() })?;
-        Ok(self.0.pool.get_or_init(|| pool))
+        crate::base::fork::check()?;
+        static OWN_POOLS: PerDevice<Pool> = PerDevice::new();
+        OWN_POOLS.get_or_try_init(self, || {
+            Pool::new(self, &PoolOptions { threshold: THRESHOLD.get()?, ..PoolOptions::new() })
+        })
     }
 }
 

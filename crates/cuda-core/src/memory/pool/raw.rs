@@ -4,12 +4,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::PoolStatistics;
+use super::managed_free_list::ManagedFreeList;
 use super::native::NativePool;
-use super::shelf::Shelf;
-use crate::error::log_failure;
-use crate::stream::WeakStream;
-use crate::sync::lock;
-use crate::{Device, Error, ErrorKind, Location, Result, Stream, fork};
+use crate::base::error::{Error, ErrorKind, Result, log_failure};
+use crate::base::fork;
+use crate::base::sync::lock;
+use crate::device::Device;
+use crate::memory::Location;
+use crate::stream::{Stream, WeakStream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Contents {
@@ -36,7 +38,7 @@ pub(crate) struct RawPool {
 enum Source {
     Driver(NativePool),
     /// For managed memory.
-    Shelf(Shelf),
+    ManagedFreeList(ManagedFreeList),
 }
 
 #[derive(Debug, Default)]
@@ -60,7 +62,7 @@ impl RawPool {
         let _current = device.enter()?;
         let source = if contents == Contents::Managed {
             let preferred = location.map(|location| location.to_hint(device)).transpose()?;
-            Source::Shelf(Shelf::new(device, preferred.flatten()))
+            Source::ManagedFreeList(ManagedFreeList::new(device, preferred.flatten()))
         } else {
             Source::Driver(NativePool::take(device, location.unwrap_or_else(|| device.into()))?)
         };
@@ -93,7 +95,7 @@ impl RawPool {
         let _current = stream.enter()?;
         self.take(bytes)?;
         let allocated = match (&self.source, self.contents) {
-            (Source::Shelf(shelf), _) => shelf.take(stream, bytes),
+            (Source::ManagedFreeList(shelf), _) => shelf.take(stream, bytes),
             (Source::Driver(pool), Contents::Pinned) => {
                 super::after_trimming(&self.device, || pool.allocate(stream, bytes))
             }
@@ -108,7 +110,7 @@ impl RawPool {
     /// Frees a block of this pool that nothing uses after this point in the stream.
     pub(crate) fn free(&self, stream: &Stream, address: u64, bytes: usize) -> Result<()> {
         let _current = stream.enter()?;
-        let Source::Shelf(shelf) = &self.source else {
+        let Source::ManagedFreeList(shelf) = &self.source else {
             return self.free_on(stream.raw(), address, bytes);
         };
         shelf.put(stream, address, bytes)?;
@@ -120,7 +122,7 @@ impl RawPool {
     /// As [`free`](Self::free), with the stream's context seen to.
     pub(super) fn free_on(
         &self,
-        stream: crate::backend::sys::CUstream,
+        stream: crate::ffi::sys::CUstream,
         address: u64,
         bytes: usize,
     ) -> Result<()> {
@@ -178,7 +180,11 @@ impl RawPool {
         self.threshold.store(bytes, Ordering::Relaxed);
         self.tell_driver(&mut account)?;
         drop(account);
-        if let Source::Shelf(shelf) = &self.source { shelf.shrink_to(bytes) } else { Ok(()) }
+        if let Source::ManagedFreeList(shelf) = &self.source {
+            shelf.shrink_to(bytes)
+        } else {
+            Ok(())
+        }
     }
 
     fn caching_streams(&self) -> Vec<Stream> {
@@ -199,7 +205,7 @@ impl RawPool {
         self.device.synchronize_unless_capturing()?;
         match &self.source {
             Source::Driver(pool) => pool.trim(),
-            Source::Shelf(shelf) => shelf.shrink_to(0),
+            Source::ManagedFreeList(shelf) => shelf.shrink_to(0),
         }
     }
 
@@ -210,7 +216,7 @@ impl RawPool {
         let taken = lock(&self.account).taken;
         let (reserved, peak_reserved) = match &self.source {
             Source::Driver(pool) => (pool.reserved()?, pool.peak_reserved()?),
-            Source::Shelf(shelf) => shelf.reserved(),
+            Source::ManagedFreeList(shelf) => shelf.reserved(),
         };
         Ok(PoolStatistics {
             used: taken.saturating_sub(cached),

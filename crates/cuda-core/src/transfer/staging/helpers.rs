@@ -5,9 +5,9 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use crate::Result;
-use crate::settings::Setting;
-use crate::sync::{lock, lock_eagerly, spawn, spin};
+use crate::base::error::Result;
+use crate::base::settings::Setting;
+use crate::base::sync::{lock, lock_eagerly, spawn, spin};
 
 /// With two slots each, this many use all of the default staging memory.
 const MOST_THREADS: usize = 16;
@@ -42,77 +42,77 @@ struct Job {
     running: usize,
 }
 
-struct Board {
+struct WorkerPool {
     jobs: Vec<Job>,
     next_id: u64,
     helpers: usize,
     asleep: Vec<Thread>,
 }
 
-static BOARD: Mutex<Board> =
-    Mutex::new(Board { jobs: Vec::new(), next_id: 0, helpers: 0, asleep: Vec::new() });
+static WORKER_POOL: Mutex<WorkerPool> =
+    Mutex::new(WorkerPool { jobs: Vec::new(), next_id: 0, helpers: 0, asleep: Vec::new() });
 static LEFT: Condvar = Condvar::new();
 
 /// Runs `own` here, while up to `count` helpers run `task`. Those that are busy are not waited for.
 pub(super) fn alongside<R>(count: usize, task: &(dyn Fn() + Sync), own: impl FnOnce() -> R) -> R {
     // SAFETY: dropping the posting waits until no helper has the task, and it is dropped here.
     let task = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), Task>(task) };
-    let _posting = (count > 0).then(|| Posting::new(count, task));
+    let _job = (count > 0).then(|| JobGuard::new(count, task));
     own()
 }
 
-struct Posting(u64);
+struct JobGuard(u64);
 
-impl Posting {
+impl JobGuard {
     fn new(count: usize, task: Task) -> Self {
-        let mut board = lock(&BOARD);
-        while board.helpers < count && spawn("cuda copy", Box::new(serve)).is_ok() {
-            board.helpers += 1;
+        let mut pool = lock(&WORKER_POOL);
+        while pool.helpers < count && spawn("cuda copy", serve).is_ok() {
+            pool.helpers += 1;
         }
-        board.next_id += 1;
-        let id = board.next_id;
-        board.jobs.push(Job { id, task, vacancies: count, running: 0 });
-        wake(board, count.min(4));
+        pool.next_id += 1;
+        let id = pool.next_id;
+        pool.jobs.push(Job { id, task, vacancies: count, running: 0 });
+        wake(pool, count.min(4));
         Self(id)
     }
 }
 
-impl Drop for Posting {
+impl Drop for JobGuard {
     fn drop(&mut self) {
-        let is_running = |board: &mut Board| {
-            board.jobs.iter_mut().filter(|job| job.id == self.0).any(|job| {
+        let is_running = |pool: &mut WorkerPool| {
+            pool.jobs.iter_mut().filter(|job| job.id == self.0).any(|job| {
                 job.vacancies = 0;
                 job.running > 0
             })
         };
-        spin(|| (!is_running(&mut lock_eagerly(&BOARD))).then_some(()));
-        let mut board = LEFT
-            .wait_while(lock_eagerly(&BOARD), is_running)
+        spin(|| (!is_running(&mut lock_eagerly(&WORKER_POOL))).then_some(()));
+        let mut pool = LEFT
+            .wait_while(lock_eagerly(&WORKER_POOL), is_running)
             .unwrap_or_else(PoisonError::into_inner);
-        board.jobs.retain(|job| job.id != self.0);
+        pool.jobs.retain(|job| job.id != self.0);
     }
 }
 
 fn serve() {
     loop {
-        let mut board = lock_eagerly(&BOARD);
-        let Some(job) = board.jobs.iter_mut().find(|job| job.vacancies > 0) else {
-            board.asleep.push(thread::current());
-            drop(board);
+        let mut pool = lock_eagerly(&WORKER_POOL);
+        let Some(job) = pool.jobs.iter_mut().find(|job| job.vacancies > 0) else {
+            pool.asleep.push(thread::current());
+            drop(pool);
             thread::park();
             continue;
         };
         (job.vacancies, job.running) = (job.vacancies - 1, job.running + 1);
         let (id, task) = (job.id, job.task);
         let more = job.vacancies.min(2);
-        wake(board, more);
+        wake(pool, more);
         {
             // A piece that was claimed and not copied would pass for done. Only a user's logger
             // can panic here.
             let _abort = AbortOnPanic;
             task();
         }
-        lock_eagerly(&BOARD)
+        lock_eagerly(&WORKER_POOL)
             .jobs
             .iter_mut()
             .filter(|job| job.id == id)
@@ -122,10 +122,10 @@ fn serve() {
 }
 
 /// Waking a thread takes its waker some microseconds, so the woken share the work.
-fn wake(mut board: MutexGuard<'_, Board>, count: usize) {
-    let staying = board.asleep.len().saturating_sub(count);
-    let woken = board.asleep.split_off(staying);
-    drop(board);
+fn wake(mut pool: MutexGuard<'_, WorkerPool>, count: usize) {
+    let staying = pool.asleep.len().saturating_sub(count);
+    let woken = pool.asleep.split_off(staying);
+    drop(pool);
     woken.iter().for_each(Thread::unpark);
 }
 

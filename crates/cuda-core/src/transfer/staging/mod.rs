@@ -13,14 +13,14 @@ use std::mem::MaybeUninit;
 use std::sync::Mutex;
 
 pub use helpers::set_copy_threads;
-pub(crate) use slots::Progress;
 pub use slots::set_staging_limit;
 
 use self::host_copy::HostCopy;
 use self::slots::Slot;
-use crate::ordering::Mark;
-use crate::sync::lock_eagerly;
-use crate::{Result, Stream};
+use crate::base::error::Result;
+use crate::base::sync::lock_eagerly;
+use crate::stream::Stream;
+use crate::stream::ordering::PooledEvent;
 
 const MIB: usize = 1 << 20;
 
@@ -162,7 +162,7 @@ pub(super) fn download(
     }
     // The stream may be busy for long, and each thread below would wait for it with two slots.
     if destination.len() >= 2 * MIB {
-        Mark::record(stream)?.event().synchronize()?;
+        PooledEvent::record(stream)?.event().synchronize()?;
     }
     // Pieces that start on a boundary of their size share no huge page, so that threads do not
     // wait for each other to fault one in.

@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
-use crate::ordering::Mark;
-use crate::settings::Setting;
-use crate::stream::StreamId;
-use crate::sync::lock_eagerly;
-use crate::{ErrorKind, Result, Stream};
+use crate::base::error::{ErrorKind, Result};
+use crate::base::settings::Setting;
+use crate::base::sync::lock_eagerly;
+use crate::stream::ordering::PooledEvent;
+use crate::stream::{Stream, StreamId};
 
 /// The size of the blocks that are pinned, and of a large slot.
 pub(super) const LARGE: usize = 2 << 20;
@@ -45,26 +45,9 @@ struct Memory {
 
 struct Busy {
     stream: StreamId,
-    /// Its number in that stream's [`Progress`].
+    /// Its number in that stream's `Progress`.
     number: u64,
-    end: Mark,
-}
-
-/// Counts a stream's copies through slots. One that the program has waited for anyway is known to
-/// be over without a query, which would add a fifteenth to a small upload.
-#[derive(Default)]
-pub(crate) struct Progress {
-    queued: AtomicU64,
-    finished: AtomicU64,
-}
-
-impl Progress {
-    /// Runs `wait`, which waits for all that is in the stream.
-    #[inline]
-    pub(crate) fn across(&self, wait: impl FnOnce() -> Result<()>) -> Result<()> {
-        let queued = self.queued.load(Ordering::Acquire);
-        wait().map(|()| _ = self.finished.fetch_max(queued, Ordering::Release))
-    }
+    end: PooledEvent,
 }
 
 impl Memory {
@@ -85,7 +68,7 @@ pub(super) struct Slot {
 impl Slot {
     /// One of at least this size. It never waits for another stream, which may be held up.
     pub(super) fn take(stream: &Stream, bytes: usize) -> Result<Option<Self>> {
-        crate::fork::check()?;
+        crate::base::fork::check()?;
         let mut store = lock_eagerly(&STORE);
         // If large copies came first and pinned all that may be, small ones share their slots.
         let is_small = bytes <= SMALL && (store.has_small || store.has_room()?);
@@ -142,7 +125,7 @@ impl Slot {
         stream: &Stream,
         copy: impl FnOnce(*mut c_void) -> Result<()>,
     ) -> Result<()> {
-        let (queued, mark) = (copy(self.pointer()), Mark::record(stream));
+        let (queued, mark) = (copy(self.pointer()), PooledEvent::record(stream));
         self.is_lost = mark.is_err() && stream.synchronize().is_err();
         let number = stream.staged().queued.fetch_add(1, Ordering::Release) + 1;
         self.memory.busy =

@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::super::helpers;
 use super::super::host_copy::HostCopy;
 use super::{LARGE, PIECE, SHORTEST_COPY, helpers_for, take_slots};
-use crate::sync::spin;
-use crate::{Result, Stream};
+use crate::base::error::Result;
+use crate::base::sync::spin;
+use crate::stream::Stream;
 
 /// As [`download`](super::super::download), if there are slots for all of it.
 pub(in super::super) fn download(

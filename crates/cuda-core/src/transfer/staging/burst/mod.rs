@@ -11,7 +11,8 @@ pub(super) use upload::upload;
 
 use super::MIB;
 use super::slots::{LARGE, Slot};
-use crate::{Result, Stream};
+use crate::base::error::Result;
+use crate::stream::Stream;
 
 /// Half of the default limit, so that the next upload can fill slots while this one drains.
 pub(super) const LONGEST: usize = 32 * MIB;

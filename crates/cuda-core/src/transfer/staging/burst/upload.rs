@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use super::super::helpers;
 use super::super::host_copy::HostCopy;
 use super::{LARGE, PIECE, SHORTEST_COPY, helpers_for, take_slots};
-use crate::{Result, Stream};
+use crate::base::error::Result;
+use crate::stream::Stream;
 
 /// As [`upload`](super::super::upload), if there are slots for all of it.
 pub(in super::super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Option<()>> {

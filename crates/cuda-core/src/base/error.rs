@@ -1,0 +1,151 @@
+//! The error type.
+
+use std::fmt;
+
+/// `CUDA_ERROR_DEINITIALIZED`, which calls give once the driver has shut down at exit.
+pub(crate) const DRIVER_SHUT_DOWN: u32 = 4;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What failed, why, and what to do about it.
+///
+/// The text is for people and may change. Programs match on [`kind`](Self::kind):
+///
+/// ```no_run
+/// # let stream = cuda_core::Device::new(0)?.stream()?;
+/// match stream.alloc::<f32>(1 << 40) {
+///     Err(error) if error.kind() == cuda_core::ErrorKind::OutOfMemory => { /* use less */ }
+///     other => drop(other?),
+/// }
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
+#[derive(Clone, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}{}{}", prefixed(": ", advice), prefixed("\n", log))]
+struct Details {
+    kind: ErrorKind,
+    status: Option<u32>,
+    /// What failed.
+    message: String,
+    advice: Option<String>,
+    log: Option<String>,
+}
+
+/// The kinds of failure that a program may want to treat differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// This machine has no usable driver, library or device.
+    Unavailable,
+    /// The driver, a library, the device or this build's features lack the ability.
+    Unsupported,
+    /// There is not enough device or host memory.
+    OutOfMemory,
+    /// An argument is wrong.
+    InvalidInput,
+    /// Source or PTX did not compile; see [`Error::log`].
+    Compilation,
+    /// The device's context is lost, usually to a fault in a kernel, until the process restarts.
+    Fatal,
+    /// Any other failure. A later release may give some of these a kind of their own.
+    Other,
+}
+
+impl Error {
+    /// What kind of failure this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The `CUresult`, if the driver reported the failure.
+    pub fn status(&self) -> Option<u32> {
+        self.0.status
+    }
+
+    /// What a compiler had to say, which is also the end of the error's text.
+    pub fn log(&self) -> Option<&str> {
+        self.0.log.as_deref()
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details {
+            kind,
+            status: None,
+            message: message.into(),
+            advice: None,
+            log: None,
+        }))
+    }
+
+    #[cold]
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    /// For a call of any of NVIDIA's libraries, given the status's name if the bindings have one.
+    pub(crate) fn of_call(kind: ErrorKind, call: &str, name: Option<&str>, status: u32) -> Self {
+        let name = name.unwrap_or("a status newer than this program");
+        Self::new(kind, format!("{call} failed with {name} ({status})"))
+    }
+
+    /// Notes the `CUresult` that [`status`](Self::status) gives.
+    pub(crate) fn with_status(mut self, status: u32) -> Self {
+        self.0.status = Some(status);
+        self
+    }
+
+    /// Replaces the general advice with what the caller knows.
+    pub(crate) fn advise(mut self, advice: impl Into<String>) -> Self {
+        self.0.advice = Some(advice.into());
+        self
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    pub(crate) fn with_log(mut self, log: &str) -> Self {
+        self.0.log = Some(log.trim_end().to_owned()).filter(|log| !log.is_empty());
+        self
+    }
+}
+
+/// Reports a failure in `Drop`, which has no caller to tell.
+pub(crate) fn log_failure(what: &str, outcome: Result<()>) {
+    // At exit the driver may go first, and takes everything with it. After a fork there is
+    // nothing to free, and a thread of the parent's may have held the logger's lock.
+    if let Err(error) = outcome
+        && error.status() != Some(DRIVER_SHUT_DOWN)
+        && !crate::base::fork::is_child()
+    {
+        log::warn!("could not {what}: {error}");
+    }
+}
+
+impl From<cuda_loader::Error> for Error {
+    fn from(error: cuda_loader::Error) -> Self {
+        let kind = match error {
+            cuda_loader::Error::NotFound { .. } => ErrorKind::Unavailable,
+            cuda_loader::Error::SearchPathFixed { .. } => ErrorKind::InvalidInput,
+            _ => ErrorKind::Unsupported,
+        };
+        Self::new(kind, error.to_string())
+    }
+}
+
+/// An optional part of an error's text, after its separator.
+fn prefixed(separator: &str, part: &Option<String>) -> String {
+    part.as_ref().map_or_else(String::new, |part| format!("{separator}{part}"))
+}
+
+/// The text of `Display`, since this is what `unwrap` and a failing `main` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())
+    }
+}

@@ -1,0 +1,44 @@
+//! From source to an [`Image`], by way of a [`Program`] or a [`Linker`]. It needs no GPU.
+
+mod build;
+mod cache;
+mod compiler;
+mod cubin;
+#[cfg(feature = "nvfatbin")]
+mod fatbin;
+#[cfg(test)]
+mod fuzz;
+mod headers;
+mod image;
+mod includes;
+#[cfg(feature = "nvvm")]
+mod ir;
+mod link;
+mod mangled;
+mod names;
+mod program;
+mod ptx;
+mod select;
+mod toolkit;
+
+pub use cache::Cache;
+#[cfg(feature = "nvfatbin")]
+pub use fatbin::Fatbin;
+pub use image::{Image, ImageKind};
+pub use link::Linker;
+pub(crate) use mangled::{Declaration, squeeze};
+pub use program::Program;
+
+pub(crate) use select::what_runs_on;
+
+use crate::base::text::c_string;
+
+/// Each type that `sort` is used on adds a tenth of a second to every dependant's build.
+fn sorted<T: Ord>(items: Vec<T>) -> Vec<T> {
+    std::collections::BinaryHeap::from(items).into_sorted_vec()
+}
+
+/// Editors on Windows start a file with a byte-order mark, which NVIDIA's compilers refuse.
+fn without_bom(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text)
+}

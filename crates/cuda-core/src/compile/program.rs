@@ -1,0 +1,206 @@
+//! CUDA C++ source, and the options to compile it with.
+
+use std::path::{Path, PathBuf};
+
+use super::build::Build;
+use crate::base::arch::Arch;
+use crate::base::error::{Error, Result};
+use crate::compile::{Cache, Image, ImageKind};
+use crate::device::Device;
+use crate::ffi::Nvrtc;
+
+/// CUDA C++ source and the options to compile it with.
+///
+/// The toolkit's headers, such as `cuda_fp16.h`, are found beside NVRTC. Results are kept in a
+/// [`Cache`].
+///
+/// ```no_run
+/// use cuda_core::{Arch, ImageKind, Program};
+///
+/// let program = Program::new("template<class T> __global__ void set(T* x) { *x = VALUE; }")
+///     .define("VALUE", 7)
+///     .export("set<float>");
+/// // This needs NVRTC, but no GPU and no driver.
+/// let cubin = program.compile(ImageKind::Cubin, Arch::new(9, 0))?;
+/// assert_eq!(cubin.kernel_names(), ["set<float>"]);
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Program {
+    pub(super) source: String,
+    /// NVVM IR, in place of the source.
+    #[cfg(feature = "nvvm")]
+    pub(super) ir: Option<std::sync::Arc<[u8]>>,
+    pub(super) name: String,
+    pub(super) defines: Vec<(String, String)>,
+    pub(super) folders: Vec<PathBuf>,
+    pub(super) headers: Vec<(String, String)>,
+    pub(super) exports: Vec<String>,
+    pub(super) flags: Flags,
+    pub(super) options: Vec<String>,
+    pub(super) cache: Cache,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Flags {
+    pub(super) standard: Option<u32>,
+    pub(super) max_registers: Option<u32>,
+    pub(super) fast_math: bool,
+    pub(super) line_info: bool,
+    pub(super) debug: bool,
+    pub(super) relocatable: bool,
+}
+
+impl Flags {
+    pub(super) fn options(&self) -> impl Iterator<Item = String> {
+        let switches = [
+            (self.fast_math, "--use_fast_math"),
+            // Debug information has the lines too, and NVRTC warns if it is asked for both.
+            (self.line_info && !self.debug, "--generate-line-info"),
+            (self.debug, "--device-debug"),
+            (self.relocatable, "--relocatable-device-code=true"),
+        ];
+        (switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, option)| option.to_owned()))
+            .chain(self.standard.map(|year| format!("--std=c++{year:02}")))
+            .chain(self.max_registers.map(|count| format!("--maxrregcount={count}")))
+    }
+}
+
+impl Program {
+    /// A program with this source.
+    pub fn new(source: impl Into<String>) -> Self {
+        Self {
+            source: source.into(),
+            #[cfg(feature = "nvvm")]
+            ir: None,
+            name: "program.cu".to_owned(),
+            defines: Vec::new(),
+            folders: Vec::new(),
+            headers: Vec::new(),
+            exports: Vec::new(),
+            flags: Flags::default(),
+            options: Vec::new(),
+            cache: Cache::default(),
+        }
+    }
+
+    /// Reads the source from a UTF-8 file, whose path becomes its [`name`](Self::name).
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let source = std::fs::read_to_string(path).map_err(|error| {
+            Error::invalid(format!("cannot read {}: {error}", path.display()))
+                .advise("check the path, and that the file is saved as UTF-8")
+        })?;
+        Ok(Self::new(source).name(path.to_string_lossy()))
+    }
+
+    /// Sets the file name that the compiler's messages give. `#include "…"` looks in its folder.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// Defines a macro, in place of any earlier one of that name.
+    pub fn define(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        let name = name.into();
+        self.defines.retain(|(earlier, _)| *earlier != name);
+        self.defines.push((name, value.to_string()));
+        self
+    }
+
+    /// Adds a folder to look for headers in, ahead of the toolkit's.
+    pub fn include_folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.folders.push(folder.into());
+        self
+    }
+
+    /// Gives the text of the header that is included by this name, ahead of any file.
+    pub fn header(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
+        let name = name.into();
+        self.headers.retain(|(earlier, _)| *earlier != name);
+        self.headers.push((name, text.into()));
+        self
+    }
+
+    /// Makes a kernel or a variable available under its C++ name, such as `reduce<float, 256>`.
+    ///
+    /// A template is instantiated by this. Other kernels are found without it.
+    #[doc(alias = "nvrtcAddNameExpression")]
+    pub fn export(mut self, name: impl Into<String>) -> Self {
+        let name = name.into().trim().trim_start_matches('&').to_owned();
+        if !self.exports.contains(&name) {
+            self.exports.push(name);
+        }
+        self
+    }
+
+    /// Chooses the C++ standard: 20 for C++20. NVRTC's default is 17.
+    pub fn cpp_standard(mut self, year: u32) -> Self {
+        self.flags.standard = Some(year);
+        self
+    }
+
+    /// Trades the accuracy of `float` arithmetic for speed.
+    pub fn fast_math(mut self, is_on: bool) -> Self {
+        self.flags.fast_math = is_on;
+        self
+    }
+
+    /// Records source lines for profilers and `compute-sanitizer`, at no cost in speed.
+    pub fn line_info(mut self, is_on: bool) -> Self {
+        self.flags.line_info = is_on;
+        self
+    }
+
+    /// Compiles for a debugger, with no optimization.
+    pub fn debug(mut self, is_on: bool) -> Self {
+        self.flags.debug = is_on;
+        self
+    }
+
+    /// Limits the registers that each thread uses.
+    pub fn max_registers(mut self, count: u32) -> Self {
+        self.flags.max_registers = Some(count);
+        self
+    }
+
+    /// Keeps functions callable from other code, and may call theirs, for a [`Linker`](crate::Linker).
+    pub fn relocatable(mut self, is_on: bool) -> Self {
+        self.flags.relocatable = is_on;
+        self
+    }
+
+    /// Passes one option to NVRTC as it is, such as `--extra-device-vectorization`.
+    ///
+    /// A program with an option that may read or write a file, such as `-I`, is not cached.
+    pub fn option(mut self, option: impl Into<String>) -> Self {
+        self.options.push(option.into());
+        self
+    }
+
+    /// Chooses where the result is kept.
+    pub fn cache(mut self, cache: Cache) -> Self {
+        self.cache = cache;
+        self
+    }
+
+    /// Compiles it to an image that this device can load.
+    pub(crate) fn image_for(&self, device: &Device) -> Result<Image> {
+        #[cfg(feature = "nvvm")]
+        if let Some(ir) = &self.ir {
+            return super::ir::image_for(self, ir, device);
+        }
+        self.compile(ImageKind::Cubin, device.arch())
+    }
+
+    /// Compiles it for an architecture, with the newest NVRTC whose output this driver can load.
+    #[doc(alias = "nvrtcCompileProgram")]
+    pub fn compile(&self, kind: ImageKind, arch: Arch) -> Result<Image> {
+        #[cfg(feature = "nvvm")]
+        if let Some(ir) = &self.ir {
+            return super::ir::compile(self, ir, kind, arch);
+        }
+        Build::new(self, kind, arch)?.run(Nvrtc::usable())
+    }
+}

@@ -1,0 +1,82 @@
+//! Each ability and what it takes. The table in docs/abilities.md is generated from this.
+
+use super::Need::{self, Attribute, Cuda13, Driver, Function, Library};
+use super::has_nvrtc;
+use crate::device::attribute::device as attribute;
+use crate::ffi::NvJitLink;
+use crate::ffi::sys::functions;
+use cuda_loader::Version;
+
+macro_rules! abilities {
+    ($(#[doc = $doc:literal] $name:ident = $needs:expr;)*) => {
+        /// Something that not every build, driver and device can do; see
+        /// [`Device::supports`](crate::Device::supports).
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Ability {
+            $(#[doc = $doc] $name,)*
+        }
+
+        impl Ability {
+            /// All of them.
+            pub const ALL: &'static [Self] = &[$(Self::$name),*];
+
+            pub(crate) fn description(self) -> &'static str {
+                match self {
+                    $(Self::$name => $doc.trim(),)*
+                }
+            }
+
+            pub(super) fn needs(self) -> Vec<Need> {
+                match self {
+                    $(Self::$name => $needs.into(),)*
+                }
+            }
+        }
+    };
+}
+
+abilities! {
+    /// Compiling CUDA C++.
+    Compiling = [Library("NVRTC", has_nvrtc)];
+    /// Linking with no GPU, with options or with link-time optimization; else the driver links.
+    LinkTimeOptimization = [Library("nvJitLink", NvJitLink::is_installed)];
+    /// Launching blocks in clusters.
+    Clusters = [Attribute(attribute::CLUSTER_LAUNCH.row)];
+    /// Launching a grid whose blocks synchronize with each other.
+    CooperativeLaunch = [Attribute(attribute::COOPERATIVE_LAUNCH.row)];
+    /// Checking the number and sizes of a launch's arguments; else they go unchecked.
+    ArgumentChecks = [Function(Some(&functions::cuFuncGetParamInfo))];
+    /// The driver's own call for one copy with options; else it is emulated.
+    NativeCopyOptions = [Function(function_of_13!(cuMemcpyWithAttributesAsync))];
+    /// The driver's own call for a batch of copies; else it is a loop.
+    NativeBatchCopies = [Function(Some(&functions::cuMemcpyBatchAsync))];
+    /// Host NUMA nodes as locations.
+    NumaLocations = [Function(Some(&functions::cuMemPrefetchAsync_v2))];
+    /// A device's locality domains as locations.
+    LocalityDomains = [Cuda13, Attribute(attribute::LOCALITY_DOMAIN_COUNT.row)];
+    /// Pools of device memory; else each allocation and free goes to the driver and may block.
+    DevicePools = [Attribute(attribute::MEMORY_POOLS_SUPPORTED.row)];
+    /// Pools of pinned memory.
+    PinnedPools = [Attribute(attribute::HOST_NUMA_MEMORY_POOLS_SUPPORTED.row)];
+    /// Managed memory that the host may use while kernels run, which Windows and Jetson lack.
+    ManagedMemory = [Attribute(attribute::CONCURRENT_MANAGED_ACCESS.row)];
+    /// Discarding managed memory; else it is only prefetched.
+    Discarding = [Function(function_of_13!(cuMemDiscardAndPrefetchBatchAsync))];
+    /// Pinning memory that the program already has.
+    HostRegistration = [Attribute(attribute::HOST_REGISTER_SUPPORTED.row)];
+    /// Buffers that grow in place.
+    GrowableBuffers = [Attribute(attribute::VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED.row)];
+    /// Splitting a device's multiprocessors into green contexts.
+    Partitions = [Function(Some(&functions::cuGreenCtxStreamCreate))];
+    /// The driver's own call for a split into unequal parts; else they are joined from equal ones.
+    NativeSplit = [Function(function_of_13!(cuDevSmResourceSplit))];
+    /// `if` and `while` nodes in graphs.
+    ConditionalNodes = [Function(Some(&functions::cuGraphConditionalHandleCreate))];
+    /// `switch` nodes, and `if` nodes with a second body.
+    SwitchNodes = [Driver(Version::new(12, 8))];
+    /// Tensor maps, for the tensor memory accelerator of `sm_90` and later.
+    TensorMaps = [Attribute(attribute::TENSOR_MAP_ACCESS_SUPPORTED.row)];
+    /// Sharing buffers and events with other processes.
+    ProcessSharing = [Attribute(attribute::IPC_EVENT_SUPPORTED.row)];
+}

@@ -1,0 +1,279 @@
+//! The streams of a capture.
+//!
+//! A capture and all its forks are one stream of the driver's. Before each operation the driver is
+//! told what it comes after, so forks need no events and no join, and nothing is left capturing.
+
+use std::sync::{Arc, Mutex};
+use std::thread::{self, ThreadId};
+
+use super::steps::{Shape, Steps};
+use super::{GraphId, Kind, Node, NodeResources};
+use crate::base::error::{Error, Result};
+use crate::base::sync::lock;
+use crate::ffi::calls::{capture_ends, set_capture_ends};
+use crate::ffi::capture_mode::CaptureModeGuard;
+use crate::ffi::driver::Handle;
+use crate::ffi::sys::CUgraphNode;
+use crate::memory::Allocation;
+use crate::stream::ordering::{Held, Use};
+use crate::stream::{CaptureHook, Work};
+use crate::stream::{Event, Stream};
+
+/// The values of `CU_EVENT_RECORD_EXTERNAL` and `CU_EVENT_WAIT_EXTERNAL`.
+const EXTERNAL: u32 = 1;
+
+pub(crate) struct CaptureBranch {
+    recording: Arc<Recording>,
+    index: usize,
+}
+
+struct Recording {
+    id: GraphId,
+    /// The stream that `capture` was called on, which is home to what the capture allocates.
+    outside: Stream,
+    private: Stream,
+    thread: ThreadId,
+    /// `None` once it has ended, and while an operation has it.
+    state: Mutex<Option<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    steps: Steps,
+    /// The last step of each branch.
+    tails: Vec<Option<usize>>,
+    /// The branch that was last used, whose tail is where the driver's stream stands.
+    current: usize,
+    /// Whether a launch that made no step has come since.
+    has_skipped: bool,
+    /// An operation that failed may have left nodes that the steps do not account for.
+    failure: Option<Error>,
+    /// What it allocated, and the bytes in each.
+    temporaries: Vec<(Arc<Allocation>, usize)>,
+    /// The step that records each event.
+    events: Vec<(Event, usize)>,
+}
+
+impl CaptureBranch {
+    pub(super) fn first(outside: &Stream, private: Stream) -> Stream {
+        let state = Mutex::new(Some(State { tails: vec![None], ..State::default() }));
+        let (id, thread) = (super::next_id(), thread::current().id());
+        let recording =
+            Arc::new(Recording { id, outside: outside.clone(), private, thread, state });
+        Self { recording, index: 0 }.into_stream()
+    }
+
+    fn into_stream(self) -> Stream {
+        Stream::of_capture(&self.recording.private.clone(), Box::new(self))
+    }
+
+    /// The branch that a stream stands for, if it is one of a capture's.
+    pub(super) fn of(stream: &Stream) -> Option<&Self> {
+        (stream.capture_hook()? as &dyn std::any::Any).downcast_ref()
+    }
+
+    fn with_state<T>(&self, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        crate::base::fork::check()?;
+        let is_here = self.recording.thread == thread::current().id();
+        let Some(mut state) = lock(&self.recording.state).take_if(|_| is_here) else {
+            return Err(Error::invalid("a capture's stream takes no work here").advise(
+                "use it only in the capture's closure, on that thread, and not within `lend`",
+            ));
+        };
+        let outcome = state.failure.clone().map_or_else(|| work(&mut state), Err);
+        *lock(&self.recording.state) = Some(state);
+        outcome
+    }
+
+    pub(super) fn close(&self) -> Result<(GraphId, Steps)> {
+        let closed =
+            self.with_state(|state| Ok((self.recording.id, std::mem::take(&mut state.steps))));
+        if !crate::base::fork::is_child() {
+            let state = lock(&self.recording.state).take();
+            drop(state);
+        }
+        closed
+    }
+
+    /// Runs `enqueue` as the branch's next step, which also comes after `also`.
+    fn step(
+        &self,
+        state: &mut State,
+        also: Option<usize>,
+        (kind, mut resources): (Kind, NodeResources),
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        let private = &self.recording.private;
+        resources.partitions.extend(private.partition().cloned());
+        let _current = private.device().enter()?;
+        // SAFETY: the stream is the capture's own, and only this thread uses it.
+        let capture_ends = || unsafe { capture_ends(private.raw()) };
+        let mut attempt = || {
+            // Other code may have queued work through the raw handle.
+            let (mut ends, tail) = (capture_ends()?, Vec::from_iter(state.tails[state.current]));
+            if ends != state.steps.ends_of(&tail) {
+                state.push(state.current, (Kind::Opaque, NodeResources::default()), tail, &ends);
+            }
+            let after = state.tails[self.index].into_iter().chain(also).collect();
+            let parents = state.steps.parents_for(after, &resources.held);
+            let wanted = state.steps.ends_of(&parents);
+            if wanted != ends {
+                // SAFETY: the nodes are those of this capture's steps.
+                unsafe { set_capture_ends(private.raw(), wanted) }?;
+            }
+            enqueue()?;
+            ends = capture_ends()?;
+            Ok((parents, ends))
+        };
+        let (parents, ends) =
+            attempt().inspect_err(|error: &Error| state.failure = Some(error.clone()))?;
+        state.push(self.index, (kind, resources), parents, &ends);
+        Ok(())
+    }
+
+    pub(super) fn last_launch(&self) -> Result<Node> {
+        self.with_state(|state| {
+            let is_launch =
+                |step: &usize| matches!(state.steps.shapes[*step].kind, Kind::Kernel(_));
+            let is_latest = state.current == self.index && !state.has_skipped;
+            let step = state.tails[self.index]
+                .filter(|step| is_latest && is_launch(step))
+                .ok_or_else(|| {
+                    Error::invalid("the last work in the capture is not a launch on this stream")
+                        .advise("ask right after `launch`, of a grid that has blocks")
+                })?;
+            Ok(Node { graph: self.recording.id, step })
+        })
+    }
+}
+
+impl CaptureHook for CaptureBranch {
+    fn outside(&self) -> &Stream {
+        &self.recording.outside
+    }
+
+    fn queue(
+        &self,
+        work: Work<'_>,
+        uses: &[Use<'_>],
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        let held = Held::all(uses);
+        let step = match work {
+            Work::Kernel(options, module) => {
+                (Kind::Kernel(options), NodeResources::of_launch(held, module(), options))
+            }
+            Work::Transfer => (Kind::Other, NodeResources::holding(held)),
+            Work::HostFunction(owner) => {
+                (Kind::Other, NodeResources::keeping(self.outside(), Box::new(Arc::clone(owner))))
+            }
+            Work::Foreign => (Kind::Opaque, NodeResources::holding(held)),
+        };
+        let is_foreign = matches!(work, Work::Foreign);
+        let mut enqueue = || {
+            // The driver then refuses another library's calls that a replay would miss.
+            let _strict = is_foreign.then(CaptureModeGuard::strict).transpose()?;
+            enqueue()
+        };
+        self.with_state(|state| self.step(state, None, step, &mut enqueue))
+    }
+
+    fn fork(&self) -> Result<Stream> {
+        self.with_state(|state| {
+            state.tails.push(state.tails[self.index]);
+            Ok(Self { recording: Arc::clone(&self.recording), index: state.tails.len() - 1 }
+                .into_stream())
+        })
+    }
+
+    fn join(&self, other: &Stream) -> Result<()> {
+        let other = Self::of(other).filter(|other| Arc::ptr_eq(&other.recording, &self.recording));
+        let other = other.ok_or_else(|| {
+            Error::invalid("a capture can join only its own forks")
+                .advise("have the stream that replays it join the other one")
+        })?;
+        let nothing = (Kind::Empty, NodeResources::default());
+        self.with_state(|state| self.step(state, state.tails[other.index], nothing, &mut || Ok(())))
+    }
+
+    fn record(&self) -> Result<Event> {
+        let private = &self.recording.private;
+        let event = Event::unrecorded(private.device())?;
+        let step = (Kind::Other, NodeResources::keeping(self.outside(), Box::new(event.clone())));
+        self.with_state(|state| {
+            // SAFETY: the stream is alive, and the event is held.
+            self.step(state, None, step, &mut || unsafe {
+                call!(cuEventRecordWithFlags(event.raw().handle(), private.raw(), EXTERNAL))
+            })?;
+            state.events.push((event.clone(), state.steps.shapes.len() - 1));
+            Ok(event)
+        })
+    }
+
+    fn wait(&self, event: &Event) -> Result<()> {
+        let (handle, stream) = (event.raw().handle(), self.recording.private.raw());
+        self.with_state(|state| {
+            match state.events.iter().rfind(|(own, _)| own.raw().handle() == handle) {
+                Some(&(_, step)) => self.step(
+                    state,
+                    Some(step),
+                    (Kind::Empty, NodeResources::default()),
+                    &mut || Ok(()),
+                ),
+                None => {
+                    let step = (
+                        Kind::Other,
+                        NodeResources::keeping(self.outside(), Box::new(event.clone())),
+                    );
+                    // SAFETY: the stream is alive, and the event is held.
+                    self.step(state, None, step, &mut || unsafe {
+                        call!(cuStreamWaitEvent(stream, handle, EXTERNAL))
+                    })
+                }
+            }
+        })
+    }
+
+    /// Ordinary memory, or some that this capture has dropped. It stays the same allocation, so its
+    /// new uses follow its old ones.
+    fn allocate(&self, bytes: usize) -> Result<Arc<Allocation>> {
+        /// Looking through all would make a capture that keeps what it allocates quadratic.
+        const RECENT: usize = 256;
+        self.with_state(|state| {
+            let State { temporaries, steps, .. } = state;
+            let skipped = temporaries.len().saturating_sub(RECENT);
+            let dropped = temporaries[skipped..].iter().rposition(|(allocation, room)| {
+                (room / 2..=*room).contains(&bytes)
+                    && Arc::strong_count(allocation) == 1 + steps.handles_to(allocation)
+            });
+            // As in `Arc`'s own drop: another thread's last use comes before the next.
+            std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+            let (allocation, room) = match dropped {
+                Some(at) => temporaries.remove(skipped + at),
+                None => (Arc::new(Allocation::on_device(self.outside(), bytes)?), bytes),
+            };
+            temporaries.push((Arc::clone(&allocation), room));
+            Ok(allocation)
+        })
+    }
+
+    /// Notes a launch that was refused, or had no blocks.
+    #[cold]
+    fn skip_launch(&self) {
+        _ = self.with_state(|state| Ok(std::mem::replace(&mut state.has_skipped, true)));
+    }
+}
+
+impl State {
+    fn push(
+        &mut self,
+        branch: usize,
+        (kind, resources): (Kind, NodeResources),
+        parents: Vec<usize>,
+        ends: &[CUgraphNode],
+    ) {
+        let ends = ends.iter().map(|node| Handle(*node)).collect();
+        self.tails[branch] = Some(self.steps.push(Shape { kind, parents, ends }, resources));
+        (self.current, self.has_skipped) = (branch, false);
+    }
+}

@@ -1,0 +1,146 @@
+//! Kernels.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use crate::base::error::Result;
+use crate::base::text::c_string;
+use crate::device::Device;
+use crate::ffi::driver::Handle;
+use crate::ffi::{Status, sys};
+use crate::launch::{Module, Signature, Untyped};
+
+/// A function that [`Stream::launch`](crate::Stream::launch) can run. It keeps its module loaded.
+///
+/// `S` is its [`Signature`], once [`typed`](Self::typed) has checked one.
+#[repr(transparent)]
+pub struct Kernel<S = Untyped>(Arc<Found>, PhantomData<fn() -> S>);
+
+struct Found {
+    raw: Handle<sys::CUfunc_st>,
+    /// The module's, kept here to save each launch a step.
+    device: Device,
+    /// `None` if the driver cannot tell.
+    parameter_sizes: Option<Box<[usize]>>,
+    name: String,
+    symbol: String,
+    module: Module,
+}
+
+impl Kernel {
+    pub(super) fn find(module: &Module, name: &str) -> Result<Self> {
+        let image = module.image();
+        let symbol = image.kernel_symbol(name)?;
+        let text = c_string("the kernel's name", &symbol)?;
+        let _current = module.device().enter()?;
+        // SAFETY: the module is loaded and the name is a C string.
+        let raw =
+            unsafe { get!(cuModuleGetFunction(module.raw(), text.as_ptr())) }.map_err(|error| {
+                match error.is(Status::CUDA_ERROR_NOT_FOUND) {
+                    true => error.advise(image.no_such_kernel(name)),
+                    false => error,
+                }
+            })?;
+        let found = Found {
+            raw: Handle(raw),
+            device: module.device().clone(),
+            parameter_sizes: parameter_sizes(raw, image.parameter_count(&symbol))?,
+            name: name.to_owned(),
+            symbol,
+            module: module.clone(),
+        };
+        Ok(Self(Arc::new(found), PhantomData))
+    }
+
+    /// Checks a Rust [`Signature`] against the C++ one. After that, rustc checks each launch.
+    ///
+    /// ```no_run
+    /// # use cuda_core::{Kernel, LaunchConfig};
+    /// # fn f(stream: cuda_core::Stream, module: cuda_core::Module) -> cuda_core::Result<()> {
+    /// let saxpy: Kernel<fn(f32, *const f32, *mut f32, usize)> = module.kernel("saxpy")?.typed()?;
+    /// let (x, mut y) = (stream.zeros(8)?, stream.zeros(8)?);
+    /// // SAFETY: saxpy reads 8 elements of x and updates 8 of y.
+    /// unsafe { stream.launch(&saxpy, LaunchConfig::for_len(8), (2.0, &x, &mut y, 8)) }
+    /// # }
+    /// ```
+    ///
+    /// The C++ signature comes from the mangled name. An `extern "C"` kernel has none, so it must
+    /// come from a [`Program`](crate::Program), which is compiled once more to tell unless the
+    /// kernel was named in [`export`](crate::Program::export).
+    pub fn typed<S: Signature>(self) -> Result<Kernel<S>> {
+        let declaration = self.module().image().declaration(&self.0.symbol)?;
+        super::check_signature::<S>(self.name(), &declaration, self.parameter_sizes())?;
+        Ok(Kernel(self.0, PhantomData))
+    }
+}
+
+impl<S> Kernel<S> {
+    /// The same kernel, for launches whose arguments are known only at run time.
+    pub fn untyped(self) -> Kernel {
+        Kernel(self.0, PhantomData)
+    }
+
+    #[inline(always)]
+    pub(crate) fn erased(&self) -> &Kernel {
+        // SAFETY: the type is transparent over the same `Arc` for every `S`.
+        unsafe { &*std::ptr::from_ref(self).cast() }
+    }
+
+    /// The name that it was asked for by.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The module that it is in.
+    pub fn module(&self) -> &Module {
+        &self.0.module
+    }
+
+    /// The device that it runs on.
+    #[inline]
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    #[inline]
+    pub(crate) fn raw(&self) -> sys::CUfunction {
+        self.0.raw.0
+    }
+
+    #[inline]
+    pub(crate) fn parameter_sizes(&self) -> Option<&[usize]> {
+        self.0.parameter_sizes.as_deref()
+    }
+}
+
+/// The driver's way to say that there are no more is an error, which `compute-sanitizer` reports.
+/// So where the image gives the `count`, it is not asked for one too many.
+fn parameter_sizes(kernel: sys::CUfunction, count: Option<usize>) -> Result<Option<Box<[usize]>>> {
+    if sys::functions::cuFuncGetParamInfo.address().is_err() {
+        return Ok(None);
+    }
+    let mut sizes = Vec::new();
+    while Some(sizes.len()) != count {
+        let (mut offset, mut size) = (0, 0);
+        // SAFETY: the kernel is loaded, and both results are writable.
+        match unsafe { call!(cuFuncGetParamInfo(kernel, sizes.len(), &mut offset, &mut size)) } {
+            Ok(()) => sizes.push(size),
+            Err(error) if error.is(Status::CUDA_ERROR_INVALID_VALUE) => break,
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(Some(sizes.into()))
+}
+
+impl<S> Clone for Kernel<S> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0), PhantomData)
+    }
+}
+
+impl<S> fmt::Debug for Kernel<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kernel").field("name", &self.name()).field("device", self.device()).finish()
+    }
+}

@@ -1,0 +1,115 @@
+//! Code that is loaded on a device.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+
+use crate::base::error::Result;
+use crate::base::text::until_nul;
+use crate::compile::Image;
+use crate::device::Device;
+use crate::ffi::Status;
+use crate::ffi::driver::Handle;
+use crate::ffi::sys::{self, CUjit_option};
+use crate::launch::Kernel;
+use crate::stream::KeepAlive;
+
+/// An [`Image`] on a device. It stays loaded while it, a clone or one of its kernels is alive.
+///
+/// Dropping the last of those waits for the device, since a kernel may still be running.
+#[derive(Clone, Debug)]
+pub struct Module(Arc<Loaded>);
+
+#[derive(Debug)]
+struct Loaded {
+    raw: Handle<sys::CUmod_st>,
+    device: Device,
+    image: Image,
+}
+
+impl Module {
+    pub(super) fn load(image: &Image, device: &Device) -> Result<Self> {
+        const LOG_BYTES: usize = 16 << 10;
+        image.check_linked()?;
+        let _current = device.enter()?;
+        let mut log = vec![0_u8; LOG_BYTES];
+        let mut options = [
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+        ];
+        let values: [*mut c_void; 2] =
+            [log.as_mut_ptr().cast(), ptr::without_provenance_mut(LOG_BYTES)];
+        let bytes = image.terminated().as_ptr().cast();
+        // SAFETY: an `Image` is terminated PTX or a whole cubin, and the log has the size given.
+        let loaded = crate::memory::after_trimming(device, || unsafe {
+            // The driver overwrites the log's size with what it used.
+            get!(cuModuleLoadDataEx(bytes, 2, options.as_mut_ptr(), { values }.as_mut_ptr()))
+        });
+        let raw = loaded.map_err(|error| {
+            let error = error.with_log(&until_nul(&log));
+            let refused = [
+                Status::CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
+                Status::CUDA_ERROR_INVALID_PTX,
+                Status::CUDA_ERROR_INVALID_IMAGE,
+                Status::CUDA_ERROR_NO_BINARY_FOR_GPU,
+            ];
+            if !refused.into_iter().any(|status| error.is(status)) {
+                return error;
+            }
+            match image.check_arch(device.arch()) {
+                Err(why) => error
+                    .with_kind(why.kind())
+                    .advise(format!("{why}. {}", crate::compile::what_runs_on(device.arch()))),
+                Ok(()) if image.min_driver() > device.0.driver => error
+                    .with_kind(crate::base::error::ErrorKind::Unsupported)
+                    .advise(image.too_new(device)),
+                Ok(()) => error,
+            }
+        })?;
+        Ok(Self(Arc::new(Loaded {
+            raw: Handle(raw),
+            device: device.clone(),
+            image: image.clone(),
+        })))
+    }
+
+    /// The kernel with this name: as the source spells it, such as `saxpy` or `sums::reduce<float,
+    /// 256>`, or mangled.
+    #[doc(alias = "cuModuleGetFunction")]
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        Kernel::find(self, name)
+    }
+
+    /// The names of its kernels; see [`Image::kernel_names`].
+    pub fn kernel_names(&self) -> Vec<String> {
+        self.image().kernel_names()
+    }
+
+    /// The device that it is on.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// A handle that keeps it loaded.
+    pub(crate) fn keep_alive(&self) -> KeepAlive {
+        Arc::clone(&self.0) as KeepAlive
+    }
+
+    pub(super) fn image(&self) -> &Image {
+        &self.0.image
+    }
+
+    pub(crate) fn raw(&self) -> sys::CUmodule {
+        self.0.raw.0
+    }
+}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        let raw = self.raw.clone();
+        // SAFETY: its last owner is gone, and this runs once the device is idle. Launches are not
+        // counted, which keeps them free, so until then any of them may be unfinished.
+        let unload = move || unsafe { call!(cuModuleUnload({ raw }.0)) };
+        self.device.release_when_idle(("unload a module", Box::new(unload)));
+    }
+}

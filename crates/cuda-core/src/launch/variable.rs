@@ -1,0 +1,91 @@
+//! A module's `__device__` and `__constant__` variables, as buffers.
+
+use std::sync::Mutex;
+
+use bytemuck::Pod;
+
+use crate::base::error::{Error, Result};
+use crate::base::sync::lock;
+use crate::base::text::c_string;
+use crate::ffi::Status;
+use crate::launch::Module;
+use crate::memory::{Allocation, Backing, Buffer};
+use crate::stream::Stream;
+
+/// The addresses of the variables that have a buffer. Two buffers would not be ordered.
+static CLAIMED: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+
+/// A buffer drops this once all work on it is done.
+struct Claim {
+    address: u64,
+    _module: Module,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        lock(&CLAIMED).retain(|address| *address != self.address);
+    }
+}
+
+impl Stream {
+    /// A module's `__device__` or `__constant__` variable, as a buffer of as many `T` as fill it.
+    ///
+    /// The buffer keeps the module loaded, and dropping it frees nothing. A variable has one buffer
+    /// at a time, which launches that use the variable name as [`Indirect`](crate::Indirect). Earlier
+    /// launches could not, so this waits for the device.
+    ///
+    /// ```no_run
+    /// # use cuda_core::{Indirect, LaunchConfig};
+    /// # fn f(stream: cuda_core::Stream, module: cuda_core::Module) -> cuda_core::Result<()> {
+    /// let mut scale = stream.variable::<f32>(&module, "scale")?;
+    /// stream.fill(&mut scale, 0.5)?;
+    /// let (kernel, mut x) = (module.kernel("rescale")?, stream.zeros::<f32>(256)?);
+    /// // SAFETY: the kernel reads `scale`, and updates 256 elements.
+    /// unsafe { stream.launch(&kernel, LaunchConfig::for_len(256), (&mut x, Indirect(&scale))) }
+    /// # }
+    /// ```
+    #[doc(alias = "cuModuleGetGlobal")]
+    pub fn variable<T: Pod>(&self, module: &Module, name: &str) -> Result<Buffer<T>> {
+        if module.device() != self.device() {
+            let (loaded, wanted) = (module.device().ordinal(), self.device().ordinal());
+            return Err(Error::invalid(format!(
+                "variable `{name}` is on device {loaded}, but the stream is on device {wanted}"
+            ))
+            .advise("use a stream of the module's device"));
+        }
+        let symbol =
+            c_string("the variable's name", module.image().exported_symbol(name).unwrap_or(name))?;
+        let _current = self.device().enter()?;
+        let (mut address, mut bytes) = (0, 0);
+        // SAFETY: the module is loaded, the name is a C string, and the two results are writable.
+        let found = unsafe {
+            call!(cuModuleGetGlobal(&mut address, &mut bytes, module.raw(), symbol.as_ptr()))
+        };
+        found.map_err(|error| match error.is(Status::CUDA_ERROR_NOT_FOUND) {
+            true => error.advise(format!(
+                "there is no variable `{name}`; name one in a namespace or a template in `Program::export`"
+            )),
+            false => error,
+        })?;
+        if bytes.checked_rem(size_of::<T>()) != Some(0) {
+            let element = std::any::type_name::<T>();
+            return Err(Error::invalid(format!(
+                "variable `{name}` is {bytes} bytes, not a whole number of {element}"
+            ))
+            .advise("ask for its own type"));
+        }
+        let mut claimed = lock(&CLAIMED);
+        if claimed.contains(&address) {
+            return Err(Error::invalid(format!("variable `{name}` already has a buffer"))
+                .advise("use that one, or drop it first"));
+        }
+        claimed.push(address);
+        drop(claimed);
+        let claim = Claim { address, _module: module.clone() };
+        self.device().synchronize()?;
+        Buffer::over(
+            Allocation::new(self, address, Backing::Foreign(Box::new(claim))),
+            bytes / size_of::<T>(),
+        )
+    }
+}

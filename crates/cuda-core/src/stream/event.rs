@@ -1,0 +1,104 @@
+//! Events.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{EventPosition, Stream};
+use crate::base::error::{Error, Result};
+use crate::device::{Device, RawEvent};
+use crate::ffi::sys::CUevent_flags;
+
+/// A point in a stream's work, from [`Stream::record`]. Clones are the same event.
+///
+/// One from a graph is that point of its latest replay, and before the first counts as complete.
+///
+/// ```no_run
+/// # let stream = cuda_core::Device::new(0)?.stream()?;
+/// let start = stream.record()?;
+/// let zeros = stream.zeros::<f32>(1 << 28)?;
+/// println!("{:?}", stream.record()?.duration_since(&start)?);
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Event(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    raw: RawEvent,
+    position: EventPosition,
+}
+
+impl Event {
+    pub(crate) fn record(stream: &Stream) -> Result<Self> {
+        Self::record_with(stream, CUevent_flags::CU_EVENT_DEFAULT.0)
+    }
+
+    pub(crate) fn record_with(stream: &Stream, flags: u32) -> Result<Self> {
+        let raw = RawEvent::create(stream.device(), flags)?;
+        let position = EventPosition::of(stream, || raw.record(stream))?;
+        Ok(Self(Arc::new(Shared { raw, position })))
+    }
+
+    pub(crate) fn assemble(raw: RawEvent) -> Self {
+        Self(Arc::new(Shared { raw, position: EventPosition::unknown() }))
+    }
+
+    pub(crate) fn position(&self) -> EventPosition {
+        self.0.position
+    }
+
+    /// One that a graph will record.
+    pub(crate) fn unrecorded(device: &Device) -> Result<Self> {
+        RawEvent::create(device, CUevent_flags::CU_EVENT_DEFAULT.0).map(Self::assemble)
+    }
+
+    pub(crate) fn raw(&self) -> &RawEvent {
+        &self.0.raw
+    }
+
+    /// Waits until it has happened.
+    #[doc(alias = "cuEventSynchronize")]
+    pub fn synchronize(&self) -> Result<()> {
+        self.raw().synchronize()
+    }
+
+    /// Whether it has happened.
+    #[doc(alias = "cuEventQuery")]
+    pub fn is_complete(&self) -> Result<bool> {
+        self.raw().is_complete()
+    }
+
+    /// Waits for both events, and gives the time between them on the device's clock.
+    ///
+    /// As with `Instant`, it is zero if `earlier` turns out to be the later one.
+    #[doc(alias = "cuEventElapsedTime")]
+    pub fn duration_since(&self, earlier: &Self) -> Result<Duration> {
+        if self.raw().device != earlier.raw().device {
+            let (a, b) = (earlier.raw().device.ordinal(), self.raw().device.ordinal());
+            let message = format!("the events are from devices {a} and {b}, whose clocks differ");
+            return Err(Error::invalid(message).advise("record both on one device"));
+        }
+        earlier.synchronize()?;
+        self.synchronize()?;
+        let _current = self.raw().device.enter()?;
+        // SAFETY: both events are alive.
+        let milliseconds: f32 =
+            unsafe { get!(cuEventElapsedTime(earlier.raw().handle(), self.raw().handle())) }?;
+        Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1000.0).unwrap_or_default())
+    }
+}
+
+impl RawEvent {
+    pub(crate) fn record(&self, stream: &Stream) -> Result<()> {
+        let _current = stream.enter()?;
+        // SAFETY: the event and the stream are alive.
+        unsafe { call!(cuEventRecord(self.handle(), stream.raw())) }
+    }
+
+    /// Makes a stream wait for what the event stands for now, whatever becomes of it later.
+    pub(crate) fn make_stream_wait(&self, stream: &Stream) -> Result<()> {
+        let _current = stream.enter()?;
+        // SAFETY: the event and the stream are alive.
+        unsafe { call!(cuStreamWaitEvent(stream.raw(), self.handle(), 0)) }
+    }
+}

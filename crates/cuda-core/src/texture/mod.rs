@@ -1,0 +1,95 @@
+//! Kernel arguments that describe memory to the hardware: tensor maps, textures and surfaces.
+//!
+//! Each wraps a borrow of its memory, so it is ordered as that borrow would be.
+
+mod array;
+mod copy;
+mod objects;
+mod sampling;
+mod tensor_map;
+mod texel;
+mod texture;
+mod tiling;
+
+pub use array::{Array, ArrayShape};
+pub use sampling::{EdgeMode, Sampling};
+pub use tensor_map::TensorMap;
+pub use texel::Texel;
+pub use texture::{Surface, Texture};
+pub use tiling::{Swizzle, Tiling};
+
+use crate::base::element::CppType;
+use crate::launch::sealed_typed::Shape;
+use crate::launch::{Arg, Fits, Parameter, sealed_arg, sealed_typed};
+use crate::memory::{View, ViewMut};
+use crate::stream::ordering::{Access, Use};
+
+/// A borrow of memory. It is `pub` only for the bounds of the impls below.
+pub trait Borrowed {
+    type Element;
+
+    #[doc(hidden)]
+    fn read(&self) -> Use<'_>;
+}
+
+/// A mutable one.
+pub trait BorrowedMut: Borrowed {}
+
+macro_rules! borrows {
+    ($($borrow:ty),*) => {$(
+        impl<T> Borrowed for $borrow {
+            type Element = T;
+
+            #[inline(always)]
+            fn read(&self) -> Use<'_> {
+                Use { allocation: &self.allocation, access: Access::Read }
+            }
+        }
+    )*};
+}
+
+borrows!(View<'_, T>, ViewMut<'_, T>, &Array<T>, &mut Array<T>);
+impl<T> BorrowedMut for &mut Array<T> {}
+impl<T> BorrowedMut for ViewMut<'_, T> {}
+
+/// Makes references to a wrapper arguments, and the wrapper of a pointer type a parameter.
+macro_rules! argument {
+    ($wrapper:ident, $value:ty, $cpp:expr, mut) => {
+        argument!($wrapper, $value, $cpp);
+        argument!(@parameter $wrapper<*mut T>, $value, $cpp);
+        argument!(@arg &'a mut $wrapper<B>, BorrowedMut, Write, $value, $wrapper<*const T>, $wrapper<*mut T>);
+    };
+    ($wrapper:ident, $value:ty, $cpp:expr) => {
+        argument!(@parameter $wrapper<*const T>, $value, $cpp);
+        argument!(@arg &'a $wrapper<B>, Borrowed, Read, $value, $wrapper<*const T>);
+    };
+    (@parameter $parameter:ty, $value:ty, $cpp:expr) => {
+        impl<T> Parameter for $parameter {}
+
+        impl<T> sealed_typed::Parameter for $parameter {
+            const SHAPE: Option<Shape> = Some(Shape::Value { name: $cpp, size: size_of::<$value>() });
+        }
+    };
+    (@arg $argument:ty, $bound:ident, $access:ident, $value:ty, $($parameter:ty),*) => {
+        impl<'a, B: $bound> Arg<'a> for $argument {}
+
+        impl<'a, B: $bound> sealed_arg::Arg<'a> for $argument {
+            type Value = $value;
+
+            #[inline(always)]
+            fn lower(self) -> ($value, Option<Use<'a>>) {
+                (self.raw, Some(Use { access: Access::$access, ..self.memory.read() }))
+            }
+        }
+
+        $(
+            #[diagnostic::do_not_recommend]
+            impl<'a, T, B: $bound<Element = T>> Fits<'a, $parameter> for $argument {}
+            impl<'a, T, B: $bound<Element = T>> sealed_typed::Fits<$parameter> for $argument {}
+        )*
+    };
+}
+
+argument!(TensorMap, [u64; 16], "CUtensorMap_st", mut);
+argument!(Texture, u64, u64::NAME);
+argument!(Surface, u64, u64::NAME, mut);

@@ -1,0 +1,96 @@
+//! The driver's texture and surface objects. They belong to the memory that they describe, since
+//! that is what queued work and graphs keep alive.
+
+use std::ptr;
+
+use super::Sampling;
+use super::texel::Format;
+use crate::base::error::Result;
+use crate::device::Device;
+use crate::ffi::sys::{CUDA_RESOURCE_DESC, CUresourcetype};
+use crate::memory::{Allocation, Attachment, Backing};
+
+/// The objects over one allocation, and their handles.
+#[derive(Debug, Default)]
+struct Objects(Vec<(Object, u64)>);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Object {
+    Surface,
+    Texture(Layout, Format, Sampling),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Layout {
+    Array,
+    Linear { address: u64, len: usize },
+    Rows { address: u64, width: usize, height: usize, pitch: usize },
+}
+
+impl Object {
+    /// Its handle, which is made on first need. The layout must lie inside the allocation.
+    pub(super) fn over(self, allocation: &Allocation) -> Result<u64> {
+        let _current = allocation.device().enter()?;
+        allocation.with_attachment(|objects: &mut Objects| self.find_or_create(allocation, objects))
+    }
+
+    fn find_or_create(self, allocation: &Allocation, objects: &mut Objects) -> Result<u64> {
+        if let Some((_, handle)) = objects.0.iter().find(|(object, _)| *object == self) {
+            return Ok(*handle);
+        }
+        let mut resource = CUDA_RESOURCE_DESC::default();
+        if let Backing::Array(array) = &allocation.backing {
+            resource.resType = CUresourcetype::CU_RESOURCE_TYPE_ARRAY;
+            resource.res.array_mut().hArray = array.0;
+        }
+        let handle = match self {
+            // SAFETY: the array is alive, and the result is all that it writes.
+            Self::Surface => unsafe { get!(cuSurfObjectCreate(&resource)) },
+            Self::Texture(layout, format, sampling) => {
+                layout.describe(format, &mut resource);
+                let sampling = sampling.to_raw(format)?;
+                // SAFETY: the memory is alive, and the result is all that it writes.
+                unsafe { get!(cuTexObjectCreate(&resource, &sampling, ptr::null())) }
+            }
+        }?;
+        objects.0.push((self, handle));
+        Ok(handle)
+    }
+}
+
+impl Layout {
+    fn describe(self, format: Format, resource: &mut CUDA_RESOURCE_DESC) {
+        match self {
+            Self::Array => {}
+            Self::Linear { address, len } => {
+                resource.resType = CUresourcetype::CU_RESOURCE_TYPE_LINEAR;
+                let raw = resource.res.linear_mut();
+                (raw.format, raw.numChannels) = (format.channel, format.channels);
+                (raw.devPtr, raw.sizeInBytes) = (address, len * format.bytes);
+            }
+            Self::Rows { address, width, height, pitch } => {
+                resource.resType = CUresourcetype::CU_RESOURCE_TYPE_PITCH2D;
+                let raw = resource.res.pitch2D_mut();
+                (raw.format, raw.numChannels) = (format.channel, format.channels);
+                (raw.devPtr, raw.pitchInBytes) = (address, pitch * format.bytes);
+                (raw.width, raw.height) = (width, height);
+            }
+        }
+    }
+}
+
+impl Attachment for Objects {
+    unsafe fn destroy(&mut self, device: &Device) -> Result<()> {
+        let _current = device.enter()?;
+        for (object, handle) in self.0.drain(..) {
+            // SAFETY: this is their only owner, and the caller vouches that they are idle.
+            unsafe {
+                match object {
+                    Object::Surface => call!(cuSurfObjectDestroy(handle)),
+                    Object::Texture(..) => call!(cuTexObjectDestroy(handle)),
+                }
+            }?;
+        }
+        Ok(())
+    }
+}

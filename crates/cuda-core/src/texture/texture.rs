@@ -1,0 +1,133 @@
+//! Textures and surfaces.
+
+use super::objects::{Layout, Object};
+use super::texel::Format;
+use crate::base::error::{Error, Result};
+use crate::device::attribute::device as attribute;
+use crate::memory::{Allocation, View};
+use crate::texture::{Array, Sampling, Texel};
+
+/// An [`Array`] or a view, as a kernel samples it: pass `&texture` for a `cudaTextureObject_t`.
+/// In a [`Signature`](crate::Signature), it is `Texture<*const T>`.
+///
+/// It is for the kernels of its memory's own device. That memory keeps the driver's object, so
+/// asking for the same texture again is cheap.
+#[doc(alias = "CUtexObject", alias = "cudaTextureObject_t")]
+#[derive(Clone, Copy, Debug)]
+pub struct Texture<B> {
+    pub(super) memory: B,
+    pub(super) raw: u64,
+}
+
+/// An [`Array`], as a kernel reads and writes its elements by a `cudaSurfaceObject_t`.
+///
+/// Pass `&surface` to one that only reads, and `&mut surface` from [`Array::surface_mut`] to one
+/// that writes. In a [`Signature`](crate::Signature), these are `Surface<*const T>` and
+/// `Surface<*mut T>`.
+#[doc(alias = "CUsurfObject", alias = "cudaSurfaceObject_t")]
+#[derive(Clone, Copy, Debug)]
+pub struct Surface<B> {
+    pub(super) memory: B,
+    pub(super) raw: u64,
+}
+
+impl<T: Texel> Array<T> {
+    /// A texture of it.
+    #[doc(alias = "cuTexObjectCreate")]
+    pub fn texture(&self, sampling: &Sampling) -> Result<Texture<&Self>> {
+        let raw = Object::Texture(Layout::Array, T::FORMAT, *sampling).over(&self.allocation)?;
+        Ok(Texture { memory: self, raw })
+    }
+
+    /// Its surface, for reading.
+    #[doc(alias = "cuSurfObjectCreate")]
+    pub fn surface(&self) -> Result<Surface<&Self>> {
+        Ok(Surface { raw: Object::Surface.over(&self.allocation)?, memory: self })
+    }
+
+    /// Its surface, for writing.
+    pub fn surface_mut(&mut self) -> Result<Surface<&mut Self>> {
+        Ok(Surface { raw: Object::Surface.over(&self.allocation)?, memory: self })
+    }
+}
+
+impl<T: Texel> View<'_, T> {
+    /// A texture for `tex1Dfetch`, which takes an index. Of the sampling options, it can only
+    /// normalize integers.
+    ///
+    /// Once a buffer has had a texture, dropping it waits for its uses.
+    pub fn texture(self, sampling: &Sampling) -> Result<Texture<Self>> {
+        let layout = linear(self.allocation, self.address(), self.len(), sampling)?;
+        let raw = Object::Texture(layout, T::FORMAT, *sampling).over(self.allocation)?;
+        Ok(Texture { memory: self, raw })
+    }
+
+    /// A texture for `tex2D`, of `height` rows of `width` elements that start `pitch` elements apart.
+    ///
+    /// Once a buffer has had a texture, dropping it waits for its uses.
+    pub fn texture_2d(
+        self,
+        width: usize,
+        height: usize,
+        pitch: usize,
+        sampling: &Sampling,
+    ) -> Result<Texture<Self>> {
+        let size = [width, height, pitch];
+        let layout = rows(self.allocation, self.address(), self.len(), size, T::FORMAT)?;
+        let raw = Object::Texture(layout, T::FORMAT, *sampling).over(self.allocation)?;
+        Ok(Texture { memory: self, raw })
+    }
+}
+
+fn linear(memory: &Allocation, address: u64, len: usize, sampling: &Sampling) -> Result<Layout> {
+    if !sampling.suits_indices() {
+        return Err(Error::invalid(
+            "a texture that is read by index has no filter, scale or edges",
+        )
+        .advise("use `texture_2d`, or an array"));
+    }
+    let most = memory.device().attribute(attribute::MAXIMUM_TEXTURE1D_LINEAR_WIDTH)?;
+    check_size("length", len, most as usize)?;
+    check_start(memory, address).map(|()| Layout::Linear { address, len })
+}
+
+fn rows(
+    memory: &Allocation,
+    address: u64,
+    len: usize,
+    [width, height, pitch]: [usize; 3],
+    format: Format,
+) -> Result<Layout> {
+    use attribute::*;
+    let device = memory.device();
+    check_size("width", width, device.attribute(MAXIMUM_TEXTURE2D_LINEAR_WIDTH)? as usize)?;
+    check_size("height", height, device.attribute(MAXIMUM_TEXTURE2D_LINEAR_HEIGHT)? as usize)?;
+    check_size("pitch", pitch, device.attribute(MAXIMUM_TEXTURE2D_LINEAR_PITCH)? / format.bytes)?;
+    let (bytes, step) = (pitch * format.bytes, device.attribute(TEXTURE_PITCH_ALIGNMENT)?);
+    if !bytes.is_multiple_of(step) {
+        return Err(Error::invalid(format!(
+            "the texture's pitch is {bytes} bytes, but must be a multiple of {step}"
+        )));
+    }
+    if width > pitch || (height - 1) * pitch + width > len {
+        return Err(Error::invalid(format!(
+            "{height} rows of {width} with a pitch of {pitch} do not fit in {len} elements"
+        )));
+    }
+    check_start(memory, address).map(|()| Layout::Rows { address, width, height, pitch })
+}
+
+fn check_size(what: &str, size: usize, most: usize) -> Result<()> {
+    if (1..=most).contains(&size) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("the texture's {what} is {size}, but must be 1 to {most}")))
+}
+
+fn check_start(memory: &Allocation, address: u64) -> Result<()> {
+    let step = memory.device().attribute(attribute::TEXTURE_ALIGNMENT)?;
+    if address.is_multiple_of(step as u64) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("a texture must start on a {step}-byte boundary")))
+}
