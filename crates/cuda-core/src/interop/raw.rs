@@ -13,7 +13,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::device::{Device, RawEvent};
 use crate::ffi::sys::{self, CUevent_flags};
 use crate::launch::Args;
-use crate::memory::{Allocation, Backing, Buffer, Span};
+use crate::memory::{Allocation, Buffer, Placement, Span};
 use crate::stream::Work;
 use crate::stream::{Event, Stream};
 
@@ -191,6 +191,6 @@ impl<T: Pod> Buffer<T> {
         owner: impl Any + Send + Sync,
     ) -> Result<Self> {
         Span::<T>::size_of(len)?;
-        Self::over(Allocation::new(stream, address, Backing::Foreign(Box::new(owner))), len)
+        Self::over(Allocation::foreign(stream, address, Placement::Device, Box::new(owner)), len)
     }
 }

@@ -84,7 +84,7 @@ impl Stream {
         let claim = Claim { address, _module: module.clone() };
         self.device().synchronize()?;
         Buffer::over(
-            Allocation::new(self, address, Backing::Foreign(Box::new(claim))),
+            Allocation::foreign(self, address, Placement::Device, Box::new(claim)),
             bytes / size_of::<T>(),
         )
     }

@@ -52,6 +52,19 @@ pub(crate) enum Backing {
     Imported,
     /// Device memory that lives as long as this value does.
     Foreign(#[allow(dead_code, reason = "it is there to be dropped")] Box<dyn Any + Send + Sync>),
+    /// Pinned or managed memory that lives as long as this value does.
+    ForeignOnHost(
+        #[allow(dead_code, reason = "it is there to be dropped")] Box<dyn Any + Send + Sync>,
+    ),
+}
+
+/// Whose memory an address is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(dead_code)]
+pub(crate) enum Placement {
+    Device,
+    Pinned,
+    Managed,
 }
 
 impl Allocation {
@@ -77,13 +90,35 @@ impl Allocation {
         Self { tracker: Tracker::shared(home), address, backing, attachment: Mutex::default() }
     }
 
+    /// Another library's memory, which lives until `owner` is dropped. Earlier work on it must be in
+    /// `home` already.
+    pub(crate) fn foreign(
+        home: &Stream,
+        address: u64,
+        placement: Placement,
+        owner: Box<dyn Any + Send + Sync>,
+    ) -> Self {
+        match placement {
+            Placement::Device => Self::new(home, address, Backing::Foreign(owner)),
+            _ => Self::new(home, address, Backing::ForeignOnHost(owner)),
+        }
+    }
+
+    /// The stream that it was made on.
+    pub(crate) fn home(&self) -> &Stream {
+        self.tracker.home()
+    }
+
     pub(crate) fn device(&self) -> &Device {
         self.tracker.home().device()
     }
 
     pub(crate) fn is_device_memory(&self) -> bool {
         match &self.backing {
-            Backing::Managed | Backing::Pinned | Backing::Registered(_) => false,
+            Backing::Managed
+            | Backing::Pinned
+            | Backing::Registered(_)
+            | Backing::ForeignOnHost(_) => false,
             Backing::Pool(pool, _) => pool.is_device_memory(),
             _ => true,
         }
@@ -165,9 +200,11 @@ impl Allocation {
                 Backing::Imported => call!(cuIpcCloseMemHandle(self.address)),
                 Backing::Registered(registration) => registration.unregister(),
                 Backing::Growable(mappings) => mappings.release(self.address),
-                Backing::Nothing | Backing::Small(_) | Backing::Pool(..) | Backing::Foreign(_) => {
-                    Ok(())
-                }
+                Backing::Nothing
+                | Backing::Small(_)
+                | Backing::Pool(..)
+                | Backing::Foreign(_)
+                | Backing::ForeignOnHost(_) => Ok(()),
             }
         }
     }

@@ -13,7 +13,7 @@ mod registered;
 mod span;
 mod view;
 
-pub(crate) use allocation::{Allocation, Attachment, Backing};
+pub(crate) use allocation::{Allocation, Attachment, Backing, Placement};
 pub use buffer::Buffer;
 pub use growable::GrowableBuffer;
 pub use host_access::{HostMut, HostRef};

@@ -103,7 +103,7 @@ impl<T: TensorElement> Tensor<T> {
     /// called. By then every use of the tensor must be in it, or finished. A graph that holds the
     /// buffer is not ordered with those uses, so no replay may conflict with them.
     pub unsafe fn into_dlpack(mut self, stream: *mut c_void) -> Result<NonNull<c_void>> {
-        let home = self.buffer.allocation.tracker.home().clone();
+        let home = self.buffer.allocation.home().clone();
         let hand_over = |_| {
             if is_nameable(stream) {
                 // SAFETY: the caller vouches for the stream.
@@ -217,7 +217,7 @@ unsafe extern "C" fn delete<T: TensorElement>(managed: *mut Managed) {
     // SAFETY: it is the first field of the box that was leaked.
     let Exported { mut buffer, consumer, .. } =
         *unsafe { Box::from_raw(managed.cast::<Exported<T>>()) };
-    let home = buffer.allocation.tracker.home().clone();
+    let home = buffer.allocation.home().clone();
     let take_back = |_| {
         if is_nameable(consumer) {
             // SAFETY: the stream lives until now, by the contract of `into_dlpack`.
