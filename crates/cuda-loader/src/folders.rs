@@ -1,9 +1,10 @@
 //! Where installations keep their libraries.
 
-use std::collections::BinaryHeap;
 use std::path::{Path, PathBuf};
 
-/// A value rather than a `cfg`, so that tests on one platform cover the other's search.
+/// The operating system whose file names and folder layouts a search uses.
+///
+/// This is a value rather than a `cfg`, so that tests on one platform cover the other's search.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Platform {
     Unix,
@@ -13,7 +14,7 @@ pub(crate) enum Platform {
 impl Platform {
     pub(crate) const HOST: Self = if cfg!(windows) { Self::Windows } else { Self::Unix };
 
-    /// The library folders of a toolkit or a conda prefix. NVVM has one of its own.
+    /// The library folders of a toolkit or a conda prefix. NVVM has a folder of its own.
     fn toolkit_layouts(self) -> &'static [&'static str] {
         match self {
             Self::Unix => &["", "lib64", "lib", "nvvm/lib64"],
@@ -39,7 +40,8 @@ impl Platform {
         }
     }
 
-    /// CUDA 13's wheels share `nvidia/cu13`; CUDA 12's have a folder each.
+    /// The library folders of wheels. CUDA 13's wheels share `nvidia/cu13`; CUDA 12's have a folder
+    /// each.
     fn wheel_layouts(self) -> &'static [&'static str] {
         match self {
             Self::Unix => &["nvidia/*/lib", "nvidia/cuda_nvcc/nvvm/lib64"],
@@ -92,11 +94,12 @@ pub(crate) fn installation_of(file: &Path) -> PathBuf {
     wheels.and_then(Path::parent).unwrap_or(folder).to_owned()
 }
 
-/// The major of the toolkit that a file is in, if its folders tell: `cuda-13.0`, `v13.0` or a wheel's.
+/// The major of the toolkit that a file is in, if its folders tell: `cuda-13.0`, `v13.0` or a
+/// wheel's.
 pub(crate) fn major_of(file: &Path) -> Option<u32> {
-    let real = file.canonicalize().ok()?;
+    let resolved = file.canonicalize().ok()?;
     // `targets/x86_64-linux/lib` is the deepest that a toolkit keeps a library.
-    real.ancestors().skip(1).take(4).find_map(|folder| {
+    resolved.ancestors().skip(1).take(4).find_map(|folder| {
         let name = folder.file_name()?.to_str()?;
         let number = |prefix| name.strip_prefix(prefix)?.split('.').next()?.parse().ok();
         match folder.parent()?.file_name()?.to_str()? {
@@ -116,20 +119,20 @@ fn expand_all(root: &Path, patterns: &[&str]) -> Vec<PathBuf> {
 pub(crate) fn expand(root: &Path, pattern: &str) -> Vec<PathBuf> {
     let mut found = vec![root.to_owned()];
     for part in pattern.split('/').filter(|part| !part.is_empty()) {
-        found = found.iter().flat_map(|folder| children(folder, part)).collect();
+        found = found.iter().flat_map(|folder| matching_children(folder, part)).collect();
     }
     found.retain(|folder| folder.is_dir());
     found
 }
 
-fn children(folder: &Path, part: &str) -> Vec<PathBuf> {
+fn matching_children(folder: &Path, part: &str) -> Vec<PathBuf> {
     let Some(prefix) = part.strip_suffix('*') else {
         return vec![folder.join(part)];
     };
-    // Of two versions, the longer is the newer: 13.10 comes after 13.9.
-    let names = names_in(folder).filter(|name| name.starts_with(prefix));
-    let mut names: BinaryHeap<_> = names.map(|name| (name.len(), name)).collect();
-    std::iter::from_fn(|| Some(folder.join(names.pop()?.1))).collect()
+    let mut names: Vec<_> = names_in(folder).filter(|name| name.starts_with(prefix)).collect();
+    // Newest first. Of two versions, the longer name is the newer: 13.10 is newer than 13.9.
+    names.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
+    names.iter().map(|name| folder.join(name)).collect()
 }
 
 fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {

@@ -1,9 +1,12 @@
+//! Resolving a function, by `cuGetProcAddress_v2` in the driver and by its symbol elsewhere.
+
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use crate::{DRIVER, Error, Library, Loaded, Version};
 
+/// The type of `cuGetProcAddress_v2`.
 pub(crate) type GetProcAddress =
     unsafe extern "C" fn(*const c_char, *mut *mut c_void, c_int, u64, *mut c_int) -> c_int;
 
@@ -46,12 +49,14 @@ impl Function {
         Self { address: AtomicPtr::new(ptr::null_mut()), library, name, lookup }
     }
 
-    /// The name that the header declares it under, after macros: `cuMemAlloc_v2`.
+    /// The function's name in the C header, after macros are expanded: `cuMemAlloc_v2`.
     pub fn name(&self) -> &'static str {
         self.name
     }
 
-    /// For a driver function, the first CUDA version that has it with this signature.
+    /// The first CUDA version whose driver has the function with this signature.
+    ///
+    /// This is `None` for a function of any other library.
     pub fn min_driver(&self) -> Option<Version> {
         match self.lookup {
             Lookup::Driver { version, .. } => Some(Version::from_encoded(version)),
@@ -59,19 +64,26 @@ impl Function {
         }
     }
 
-    /// The function's address, or why it cannot be called here.
+    /// The function's address, which the first call resolves, loading the library if need be.
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::NotFound`] if the library cannot be loaded.
+    /// - [`Error::DriverTooOld`] if the driver predates the function.
+    /// - [`Error::MissingFunction`] if the library does not have the function.
     #[inline]
     pub fn address(&self) -> Result<NonNull<c_void>, Error> {
         self.cached().map_or_else(|| self.resolve(), Ok)
     }
 
-    /// The address if it is already known: all that a call site needs to inline.
+    /// The function's address if it is already resolved. Call sites inline only this check.
     #[doc(hidden)]
     #[inline(always)]
     pub fn cached(&self) -> Option<NonNull<c_void>> {
         NonNull::new(self.address.load(Ordering::Acquire))
     }
 
+    /// Looks the address up and caches it. Threads that race here all store the same address.
     #[cold]
     fn resolve(&self) -> Result<NonNull<c_void>, Error> {
         let loaded = self.library.load()?;
@@ -89,12 +101,20 @@ impl Function {
     fn look_up(&self, loaded: &Loaded) -> Option<NonNull<c_void>> {
         match self.lookup {
             Lookup::Driver { symbol, version } => {
-                let (mut address, mut detail) = (ptr::null_mut(), 0);
-                let (version, flags) =
-                    (version.try_into().ok()?, CU_GET_PROC_ADDRESS_LEGACY_STREAM);
+                let get_proc_address = loaded.get_proc_address?;
+                let version = version.try_into().ok()?;
+                let flags = CU_GET_PROC_ADDRESS_LEGACY_STREAM;
+                let mut address = ptr::null_mut();
+                let mut symbol_status = 0;
                 // SAFETY: the symbol is a C string and both outputs are writable.
                 let status = unsafe {
-                    loaded.lookup?(symbol.as_ptr(), &mut address, version, flags, &mut detail)
+                    get_proc_address(
+                        symbol.as_ptr(),
+                        &mut address,
+                        version,
+                        flags,
+                        &mut symbol_status,
+                    )
                 };
                 NonNull::new(address).filter(|_| status == 0)
             }

@@ -26,6 +26,7 @@ mod identity;
 mod library;
 mod open;
 mod os;
+mod prediction;
 mod search;
 mod search_path;
 mod spec;

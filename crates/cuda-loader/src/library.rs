@@ -1,11 +1,15 @@
+//! A library that is searched for once, and then stays open.
+
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use crate::folders::{self, Platform};
 use crate::function::GetProcAddress;
-use crate::identity::{self, Forecast, Identity};
+use crate::identity::Identity;
 use crate::os::Handle;
+use crate::prediction::{self, Prediction};
 use crate::search::{self, Candidate, Environment};
 use crate::search_path::SearchPath;
 use crate::{Attempt, Error, Spec, Version, open};
@@ -13,18 +17,16 @@ use crate::{Attempt, Error, Spec, Version, open};
 /// The CUDA driver, which the sys crates of all majors share.
 pub static DRIVER: Library = Library::new(Spec::DRIVER);
 
-/// For each major, the installations that its compilers came from. The first counts.
-static COMPILERS: Mutex<Vec<(u32, PathBuf)>> = Mutex::new(Vec::new());
-
-fn installation(compilers: &[(u32, PathBuf)], major: u32) -> Option<&Path> {
-    compilers.iter().find(|(of, _)| *of == major).map(|(_, root)| root.as_path())
-}
+/// For each CUDA major, the installation that its first compiler library was loaded from.
+///
+/// Compilers such as NVRTC and nvJitLink read each other's output, so all must come from there.
+static COMPILER_ROOTS: Mutex<BTreeMap<u32, PathBuf>> = Mutex::new(BTreeMap::new());
 
 /// One of NVIDIA's libraries, opened on first use.
 pub struct Library {
     pub(crate) spec: Spec,
     outcome: OnceLock<Result<Loaded, Vec<Attempt>>>,
-    /// Taken as it is opened, since the file may be replaced while the old one stays in use.
+    /// Recorded when the library is opened, since its file may be replaced while it stays in use.
     identity: OnceLock<Option<Identity>>,
 }
 
@@ -35,6 +37,10 @@ impl Library {
     }
 
     /// Finds and opens the library. Only the first call searches; the rest repeat its outcome.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotFound`], with every place that was tried, if there is no usable copy.
     pub fn load(&'static self) -> Result<&'static Loaded, Error> {
         let outcome = self.outcome.get_or_init(|| self.search());
         outcome.as_ref().map_err(|attempts| Error::NotFound { library: self, attempts })
@@ -42,17 +48,17 @@ impl Library {
 
     /// Which file [`load`](Self::load) has opened or would open, or `None` if there is none.
     ///
-    /// It opens the library only if the system's loader has a choice that cannot be foreseen. A
-    /// file that `load` would turn down on opening it is still named until `load` is called.
+    /// This opens the library only if the choice of the system's loader cannot be predicted. A file
+    /// that `load` would reject on opening it is still named until `load` is called.
     pub fn identity(&'static self) -> Option<Identity> {
         if self.outcome.get().is_none() {
-            let compilers = COMPILERS.lock().unwrap_or_else(PoisonError::into_inner);
+            let compiler_roots = COMPILER_ROOTS.lock().unwrap_or_else(PoisonError::into_inner);
             let major = self.spec.major.filter(|_| self.spec.compiler);
-            let root = major.and_then(|major| installation(&compilers, major));
-            match identity::forecast(&self.candidates(root)) {
-                Forecast::File(file) => return Identity::of(&self.spec, &file),
-                Forecast::Absent => return None,
-                Forecast::Unknown => {}
+            let root = major.and_then(|major| compiler_roots.get(&major));
+            match prediction::predict(&self.candidates(root.map(PathBuf::as_path))) {
+                Prediction::File(file) => return Identity::of(&self.spec, &file),
+                Prediction::Absent => return None,
+                Prediction::Unknown => {}
             }
         }
         self.load().ok()?;
@@ -63,26 +69,26 @@ impl Library {
         let Some(major) = self.spec.major.filter(|_| self.spec.compiler) else {
             return self.first_usable(None);
         };
-        // Held throughout, or two threads could each pick an installation.
-        let mut compilers = COMPILERS.lock().unwrap_or_else(PoisonError::into_inner);
-        let loaded = self.first_usable(installation(&compilers, major))?;
-        compilers.push((major, folders::installation_of(&loaded.path)));
+        // The lock is held during the search, or two threads could each pick an installation.
+        let mut compiler_roots = COMPILER_ROOTS.lock().unwrap_or_else(PoisonError::into_inner);
+        let loaded = self.first_usable(compiler_roots.get(&major).map(PathBuf::as_path))?;
+        compiler_roots.entry(major).or_insert_with(|| folders::installation_of(&loaded.path));
         Ok(loaded)
     }
 
-    fn candidates(&self, compilers: Option<&Path>) -> Vec<Candidate> {
+    fn candidates(&self, compiler_root: Option<&Path>) -> Vec<Candidate> {
         let environment = Environment {
             platform: Platform::HOST,
             explicit: SearchPath::current(),
             variable: &|name| std::env::var_os(name),
-            compilers,
+            compiler_root,
         };
         search::candidates(&self.spec, &environment)
     }
 
-    fn first_usable(&self, compilers: Option<&Path>) -> Result<Loaded, Vec<Attempt>> {
+    fn first_usable(&self, compiler_root: Option<&Path>) -> Result<Loaded, Vec<Attempt>> {
         let mut attempts = Vec::new();
-        for candidate in self.candidates(compilers) {
+        for candidate in self.candidates(compiler_root) {
             match open::open(&self.spec, &candidate) {
                 Ok(loaded) => {
                     self.identity.get_or_init(|| Identity::of(&self.spec, &loaded.path));
@@ -95,7 +101,7 @@ impl Library {
     }
 }
 
-/// Its name, with the toolkit's major if it belongs to one.
+/// Writes the library's name, with the CUDA major if the library is part of a toolkit.
 impl fmt::Display for Library {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.spec.name)?;
@@ -115,23 +121,25 @@ pub struct Loaded {
     pub(crate) handle: Handle,
     pub(crate) path: PathBuf,
     pub(crate) version: Option<Version>,
-    /// The driver's own way to find functions.
-    pub(crate) lookup: Option<GetProcAddress>,
+    /// `cuGetProcAddress_v2`, if the library is the driver.
+    pub(crate) get_proc_address: Option<GetProcAddress>,
 }
 
 impl Loaded {
-    /// The file that it came from.
+    /// The file that the library was loaded from.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// The CUDA version that it reports. The driver and NVRTC always do, and most libraries do not.
+    /// The CUDA version that the library reports, if it reports one.
+    ///
+    /// The driver and NVRTC always do, and most other libraries do not.
     pub fn version(&self) -> Option<Version> {
         self.version
     }
 }
 
-/// Its version and path.
+/// Writes the library's version, if it has one, and its path.
 impl fmt::Display for Loaded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.version.map_or(Ok(()), |version| write!(f, "{version} at "))?;

@@ -15,19 +15,23 @@ const CUDA_ERROR_STUB_LIBRARY: c_int = 34;
 const OLDEST_DRIVER: Version = Version::new(12, 0);
 
 pub(crate) fn open(spec: &Spec, candidate: &Candidate) -> Result<Loaded, Attempt> {
-    let (asked, opened) = match &candidate.source {
-        Source::Refused(place, reason) => {
-            return Err(candidate.refuse(place.clone(), reason.clone()));
+    let (requested, opened) = match &candidate.source {
+        Source::Rejected(place, reason) => {
+            return Err(candidate.reject(place.clone(), reason.clone()));
         }
         Source::Loaded(name) => (Path::new(name), os::open_loaded(name).or(Err(Reason::Absent))),
         Source::System(name) => (Path::new(name), open_file(Path::new(name))),
         Source::File(path) => (path.as_path(), open_file(path)),
     };
-    let handle = opened.map_err(|reason| candidate.refuse(asked.to_owned(), reason))?;
-    let (handle, path) = os::locate(handle);
-    let path = path.unwrap_or_else(|| asked.to_owned());
-    let vetted = if spec.is_driver { driver(handle, &path) } else { toolkit(spec, handle, &path) };
-    vetted.map_err(|reason| candidate.refuse(path, reason))
+    let handle = opened.map_err(|reason| candidate.reject(requested.to_owned(), reason))?;
+    let (handle, path) = os::path_of(handle);
+    let path = path.unwrap_or_else(|| requested.to_owned());
+    let checked = if spec.is_driver {
+        check_driver(handle, &path)
+    } else {
+        check_toolkit_library(spec, handle, &path)
+    };
+    checked.map_err(|reason| candidate.reject(path, reason))
 }
 
 fn open_file(file: &Path) -> Result<Handle, Reason> {
@@ -38,7 +42,8 @@ fn open_file(file: &Path) -> Result<Handle, Reason> {
     })
 }
 
-fn driver(handle: Handle, path: &Path) -> Result<Loaded, Reason> {
+/// Accepts a file as the driver if `cuDriverGetVersion` works and reports CUDA 12 or later.
+fn check_driver(handle: Handle, path: &Path) -> Result<Loaded, Reason> {
     let lacks = |name| Reason::Unusable(format!("is not a CUDA driver: it lacks {name}"));
     let mut encoded = 0;
     // SAFETY: this is cuDriverGetVersion's type, and it may be called before cuInit.
@@ -55,12 +60,13 @@ fn driver(handle: Handle, path: &Path) -> Result<Loaded, Reason> {
         return Err(Reason::WrongVersion(version));
     }
     // SAFETY: this is the symbol's type. The copy is stored beside the handle that keeps it valid.
-    let lookup = unsafe { handle.get::<GetProcAddress>("cuGetProcAddress_v2") };
-    let lookup = Some(*lookup.or(Err(lacks("cuGetProcAddress_v2")))?);
-    Ok(Loaded { handle, path: path.to_owned(), version: Some(version), lookup })
+    let symbol = unsafe { handle.get::<GetProcAddress>("cuGetProcAddress_v2") };
+    let get_proc_address = Some(*symbol.or(Err(lacks("cuGetProcAddress_v2")))?);
+    Ok(Loaded { handle, path: path.to_owned(), version: Some(version), get_proc_address })
 }
 
-fn toolkit(spec: &Spec, handle: Handle, path: &Path) -> Result<Loaded, Reason> {
+/// Accepts a library other than the driver, unless it reports another CUDA major.
+fn check_toolkit_library(spec: &Spec, handle: Handle, path: &Path) -> Result<Loaded, Reason> {
     let version = spec.version_function.and_then(|symbol| {
         let (mut major, mut minor) = (0, 0);
         // SAFETY: `Spec::version_function` requires this type of the symbol.
@@ -75,14 +81,16 @@ fn toolkit(spec: &Spec, handle: Handle, path: &Path) -> Result<Loaded, Reason> {
             return Err(Reason::WrongVersion(version));
         }
         if let Some(companion) = spec.companion_name(Platform::HOST, version) {
-            preload(path.with_file_name(companion));
+            preload_companion(path.with_file_name(companion));
         }
     }
-    Ok(Loaded { handle, path: path.to_owned(), version, lookup: None })
+    Ok(Loaded { handle, path: path.to_owned(), version, get_proc_address: None })
 }
 
-/// NVRTC 13.0 asks for its builtins by bare name, which outside the system's path finds them only
-/// if they are already open. If they are missing, NVRTC's own log names the file.
-fn preload(companion: PathBuf) {
+/// Opens a library's companion file, and leaves it open.
+///
+/// NVRTC 13.0 opens its builtins by bare name, so outside the system's path it finds them only if
+/// they are already open. A failure is ignored here, since NVRTC's own log names the missing file.
+fn preload_companion(companion: PathBuf) {
     std::mem::forget(open_file(&companion));
 }

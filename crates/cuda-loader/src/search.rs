@@ -12,8 +12,8 @@ pub(crate) struct Environment<'a> {
     pub(crate) platform: Platform,
     pub(crate) explicit: &'a SearchPath,
     pub(crate) variable: &'a dyn Fn(&str) -> Option<OsString>,
-    /// The installation that this major's first compiler came from.
-    pub(crate) compilers: Option<&'a Path>,
+    /// The installation that this major's first compiler library was loaded from.
+    pub(crate) compiler_root: Option<&'a Path>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -23,18 +23,20 @@ pub(crate) enum Source {
     /// This name, wherever the system's loader finds it.
     System(&'static str),
     File(PathBuf),
-    /// A place that can be turned down without opening anything.
-    Refused(PathBuf, Reason),
+    /// A place that can be rejected without opening anything.
+    Rejected(PathBuf, Reason),
 }
 
+/// One place to try for a library.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Candidate {
+    /// Why the place is searched, as error messages show it: `CUDA_HOME`, for example.
     pub(crate) origin: &'static str,
     pub(crate) source: Source,
 }
 
 impl Candidate {
-    pub(crate) fn refuse(&self, place: PathBuf, reason: Reason) -> Attempt {
+    pub(crate) fn reject(&self, place: PathBuf, reason: Reason) -> Attempt {
         Attempt { place, origin: self.origin, reason }
     }
 }
@@ -42,31 +44,31 @@ impl Candidate {
 /// The places to try for a library, in order.
 pub(crate) fn candidates(spec: &Spec, env: &Environment<'_>) -> Vec<Candidate> {
     let mut search = Search { files: spec.file_names(env.platform), env, found: Vec::new() };
-    if search.explicit_is_wrong() {
+    if search.reject_bad_explicit_folders() {
         return search.found;
     }
-    if let Some(root) = env.compilers {
-        search.installation("beside the compiler already in use", root);
+    if let Some(root) = env.compiler_root {
+        search.add_installation("beside the compiler already in use", root);
         return search.found;
     }
     for root in &env.explicit.folders {
-        search.installation(env.explicit.origin, root);
+        search.add_installation(env.explicit.origin, root);
     }
     let has_file = search.found.iter().any(|c| matches!(c.source, Source::File(_)));
     match spec.major {
-        None if !has_file => search.driver(),
-        Some(major) if env.explicit.folders.is_empty() => search.toolkit(major),
+        None if !has_file => search.add_driver_places(),
+        Some(major) if env.explicit.folders.is_empty() => search.add_toolkit_places(major),
         _ => {}
     }
     if !spec.same_name_in_every_major {
         return search.found;
     }
-    let (mut own, mut others): (Vec<_>, Vec<_>) = search.found.into_iter().partition(|candidate| {
-        let Source::File(file) = &candidate.source else { return true };
-        folders::major_of(file).is_none_or(|major| Some(major) == spec.major)
+    // Files of another major's toolkit go last. The sort is stable, so the order is otherwise kept.
+    search.found.sort_by_cached_key(|candidate| {
+        let Source::File(file) = &candidate.source else { return false };
+        folders::major_of(file).is_some_and(|major| Some(major) != spec.major)
     });
-    own.append(&mut others);
-    own
+    search.found
 }
 
 struct Search<'a> {
@@ -82,48 +84,52 @@ impl Search<'_> {
         }
     }
 
-    fn explicit_is_wrong(&mut self) -> bool {
+    /// Adds a rejection for each explicit folder that is missing or has no libraries, and returns
+    /// whether there was any.
+    fn reject_bad_explicit_folders(&mut self) -> bool {
         let SearchPath { origin, folders } = self.env.explicit;
         for root in folders {
             if !root.is_dir() {
-                self.push(origin, Source::Refused(root.clone(), Reason::NoSuchFolder));
+                self.push(origin, Source::Rejected(root.clone(), Reason::NoSuchFolder));
             } else if !folders::holds_libraries(self.env.platform, root) {
-                self.push(origin, Source::Refused(root.clone(), Reason::NoLibraries));
+                self.push(origin, Source::Rejected(root.clone(), Reason::NoLibraries));
             }
         }
         !self.found.is_empty()
     }
 
-    /// The driver must match the kernel module, so toolkits and environments are not asked for it.
-    fn driver(&mut self) {
-        self.loaded();
-        self.system();
+    /// Adds the places of the driver, and of libraries that are installed with it.
+    ///
+    /// The driver must match the kernel module, so toolkits and Python environments are left out.
+    fn add_driver_places(&mut self) {
+        self.add_already_loaded();
+        self.add_system_path();
         for folder in self.env.platform.driver_folders() {
-            self.installation("a usual place", Path::new(folder));
+            self.add_installation("a usual place", Path::new(folder));
         }
     }
 
-    fn toolkit(&mut self, major: u32) {
-        self.loaded();
+    fn add_toolkit_places(&mut self, major: u32) {
+        self.add_already_loaded();
         for variable in ["CUDA_PATH", "CUDA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX"] {
-            match self.path_in(variable) {
-                Some(root) if root.is_absolute() => self.installation(variable, &root),
+            match self.path_from_variable(variable) {
+                Some(root) if root.is_absolute() => self.add_installation(variable, &root),
                 Some(root) => {
                     let reason = Reason::Unusable("is not an absolute path".to_owned());
-                    self.push(variable, Source::Refused(root, reason));
+                    self.push(variable, Source::Rejected(root, reason));
                 }
                 None => {}
             }
         }
-        self.system();
+        self.add_system_path();
         if self.env.platform == Platform::Windows {
             let path = (self.env.variable)("PATH").unwrap_or_default();
             for folder in std::env::split_paths(&path).filter(|folder| folder.is_absolute()) {
-                self.files_in("PATH", &folder);
+                self.add_file_in("PATH", &folder);
             }
         }
         for root in self.usual_toolkits(major) {
-            self.installation("a usual place", &root);
+            self.add_installation("a usual place", &root);
         }
     }
 
@@ -138,51 +144,57 @@ impl Search<'_> {
             }
             Platform::Windows => {
                 let pattern = format!("NVIDIA GPU Computing Toolkit/CUDA/v{major}.*");
-                let programs = self.path_in("ProgramFiles");
+                let programs = self.path_from_variable("ProgramFiles");
                 programs.map(|root| folders::expand(&root, &pattern)).unwrap_or_default()
             }
         }
     }
 
-    fn path_in(&self, variable: &str) -> Option<PathBuf> {
+    fn path_from_variable(&self, variable: &str) -> Option<PathBuf> {
         (self.env.variable)(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
     }
 
-    fn loaded(&mut self) {
+    fn add_already_loaded(&mut self) {
         if let Some(file) = self.files.first() {
             self.push("already in this process", Source::Loaded(file));
         }
     }
 
-    fn system(&mut self) {
+    fn add_system_path(&mut self) {
         const ORIGIN: &str = "the system's library path";
-        // `LD_LIBRARY_PATH=$LD_LIBRARY_PATH:/x` leaves an empty entry, which means "here".
-        let searches_here = self.path_in("LD_LIBRARY_PATH").is_some_and(|path| {
-            std::env::split_paths(&path).any(|entry| Path::new(".").join(entry) == Path::new("."))
-        });
+        // `LD_LIBRARY_PATH=$LD_LIBRARY_PATH:/x` can leave an empty entry, which `dlopen` reads as
+        // the working directory.
+        let searches_working_directory =
+            self.path_from_variable("LD_LIBRARY_PATH").is_some_and(|path| {
+                std::env::split_paths(&path)
+                    .any(|entry| Path::new(".").join(entry) == Path::new("."))
+            });
         for file in self.files {
-            let here = Path::new(".").join(file);
-            if searches_here && here.exists() {
-                self.push(ORIGIN, Source::Refused(here, Reason::WorkingDirectory));
+            let in_working_directory = Path::new(".").join(file);
+            if searches_working_directory && in_working_directory.exists() {
+                self.push(ORIGIN, Source::Rejected(in_working_directory, Reason::WorkingDirectory));
             } else {
                 self.push(ORIGIN, Source::System(file));
             }
         }
     }
 
-    fn installation(&mut self, origin: &'static str, root: &Path) {
-        let mut any = false;
+    fn add_installation(&mut self, origin: &'static str, root: &Path) {
+        let mut has_file = false;
         for folder in folders::library_folders(self.env.platform, root) {
-            any |= self.files_in(origin, &folder);
+            has_file |= self.add_file_in(origin, &folder);
         }
-        if !any {
+        if !has_file {
             let reason = if root.is_dir() { Reason::Absent } else { Reason::NoSuchFolder };
-            self.push(origin, Source::Refused(root.to_owned(), reason));
+            self.push(origin, Source::Rejected(root.to_owned(), reason));
         }
     }
 
-    fn files_in(&mut self, origin: &'static str, folder: &Path) -> bool {
+    /// Adds the folder's best file of the library, and returns whether it has one.
+    fn add_file_in(&mut self, origin: &'static str, folder: &Path) -> bool {
         let file = self.files.iter().map(|name| folder.join(name)).find(|file| file.is_file());
-        file.map(|file| self.push(origin, Source::File(file))).is_some()
+        let Some(file) = file else { return false };
+        self.push(origin, Source::File(file));
+        true
     }
 }

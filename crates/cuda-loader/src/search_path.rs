@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 
 use crate::{Attempt, Error};
 
-pub(crate) const VARIABLE: &str = "CUDA_LOADER_PATH";
-const CALL: &str = "set_search_path";
+pub(crate) const PATH_VARIABLE: &str = "CUDA_LOADER_PATH";
+const FUNCTION_NAME: &str = "set_search_path";
 
 #[derive(Clone, Debug)]
 pub(crate) struct SearchPath {
@@ -15,7 +15,7 @@ pub(crate) struct SearchPath {
     pub(crate) folders: Vec<PathBuf>,
 }
 
-static CHOICE: OnceLock<SearchPath> = OnceLock::new();
+static SEARCH_PATH: OnceLock<SearchPath> = OnceLock::new();
 
 /// Names the folders to take libraries from, in place of the `CUDA_LOADER_PATH` variable.
 ///
@@ -30,20 +30,20 @@ static CHOICE: OnceLock<SearchPath> = OnceLock::new();
 pub fn set_search_path<P: Into<PathBuf>>(
     folders: impl IntoIterator<Item = P>,
 ) -> Result<(), Error> {
-    let choice = SearchPath::new(CALL, folders.into_iter().map(Into::into));
-    CHOICE.set(choice).map_err(|_| Error::SearchPathFixed)
+    let choice = SearchPath::new(FUNCTION_NAME, folders.into_iter().map(Into::into));
+    SEARCH_PATH.set(choice).map_err(|_| Error::SearchPathFixed)
 }
 
 impl SearchPath {
     pub(crate) fn current() -> &'static Self {
-        CHOICE.get_or_init(|| {
-            let value = std::env::var_os(VARIABLE).unwrap_or_default();
-            Self::new(VARIABLE, std::env::split_paths(&value))
+        SEARCH_PATH.get_or_init(|| {
+            let value = std::env::var_os(PATH_VARIABLE).unwrap_or_default();
+            Self::new(PATH_VARIABLE, std::env::split_paths(&value))
         })
     }
 
     pub(crate) fn new(origin: &'static str, folders: impl Iterator<Item = PathBuf>) -> Self {
-        // Made absolute now, so that a later change of directory cannot change their meaning.
+        // The folders are made absolute now, so that a later change of directory cannot move them.
         let folders = folders
             .filter(|folder| !folder.as_os_str().is_empty())
             .map(|folder| std::path::absolute(&folder).unwrap_or(folder))
@@ -52,7 +52,7 @@ impl SearchPath {
     }
 }
 
-/// Whether the variable alone decided a search that failed.
-pub(crate) fn is_to_blame(attempts: &[Attempt]) -> bool {
-    attempts.iter().all(|attempt| attempt.origin == VARIABLE)
+/// Whether a failed search tried only the folders in `CUDA_LOADER_PATH`.
+pub(crate) fn tried_only_the_variable(attempts: &[Attempt]) -> bool {
+    attempts.iter().all(|attempt| attempt.origin == PATH_VARIABLE)
 }

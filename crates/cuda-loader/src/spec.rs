@@ -1,7 +1,9 @@
+//! The description of a library: its file names, where it is installed and how to get it.
+
 use crate::Version;
 use crate::folders::Platform;
 
-/// What the generator's table says about one library.
+/// How to find and check one library, as a generated sys crate describes it.
 ///
 /// Released sys crates call these methods, so they stay although they are hidden. It is a builder
 /// so that it can learn more without breaking them.
@@ -22,14 +24,14 @@ pub struct Spec {
 }
 
 impl Spec {
-    // The unversioned name is there to recognize the toolkit's stub, which has no other.
+    // `libcuda.so` is listed so that an error can name the toolkit's stub, which has only that name.
     pub(crate) const DRIVER: Self = Self {
         is_driver: true,
         ..Self::with_driver("the CUDA driver")
             .files(&["libcuda.so.1", "libcuda.so"], &["nvcuda.dll"])
     };
 
-    /// A library of the toolkit with this major.
+    /// Describes a library that is part of the CUDA toolkit with this major.
     pub const fn toolkit(name: &'static str, major: u32) -> Self {
         Self {
             name,
@@ -46,12 +48,12 @@ impl Spec {
         }
     }
 
-    /// A library that is installed with the driver, and is looked for where the driver is.
+    /// Describes a library that is installed with the driver, and is looked for where the driver is.
     pub const fn with_driver(name: &'static str) -> Self {
         Self { major: None, ..Self::toolkit(name, 0) }
     }
 
-    /// Its file names, best first.
+    /// Sets the library's file names on Unix and on Windows, best first.
     pub const fn files(
         mut self,
         unix: &'static [&'static str],
@@ -61,25 +63,28 @@ impl Spec {
         self
     }
 
-    /// The Python package that holds it.
+    /// Sets the Python package that holds the library, which an error then suggests installing.
     pub const fn package(mut self, package: &'static str) -> Self {
         self.package = Some(package);
         self
     }
 
-    /// How to install it, where that is not as for the rest of the toolkit. It has no full stop.
+    /// Sets how to install the library, where that differs from the rest of the toolkit.
+    ///
+    /// The text starts a sentence that the error continues, so it has no full stop.
     pub const fn remedy(mut self, remedy: &'static str) -> Self {
         self.remedy = Some(remedy);
         self
     }
 
-    /// Marks a file name that other majors' toolkits have too. Their copies are tried last.
+    /// Marks the library as having one file name in every major. Other majors' copies are tried
+    /// last.
     pub const fn same_name_in_every_major(mut self) -> Self {
         self.same_name_in_every_major = true;
         self
     }
 
-    /// The function that writes its major and minor, which are the toolkit's.
+    /// Sets the function that reports the library's CUDA major and minor, such as `nvrtcVersion`.
     ///
     /// # Safety
     ///
@@ -89,13 +94,17 @@ impl Spec {
         self
     }
 
-    /// A file that it opens by bare name, in which `{version}` stands for its major and minor.
+    /// Sets a file that the library opens by bare name, such as NVRTC's builtins.
+    ///
+    /// In the name, `{version}` stands for the library's major and minor.
     pub const fn companion(mut self, unix: &'static str, windows: &'static str) -> Self {
         self.companion = Some((unix, windows));
         self
     }
 
-    /// Marks it as reading or writing what the other compilers do, so they must match.
+    /// Marks the library as a compiler. All compilers of a major are loaded from one installation.
+    ///
+    /// Compilers read each other's output, so their versions must match.
     pub const fn compiler(mut self) -> Self {
         self.compiler = true;
         self

@@ -18,7 +18,7 @@ struct Machine {
     platform: Platform,
     variables: Vec<(&'static str, &'static str)>,
     explicit: Vec<&'static str>,
-    compilers: Option<PathBuf>,
+    compiler_root: Option<PathBuf>,
 }
 
 impl Machine {
@@ -28,7 +28,7 @@ impl Machine {
             fs::create_dir_all(file.parent().unwrap()).unwrap();
             fs::write(file, "").unwrap();
         }
-        Self { root, platform, variables: Vec::new(), explicit: Vec::new(), compilers: None }
+        Self { root, platform, variables: Vec::new(), explicit: Vec::new(), compiler_root: None }
     }
 
     /// The candidates, without the usual places of the machine that runs the test.
@@ -44,7 +44,7 @@ impl Machine {
             platform: self.platform,
             explicit: &explicit,
             variable: &variable,
-            compilers: self.compilers.as_deref(),
+            compiler_root: self.compiler_root.as_deref(),
         };
         let show = |path: &Path| {
             let path = if path.is_relative() { path } else { path.strip_prefix(root).ok()? };
@@ -54,7 +54,7 @@ impl Machine {
             Source::Loaded(name) => Some(format!("loaded {name}")),
             Source::System(name) => Some(format!("system {name}")),
             Source::File(file) => show(&file),
-            Source::Refused(place, reason) => Some(format!("{}: {reason}", show(&place)?)),
+            Source::Rejected(place, reason) => Some(format!("{}: {reason}", show(&place)?)),
         };
         search::candidates(spec, &environment).into_iter().filter_map(describe).collect()
     }
@@ -183,9 +183,9 @@ fn a_second_compiler_comes_only_from_the_installation_of_the_first() {
         &[nvrtc, linker, "toolkit/lib64/libnvJitLink.so.12", "alone/libnvrtc.so.12"],
     );
     machine.variables = vec![("CUDA_HOME", "toolkit")];
-    machine.compilers = Some(folders::installation_of(&machine.root.path().join(nvrtc)));
+    machine.compiler_root = Some(folders::installation_of(&machine.root.path().join(nvrtc)));
     assert_eq!(machine.search(&LINKER), [linker]);
-    machine.compilers =
+    machine.compiler_root =
         Some(folders::installation_of(&machine.root.path().join("alone/libnvrtc.so.12")));
     assert_eq!(machine.search(&LINKER), ["alone: not there"]);
 }

@@ -1,3 +1,5 @@
+//! CUDA version numbers.
+
 use std::fmt;
 
 /// A major and a minor version, such as CUDA 12.4.
@@ -8,7 +10,7 @@ pub struct Version {
 }
 
 impl Version {
-    /// The version `major.minor`.
+    /// Creates the version `major.minor`.
     pub const fn new(major: u32, minor: u32) -> Self {
         Self { major, minor }
     }
@@ -18,12 +20,12 @@ impl Version {
         Self::new(encoded / 1000, encoded % 1000 / 10)
     }
 
-    /// The 12 of 12.4.
+    /// The major version: 12 for CUDA 12.4.
     pub const fn major(self) -> u32 {
         self.major
     }
 
-    /// The 4 of 12.4.
+    /// The minor version: 4 for CUDA 12.4.
     pub const fn minor(self) -> u32 {
         self.minor
     }

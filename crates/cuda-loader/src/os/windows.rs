@@ -1,15 +1,16 @@
+//! Opening libraries with `LoadLibraryExW`.
+
 use std::ffi::OsString;
 use std::os::windows::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use libloading::os::windows::Library as Handle;
-use libloading::os::windows::{LOAD_LIBRARY_SEARCH_DEFAULT_DIRS, LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR};
+use windows_sys::Win32::Foundation::HMODULE;
+use windows_sys::Win32::System::LibraryLoader::{
+    GetModuleFileNameW, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS, LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR,
+};
 
-#[link(name = "kernel32")]
-unsafe extern "system" {
-    fn GetModuleFileNameW(module: isize, name: *mut u16, capacity: u32) -> u32;
-}
-
+/// Opens a library only if the process already has it loaded.
 pub(crate) fn open_loaded(name: &str) -> Result<Handle, libloading::Error> {
     Handle::open_already_loaded(name)
 }
@@ -29,15 +30,15 @@ pub(crate) unsafe fn open(file: &Path) -> Result<Handle, libloading::Error> {
     unsafe { Handle::load_with_flags(file, flags) }
 }
 
-/// The file that a handle came from, with the handle given back.
-pub(crate) fn locate(handle: Handle) -> (Handle, Option<PathBuf>) {
+/// Asks Windows which file a handle was loaded from, and gives the handle back with the answer.
+pub(crate) fn path_of(handle: Handle) -> (Handle, Option<PathBuf>) {
     const LONGEST_PATH: u32 = 32_768;
     let raw = handle.into_raw();
     let mut name = vec![0; LONGEST_PATH as usize];
     // SAFETY: `raw` is an open handle, and `name` has the capacity given.
-    let (handle, len) = unsafe {
-        (Handle::from_raw(raw), GetModuleFileNameW(raw, name.as_mut_ptr(), LONGEST_PATH))
-    };
+    let len = unsafe { GetModuleFileNameW(raw as HMODULE, name.as_mut_ptr(), LONGEST_PATH) };
+    // SAFETY: `raw` came from `into_raw`, and nothing else owns it.
+    let handle = unsafe { Handle::from_raw(raw) };
     name.truncate(len as usize);
     (handle, (len > 0).then(|| OsString::from_wide(&name).into()))
 }
