@@ -9,7 +9,7 @@ use crate::base::sync::lock;
 use crate::base::text::c_string;
 use crate::ffi::Status;
 use crate::launch::Module;
-use crate::memory::{Allocation, Backing, Buffer};
+use crate::memory::{Allocation, Buffer, Placement};
 use crate::stream::Stream;
 
 /// The addresses of the variables that have a buffer. Two buffers would not be ordered.
