@@ -1,60 +1,42 @@
-//! `cargo xtask check-api`: the hand-written crates' public API against the listings in the tree.
+//! `cargo xtask check-api`: each crate's public API against its last release, and a hand-written
+//! crate's against its listing in the tree too.
 
-use std::collections::BTreeSet;
 use std::fs;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use crate::release::public_api;
-use crate::workspace::{CORE, Workspace, crate_dir};
+use crate::pins;
+use crate::release::compatibility;
+use crate::release::public_api::{self, HAND_WRITTEN_CRATES};
+use crate::workspace::Workspace;
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
-    /// Write the listings, in place of comparing with them
+    /// Write the listings, in place of comparing with them. The last release is still compared
     #[arg(long)]
     update: bool,
 }
 
 pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
-    for package in ["cuda-loader", CORE] {
-        let name = format!("{}/public-api.txt", crate_dir(package));
-        let found = public_api::listing(workspace, package, &workspace.target_dir())?;
+    for pin in pins::read(workspace)? {
+        compatibility::check_sys_crate(workspace, pin.version.major)?;
+    }
+    let mut listings = Vec::new();
+    for package in HAND_WRITTEN_CRATES {
+        let listing = public_api::listing(workspace, package, &workspace.target_dir())?;
+        compatibility::check_listing(workspace, package, &listing)?;
+        listings.push((package, listing));
+    }
+    for (package, listing) in listings {
+        let file = public_api::file(package);
         if options.update {
-            let text: String = found.iter().flat_map(|line| [line, "\n"]).collect();
-            fs::write(workspace.path(&name), text)
-                .with_context(|| format!("could not write {name}"))?;
+            let text: String = listing.iter().flat_map(|line| [line, "\n"]).collect();
+            fs::write(workspace.path(&file), text)
+                .with_context(|| format!("could not write {file}"))?;
         } else {
-            compare(&name, &workspace.read(&name)?, &found)?;
+            public_api::require_listed(package, &workspace.read(&file)?, &listing)?;
         }
-        println!("{name} lists {} items.", found.len());
+        println!("{file} lists {} items.", listing.len());
     }
     Ok(())
-}
-
-fn compare(name: &str, listed: &str, found: &BTreeSet<String>) -> Result<()> {
-    let listed: BTreeSet<_> = listed.lines().map(str::to_owned).collect();
-    let removed = listed.difference(found).map(|line| format!("  removed  {line}\n"));
-    let added = found.difference(&listed).map(|line| format!("  added    {line}\n"));
-    let changes: String = removed.chain(added).collect();
-    ensure!(
-        changes.is_empty(),
-        "the API differs from {name}:\n{changes}A released item must stay as it is. \
-         If the change is meant, run `cargo xtask check-api --update`"
-    );
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_difference_is_named_and_line_ends_are_none() {
-        let found = BTreeSet::from(["pub fn a()", "pub fn c()"].map(str::to_owned));
-        compare("list", "pub fn a()\r\npub fn c()\r\n", &found).unwrap();
-        let error = compare("list", "pub fn a()\npub fn b()\n", &found).unwrap_err().to_string();
-        assert!(error.starts_with(
-            "the API differs from list:\n  removed  pub fn b()\n  added    pub fn c()\nA rel"
-        ));
-    }
 }

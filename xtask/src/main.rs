@@ -7,13 +7,14 @@ mod changes;
 mod check_api;
 mod demo;
 mod floors;
+mod git;
 mod layers;
 mod machine;
 mod pins;
 mod process;
 mod release;
+mod releases;
 mod remove_waits;
-mod tags;
 mod tiers;
 mod toolkit;
 mod workspace;
@@ -49,7 +50,7 @@ enum Command {
     RegenBindings(bindings::Options),
     /// Write the support table in docs/support.md from the pins and floors
     RegenDocs,
-    /// Check the public API against its listings in the tree
+    /// Check the public API against the last release, and against its listings in the tree
     CheckApi(check_api::Options),
     /// Check that the imports of cuda-core's modules point down
     CheckLayers,

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use toml_edit::DocumentMut;
 
 pub const CORE: &str = "cuda-core";
+pub const LOADER: &str = "cuda-loader";
 pub const CORE_MANIFEST: &str = "crates/cuda-core/Cargo.toml";
 
 pub fn sys_name(major: u64) -> String {

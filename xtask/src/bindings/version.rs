@@ -5,7 +5,7 @@ use semver::Version;
 
 use super::{api_changes, emit};
 use crate::changes::Files;
-use crate::tags;
+use crate::releases;
 use crate::workspace::{Workspace, sys_dir, sys_name};
 
 /// Completes a crate. It keeps its version unless that has been released with other contents.
@@ -16,9 +16,9 @@ pub fn add_manifest(workspace: &Workspace, toolkit: &Version, files: &mut Files)
     let version = current.unwrap_or(Version::new(major, minor, 0));
     files.insert("Cargo.toml".to_owned(), emit::package::manifest(workspace, &version)?);
 
-    let released = tags::released(workspace, &sys_name(major))?;
+    let released = releases::versions(workspace, &sys_name(major))?;
     if released.contains(&version) {
-        let release = tags::snapshot(workspace, &sys_name(major), &version)?;
+        let release = releases::snapshot(workspace, &sys_name(major), &version)?;
         if api_changes::files_in(&release.workspace, major)? != *files {
             let last = released.into_iter().rfind(same_minor).unwrap_or(version);
             let next = Version::new(major, minor, last.patch + 1);

@@ -17,12 +17,12 @@ use anyhow::Result;
 use semver::Version;
 
 use self::manifest::Manifest;
-use crate::tags;
+use crate::releases;
 use crate::workspace::{CORE, Workspace, sys_dir, sys_name};
 
 /// The versions of a sys crate that a floor can name: its releases, and the one in the tree.
 fn sys_versions(workspace: &Workspace, major: u64) -> Result<BTreeSet<Version>> {
-    let mut versions = tags::released(workspace, &sys_name(major))?;
+    let mut versions = releases::versions(workspace, &sys_name(major))?;
     versions.extend(workspace.version_of(&sys_dir(major)).ok());
     Ok(versions)
 }
@@ -34,7 +34,7 @@ fn lowest_for_pin(workspace: &Workspace, pin: &Version) -> Result<Version> {
 
 /// cuda-core's last release, if it has had one, and the manifest that it had.
 fn last_release(workspace: &Workspace) -> Result<Option<(Version, Manifest)>> {
-    let Some(version) = tags::last(workspace, CORE)? else { return Ok(None) };
-    let manifest = Manifest::read(&tags::snapshot(workspace, CORE, &version)?.workspace)?;
+    let Some(version) = releases::last(workspace, CORE)? else { return Ok(None) };
+    let manifest = Manifest::read(&releases::snapshot(workspace, CORE, &version)?.workspace)?;
     Ok(Some((version, manifest)))
 }

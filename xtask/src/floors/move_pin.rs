@@ -6,11 +6,11 @@ use semver::Version;
 use super::manifest::Manifest;
 use super::reasons::Reason;
 use super::{lowest_for_pin, rules, support};
+use crate::bindings;
 use crate::bindings::libraries::Scope;
 use crate::changes::Changes;
 use crate::pins::{self, Pin};
 use crate::workspace::{Workspace, sys_name};
-use crate::{bindings, tags};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -48,8 +48,8 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     if floor.is_none_or(|floor| rules::compare_minors(floor, toolkit).is_lt()) {
         let lowest = lowest_for_pin(workspace, toolkit)?;
         println!(
-            "The window is open: cuda-core must not be released. Release {}, then run `{}`.",
-            tags::name(&sys_name(toolkit.major), &lowest),
+            "The window is open: cuda-core must not be released. Release {} {lowest}, then run `{}`.",
+            sys_name(toolkit.major),
             Reason::Pin.command(&lowest)
         );
     }

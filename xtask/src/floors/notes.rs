@@ -29,8 +29,13 @@ struct Section {
 
 /// Splits prose so that neither `13.5.1` nor `cuda-sys-13` is found inside a longer word.
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(|c: char| !(c.is_alphanumeric() || ".-".contains(c)));
-    words.map(|word| word.trim_start_matches(['v', 'V']).trim_end_matches('.'))
+    let words = text.split(|c: char| !(c.is_alphanumeric() || "._-".contains(c)));
+    words.map(|word| {
+        // Underscores around a word are Markdown's emphasis.
+        let word = word.trim_end_matches('.').trim_matches('_');
+        let version = word.strip_prefix(['v', 'V']);
+        version.filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit())).unwrap_or(word)
+    })
 }
 
 impl Notes {
@@ -84,7 +89,7 @@ impl Notes {
         self.sections.iter().take_while(is_later)
     }
 
-    pub fn breaking_since(&self, release: &Version) -> impl Iterator<Item = &str> {
+    fn breaking_since(&self, release: &Version) -> impl Iterator<Item = &str> {
         let items = self.since(release).flat_map(|section| &section.breaking);
         items.map(|range| &self.text[range.clone()])
     }

@@ -1,6 +1,6 @@
-//! `cargo xtask check-release`: all that must hold before a tag is made. It publishes nothing.
+//! `cargo xtask check-release`: all that must hold before a release goes on record. It publishes nothing.
 
-mod compatibility;
+pub mod compatibility;
 mod packages;
 pub mod public_api;
 
@@ -9,19 +9,23 @@ use semver::Version;
 
 use crate::floors::notes::{self, Notes};
 use crate::floors::{gate, literal};
-use crate::workspace::{CORE, Workspace, crate_dir};
-use crate::{bindings, changes, process, tags, tiers};
+use crate::releases::{self, record};
+use crate::workspace::{CORE, LOADER, Workspace, crate_dir};
+use crate::{bindings, git, process, tiers};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
     /// The crate to release. Only cuda-core has to wait for the window to close
     #[arg(long, value_name = "CRATE", default_value = CORE)]
     package: String,
+    /// If all checks pass, add the release to releases.toml
+    #[arg(long)]
+    record: bool,
 }
 
 /// A crate that has releases.
 #[derive(Debug)]
-struct Crate {
+pub struct Crate {
     name: String,
     version: Version,
     /// The crates of this workspace that it needs.
@@ -45,12 +49,10 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     println!("== The gate");
     gate::run(workspace, &gate::Options { allow_open_window: !is_core })?;
     println!("== The tree");
-    require_committed(workspace)?;
+    let commit = committed_head(workspace)?;
     needed.iter().try_for_each(|package| require_new_version(workspace, package))?;
     if is_core {
         require_notes(workspace)?;
-    }
-    if is_core {
         println!("== The literal floors");
         literal::run(workspace)?;
     }
@@ -61,18 +63,29 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
         tiers::every_library(workspace)?;
     }
     println!("== The public API");
-    needed.iter().try_for_each(|package| compatibility::check(workspace, package))?;
+    needed.iter().try_for_each(|package| compatibility::check_release(workspace, package))?;
     println!("== The packages");
     packages::check(workspace, &needed)?;
 
-    let untagged: Vec<_> = needed.iter().filter(|package| !package.is_released()).collect();
-    if untagged.is_empty() {
+    let unreleased = needed.iter().filter(|package| !package.is_released());
+    let unreleased: Vec<_> = unreleased.map(|package| (&*package.name, &package.version)).collect();
+    if unreleased.is_empty() {
         println!("\nAll checks pass, and {} is already released as it is.", options.package);
-    } else {
-        println!("\nAll checks pass. Nothing was published. To release:");
+        return Ok(());
     }
-    for package in untagged {
-        println!("  git tag {}", tags::name(&package.name, &package.version));
+    if options.record {
+        // The checks take minutes, in which the tree may have been worked on.
+        ensure!(
+            committed_head(workspace)? == commit,
+            "HEAD moved during the checks; run them again"
+        );
+        record::add(workspace, &commit, &unreleased)?;
+        println!("\nAll checks pass. Commit {}, which now lists as released:", record::FILE);
+    } else {
+        println!("\nAll checks pass. Nothing was changed. Run this with `--record` to release:");
+    }
+    for (name, version) in unreleased {
+        println!("  {name} {version}");
     }
     Ok(())
 }
@@ -93,7 +106,7 @@ fn crates(workspace: &Workspace) -> Result<Vec<Crate>> {
             name: name(package),
             version: serde_json::from_value(package["version"].clone())?,
             dependencies: dependencies.iter().map(name).collect(),
-            last_release: tags::last(workspace, &name(package))?,
+            last_release: releases::last(workspace, &name(package))?,
         });
     }
     Ok(crates)
@@ -111,25 +124,32 @@ fn dependencies_first<'a>(all: &'a [Crate], name: &str, order: &mut Vec<&'a Crat
     Ok(())
 }
 
-fn require_committed(workspace: &Workspace) -> Result<()> {
-    ensure!(tags::in_git(workspace), "a release is a tag, so it is checked in a git checkout");
-    let status = process::output(tags::git(workspace).args(["status", "--porcelain"]))?;
+/// The hash of `HEAD`, provided that the tree has nothing that it lacks.
+fn committed_head(workspace: &Workspace) -> Result<String> {
+    ensure!(
+        git::is_repository(workspace),
+        "a release is a commit, so it is checked in a git checkout"
+    );
+    let status = git::output(workspace, &["status", "--porcelain"])?;
     ensure!(
         status.is_empty(),
-        "a tag would not hold these changes; commit them:\n{}",
+        "a release would not hold these changes; commit them:\n{}",
         status.trim_end()
     );
-    Ok(())
+    Ok(git::output(workspace, &["rev-parse", "HEAD"])?.trim().to_owned())
 }
 
+/// Between releases a crate's source may run ahead of its version. A release must not.
 fn require_new_version(workspace: &Workspace, package: &Crate) -> Result<()> {
     if package.is_released() {
         let Crate { name, version, .. } = package;
-        let (release, dir) = (tags::snapshot(workspace, name, version)?, crate_dir(name));
+        // The sys crates' manifests name the loader's version.
+        let next_step = if name == LOADER { ", then run `cargo xtask regen-bindings`" } else { "" };
         ensure!(
-            changes::contents(&release.workspace.path(&dir))?
-                == changes::contents(&workspace.path(&dir))?,
-            "{name} has changed since {version} was released; raise the version in {dir}/Cargo.toml"
+            releases::snapshot(workspace, name, version)?.has_same_crate(workspace, name)?,
+            "{name} has changed since {version} was released; \
+             raise the version in {}/Cargo.toml{next_step}",
+            crate_dir(name)
         );
     }
     Ok(())

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::changes::Changes;
 use crate::workspace::Workspace;
-use crate::{process, tags};
+use crate::{git, process};
 
 const SOURCE: &str = "crates/cuda-core/src/";
 
@@ -19,7 +19,7 @@ const SOURCE: &str = "crates/cuda-core/src/";
 const JUDGES: [(&str, &str); 2] = [("a direct test", "waits::"), ("random programs", "programs::")];
 
 pub fn run(workspace: &Workspace) -> Result<()> {
-    let mut files = tags::working_files(workspace)?;
+    let mut files = git::working_files(workspace)?;
     let waits = add_switches(&mut files)?;
     let parent = Workspace::new(Some(&workspace.target_dir().join("remove-waits")))?;
     let mut changes = Changes::default();

@@ -23,7 +23,7 @@ fn set_floor(scratch: &Scratch, requirement: &str) {
 }
 
 #[test]
-fn success_prints_the_table_with_tags_without_them_and_without_git() {
+fn success_prints_the_table_after_a_release_before_one_and_without_git() {
     let no_git = Scratch::with_stand_ins();
     std::fs::remove_dir_all(no_git.path(".git")).unwrap();
     for scratch in [Scratch::released(), Scratch::with_stand_ins(), no_git] {
@@ -156,7 +156,7 @@ fn a_sys_crate_agrees_with_its_pin_in_version_constant_and_lock() {
 fn a_floor_that_moved_needs_a_reason_and_a_release_note() {
     let scratch = Scratch::released();
     scratch.sys("13.5.1", "");
-    scratch.release(&["cuda-sys-13-v13.5.1"]);
+    scratch.release(&["cuda-sys-13"]);
     // The sys crate's release alone moves nothing.
     scratch.passes(&["check-floors"]);
 
@@ -208,13 +208,34 @@ fn a_retired_major_needs_a_release_note() {
 }
 
 #[test]
-fn a_clone_without_its_tags_does_not_pass_for_an_unreleased_project() {
+fn a_floor_raised_by_hand_fails_in_a_clone_without_tags() {
+    let clone = Scratch::released().clone_with(&["--no-tags"]);
+    clone.replace("crates/cuda-sys-13/Cargo.toml", "13.5.0", "13.5.1");
+    clone.replace(CORE, ">=13.5.0", ">=13.5.1");
+    clone.replace("docs/support.md", ">=13.5.0", ">=13.5.1");
+    let titles: Vec<_> = problems(&clone).into_iter().map(|problem| problem[0].clone()).collect();
+    let moved = "the floor of cuda-sys-13 moved from 13.5.0 to 13.5.1 since 0.1.0";
+    assert_eq!(
+        titles,
+        [
+            format!("crates/cuda-core/floor-reasons.toml: {moved}, with no reason"),
+            format!("CHANGELOG.md: {moved}, and the release notes do not say so"),
+        ]
+    );
+}
+
+#[test]
+fn a_release_in_the_changelog_must_be_on_record() {
     let scratch = Scratch::with_stand_ins();
     scratch.replace("CHANGELOG.md", "## 0.1.0", "## Unreleased\n\n## 0.1.0");
-    let title = "CHANGELOG.md: the release 0.1.0 has no tag";
     assert_eq!(
         problems(&scratch),
-        [[title, "no such tag", "cuda-core-v0.1.0", "git fetch --tags"]]
+        [[
+            "releases.toml: the release 0.1.0 in CHANGELOG.md is not on record",
+            "no such release",
+            "a release of cuda-core 0.1.0",
+            "add it, with the commit that was released (see RELEASE.md)"
+        ]]
     );
 }
 

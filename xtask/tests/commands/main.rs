@@ -1,8 +1,10 @@
 //! The commands, run as a maintainer runs them, on scratch repositories.
 
+mod check_api;
 mod check_floors;
 mod check_layers;
 mod move_floor;
+mod record;
 mod rehearsal;
 mod scratch;
 mod test_floors;

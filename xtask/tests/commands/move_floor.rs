@@ -97,7 +97,7 @@ fn a_new_major_gets_a_dependency_and_a_default_feature() {
     let scratch = Scratch::new(&["13.5.1"]);
     scratch.sys("13.5.0", "");
     scratch.replace(CORE, "[features]\n", "[features]\ndefault = [\"cuda-13\"]\n");
-    scratch.release(&["cuda-core-v0.1.0"]);
+    scratch.release(&["cuda-sys-13", "cuda-core"]);
     scratch.write(
         "versions.yml",
         "cuda: {build: {version: 14.0.1}, prev_build: {version: 13.5.1}}\nnccl: {version: 2.1.0}",

@@ -22,30 +22,29 @@ fn a_dependant_written_against_13_0_survives_every_minor() {
     scratch.write(CORE_SOURCE, include_str!("rehearsal/written_against_13_0.rs"));
     scratch.passes(&["regen-bindings"]);
     scratch.passes(&["test-floors"]);
-    scratch.release(&["cuda-sys-13-v13.0.0", "cuda-core-v0.1.0"]);
+    scratch.release(&["cuda-loader", "cuda-sys-13", "cuda-core"]);
 
     for (before, toolkit) in LATER.into_iter().enumerate() {
         let sys = format!("13.{}.0", before + 1);
         println!("{}", scratch.passes(&["move-pin", toolkit]).stdout);
-        scratch.release(&[]);
+        scratch.commit();
 
         // The window is open: work goes on against both releases, and cuda-core must wait.
         assert_has(&scratch.fails(&["check-release"]), "the window is open");
         scratch.passes(&["check-floors", "--allow-open-window"]);
         scratch.run(env!("CARGO"), &["test", "--all-features", "--package", "cuda-core"], true);
-        let used = format!("Using cuda-sys-13 13.{before}.0, from the tag");
+        let used = format!("Using cuda-sys-13 13.{before}.0, as it was released");
         assert_has(&scratch.passes(&["test-floors"]).stdout, &used);
 
-        let tag = format!("cuda-sys-13-v{sys}");
-        let checked = scratch.passes(&["check-release", "--package", "cuda-sys-13"]).stdout;
-        assert_has(&checked, &format!("git tag {tag}\n"));
-        scratch.release(&[&tag]);
+        let release = ["check-release", "--package", "cuda-sys-13", "--record"];
+        assert_has(&scratch.passes(&release).stdout, &format!("released:\n  cuda-sys-13 {sys}\n"));
+        scratch.commit();
         assert_has(&scratch.fails(&["check-floors"]), "the window is open");
 
         scratch.passes(&["move-floor", &sys, "--reason", "pin"]);
         let row = format!("13     {toolkit}    {sys}       {sys}\n");
         assert_has(&scratch.passes(&["check-floors"]).stdout, &row);
-        let used = format!("Using cuda-sys-13 {sys}, from the tag");
+        let used = format!("Using cuda-sys-13 {sys}, as it was released");
         assert_has(&scratch.passes(&["test-floors"]).stdout, &used);
     }
     assert_has(

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 pub const CORE: &str = "crates/cuda-core/Cargo.toml";
 pub const CORE_SOURCE: &str = "crates/cuda-core/src/lib.rs";
+pub const RECORD: &str = "releases.toml";
 
 pub fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -52,6 +53,7 @@ impl Scratch {
         scratch.write(CORE_SOURCE, "");
         scratch.write("crates/cuda-core/floor-reasons.toml", "# Why.\n");
         scratch.write("CHANGELOG.md", "# Changelog\n\n## 0.1.0\n\nThe first.\n");
+        scratch.write(RECORD, "format = 1\nrelease = []\n");
         scratch.write(".gitignore", "/target\n");
         let mut root: toml_edit::DocumentMut =
             read(&checkout().join("Cargo.toml")).parse().unwrap();
@@ -79,7 +81,7 @@ impl Scratch {
     /// The same, with each crate released.
     pub fn released() -> Self {
         let scratch = Self::with_stand_ins();
-        scratch.release(&["cuda-sys-13-v13.5.0", "cuda-sys-12-v12.9.0", "cuda-core-v0.1.0"]);
+        scratch.release(&["cuda-sys-13", "cuda-sys-12", "cuda-core"]);
         scratch
     }
 
@@ -95,6 +97,12 @@ impl Scratch {
              nccl = {{ package = \"nccl\", version = \"2.1.0\", sha256 = {{}} }}\n"
         );
         self.write(&format!("crates/{name}/toolkit.lock"), &lock);
+    }
+
+    /// Writes a cuda-loader 0.1.0 that has only this source.
+    pub fn stand_in_loader(&self, source: &str) {
+        self.write("crates/cuda-loader/Cargo.toml", &package("cuda-loader", "0.1.0"));
+        self.write("crates/cuda-loader/src/lib.rs", source);
     }
 
     /// Adds what generated crates need from this checkout.
@@ -136,11 +144,37 @@ impl Scratch {
         files(self.folder.path())
     }
 
-    /// Commits everything, and tags it.
-    pub fn release(&self, tags: &[&str]) {
+    pub fn commit(&self) {
         self.git(&["add", "--all"]);
         self.git(&["commit", "--quiet", "--allow-empty", "--message", "Work"]);
-        tags.iter().for_each(|tag| drop(self.git(&["tag", tag])));
+    }
+
+    pub fn head(&self) -> String {
+        self.git(&["rev-parse", "HEAD"]).trim().to_owned()
+    }
+
+    /// Commits everything, and puts these crates on record at that commit, with no check.
+    pub fn release(&self, packages: &[&str]) {
+        self.commit();
+        let mut record = self.read(RECORD).replace("release = []\n", "");
+        record += &format!("\n[[release]]\ncommit = \"{}\"\n", self.head());
+        for package in packages {
+            let manifest: toml_edit::DocumentMut =
+                self.read(&format!("crates/{package}/Cargo.toml")).parse().unwrap();
+            record += &format!("crates.{package} ={}\n", manifest["package"]["version"]);
+        }
+        self.write(RECORD, &record);
+        self.commit();
+    }
+
+    /// A clone of what is committed, made with these options of `git clone`.
+    pub fn clone_with(&self, options: &[&str]) -> Self {
+        let clone =
+            Self { folder: tempfile::tempdir().unwrap(), variables: self.variables.clone() };
+        // Without `--no-local`, git copies a local repository whole, whatever the depth.
+        let source = ["--no-local", self.folder.path().to_str().unwrap(), "."];
+        clone.git(&[&["clone", "--quiet"], options, &source].concat());
+        clone
     }
 
     #[track_caller]

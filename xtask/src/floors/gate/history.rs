@@ -8,7 +8,7 @@ use crate::floors::notes::{self, BREAKING, Notes};
 use crate::floors::problem::Problem;
 use crate::floors::reasons::{self, Reason};
 use crate::floors::{last_release, lowest_for_pin};
-use crate::tags;
+use crate::releases::record;
 use crate::workspace::{CORE, Workspace, sys_name};
 
 pub fn check(
@@ -20,13 +20,17 @@ pub fn check(
     let notes = readable(notes::FILE, Notes::read(workspace), problems);
     let last = last_release(workspace)?;
 
-    // Otherwise a clone without its tags would pass as a project that has never been released.
+    // Otherwise the floors would be compared with an older release, or with none.
     if let Some(previous) = notes.as_ref().and_then(Notes::previous)
         && last.as_ref().is_none_or(|(release, _)| release < previous)
     {
-        let (title, tag) =
-            (format!("the release {previous} has no tag"), tags::name(CORE, previous));
-        problems.push(Problem::new(notes::FILE, title, "no such tag", tag, "git fetch --tags"));
+        problems.push(Problem::new(
+            record::FILE,
+            format!("the release {previous} in {} is not on record", notes::FILE),
+            "no such release",
+            format!("a release of {CORE} {previous}"),
+            "add it, with the commit that was released (see RELEASE.md)",
+        ));
         return Ok(());
     }
 

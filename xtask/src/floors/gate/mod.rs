@@ -1,4 +1,4 @@
-//! `cargo xtask check-floors`: the release gate. It reads only files and tags.
+//! `cargo xtask check-floors`: the release gate. It reads only files and git's history.
 
 mod declared;
 mod history;
@@ -10,6 +10,7 @@ use super::manifest::Manifest;
 use super::problem::Problem;
 use super::support;
 use crate::pins;
+use crate::releases::record::Record;
 use crate::workspace::{CORE_MANIFEST, Workspace, sys_dir};
 
 #[derive(Debug, clap::Args)]
@@ -20,6 +21,8 @@ pub struct Options {
 }
 
 pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
+    // No check means anything without the record and the history that it names.
+    Record::read(workspace)?;
     let mut errors = 0;
     for problem in problems(workspace)? {
         let allowed = problem.is_open_window && options.allow_open_window;

@@ -11,8 +11,9 @@ use self::trial::{Outcome, Selection, Source};
 use super::manifest::Manifest;
 use super::reasons::{self, Reason};
 use super::{rules, sys_versions};
+use crate::pins;
+use crate::releases::{self, record};
 use crate::workspace::{Workspace, sys_dir, sys_name};
-use crate::{pins, tags};
 
 /// One major's floor, and the releases that could be the floor instead.
 struct Floor {
@@ -25,7 +26,11 @@ struct Floor {
 
 impl Floor {
     fn source(&self, version: &Version) -> Source {
-        if self.released.contains(version) { Source::Tag(version.clone()) } else { Source::Tree }
+        if self.released.contains(version) {
+            Source::Release(version.clone())
+        } else {
+            Source::Tree
+        }
     }
 }
 
@@ -70,13 +75,13 @@ fn floors(workspace: &Workspace) -> Result<Vec<Floor>> {
         // A pin can move on before its sys crate was ever released, and work must go on then too.
         ensure!(
             candidates.contains(&version) || rules::compare_minors(&version, pin).is_lt(),
-            "the floor {name} {version} is not the tree's version, and there is no tag {}; \
-             run `git fetch --tags`, or move the floor to a release that exists",
-            tags::name(&name, &version)
+            "the floor {name} {version} is neither the tree's version nor a release in {}; \
+             move the floor to a version that exists",
+            record::FILE
         );
         let in_tree = workspace.version_of(&sys_dir(major))?;
         candidates.retain(|other| rules::compare_minors(other, pin).is_eq() && *other <= in_tree);
-        let released = tags::released(workspace, &name)?;
+        let released = releases::versions(workspace, &name)?;
         floors.push(Floor { version, candidates, released, in_tree });
     }
     Ok(floors)
@@ -86,8 +91,8 @@ fn describe(floor: &Floor) -> String {
     let Floor { version, in_tree, .. } = floor;
     let name = sys_name(version.major);
     match floor.source(version) {
-        Source::Tag(_) => {
-            format!("Using {name} {version}, from the tag {}", tags::name(&name, version))
+        Source::Release(_) => {
+            format!("Using {name} {version}, as it was released")
         }
         Source::Tree => format!("Using {name} {in_tree}, from the tree: {version} is unreleased"),
     }

@@ -8,16 +8,17 @@ use semver::Version;
 use crate::changes::{self, Changes};
 use crate::floors::manifest::Manifest;
 use crate::floors::reasons::Reason;
-use crate::tags;
 use crate::workspace::{CORE, CORE_MANIFEST, Workspace, sys_dir, sys_name};
+use crate::{git, releases};
 
+/// Where a trial takes a sys crate from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
-    Tag(Version),
+    Release(Version),
     Tree,
 }
 
-/// By major.
+/// The source of each sys crate, by major.
 pub type Selection = BTreeMap<u64, Source>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,18 +71,20 @@ pub fn run(workspace: &Workspace, selection: &Selection, shown: bool) -> Result<
 }
 
 /// The working tree with the released sys crates in it. It is kept, so that Cargo rebuilds little.
+///
+/// cuda-loader stays the tree's: a program has one copy of it, and that must be the one cuda-core needs.
 fn copy(workspace: &Workspace, selection: &Selection) -> Result<Workspace> {
-    let mut files = tags::working_files(workspace)?;
+    let mut files = git::working_files(workspace)?;
     let mut manifest = Manifest::read(workspace)?;
     for (major, source) in selection {
-        let Source::Tag(version) = source else { continue };
-        let (release, dir) =
-            (tags::snapshot(workspace, &sys_name(*major), version)?, sys_dir(*major));
+        let Source::Release(version) = source else { continue };
+        let release = releases::snapshot(workspace, &sys_name(*major), version)?;
+        let dir = sys_dir(*major);
         files.retain(|path, _| !path.starts_with(&format!("{dir}/")));
         for (path, bytes) in changes::contents(&release.workspace.path(&dir))? {
             files.insert(format!("{dir}/{path}"), bytes);
         }
-        // Cargo then refuses a tag that holds another version.
+        // A trial may be of a release below the declared floor.
         manifest.require(*major, &format!("={version}"))?;
     }
     files.insert(CORE_MANIFEST.to_owned(), manifest.text().into_bytes());

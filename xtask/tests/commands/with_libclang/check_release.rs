@@ -1,17 +1,17 @@
 use super::toolkit::generated;
-use crate::scratch::{CORE, CORE_SOURCE, Scratch, assert_has};
+use crate::scratch::{CORE, CORE_SOURCE, RECORD, Scratch, assert_has};
 
-const TAGS: [&str; 2] = ["cuda-sys-20-v20.0.0", "cuda-core-v0.1.0"];
+const CRATES: [&str; 3] = ["cuda-loader", "cuda-sys-20", "cuda-core"];
 
 /// Commits everything. Cargo.lock is brought up to date first, as any build would do.
 fn commit(scratch: &Scratch) {
     scratch.run(env!("CARGO"), &["update", "--workspace", "--offline"], true);
-    scratch.release(&[]);
+    scratch.commit();
 }
 
 fn refusal(scratch: &Scratch) -> String {
     commit(scratch);
-    scratch.fails(&["check-release"])
+    scratch.fails(&["check-release", "--record"])
 }
 
 #[test]
@@ -19,18 +19,37 @@ fn refusal(scratch: &Scratch) -> String {
 fn a_first_release_passes_only_if_its_packages_are_whole() {
     let scratch = generated();
     scratch.write(CORE_SOURCE, "pub const TEXT: &str = include_str!(\"../../../NOTICE\");");
-    assert_has(&scratch.fails(&["check-release"]), "a tag would not hold these changes");
+    assert_has(&scratch.fails(&["check-release"]), "a release would not hold these changes");
     assert_has(&refusal(&scratch), "a dependant does not build from the packages");
 
     scratch.write(CORE_SOURCE, "");
     commit(&scratch);
     let stdout = scratch.passes(&["check-release"]).stdout;
-    assert_has(&stdout, "Nothing was published. To release:\n  git tag cuda-loader-v");
-    assert!(
-        stdout.ends_with(&format!("  git tag {}\n  git tag {}\n", TAGS[0], TAGS[1])),
-        "{stdout}"
+    assert_has(&stdout, "Run this with `--record` to release:\n  cuda-loader ");
+    assert!(stdout.ends_with("  cuda-sys-20 20.0.0\n  cuda-core 0.1.0\n"), "{stdout}");
+    assert_eq!(scratch.git(&["status", "--porcelain"]), "");
+
+    scratch.passes(&["check-release", "--record"]);
+    let start = format!("format = 1\n\n[[release]]\ncommit = \"{}\"\ncrates.", scratch.head());
+    assert!(scratch.read(RECORD).starts_with(&start), "{}", scratch.read(RECORD));
+    scratch.write(CORE_SOURCE, "// Changed.");
+    assert_has(&refusal(&scratch), "cuda-core has changed since 0.1.0 was released");
+}
+
+#[test]
+#[ignore = "needs libclang"]
+fn a_loader_that_changed_under_its_released_version_stops_only_a_release() {
+    let scratch = generated();
+    scratch.release(&CRATES);
+    let source = "crates/cuda-loader/src/lib.rs";
+    scratch.write(source, &(scratch.read(source) + "// Changed.\n"));
+    scratch.passes(&["check-floors"]);
+    scratch.passes(&["regen-bindings", "--check"]);
+    assert_has(
+        &refusal(&scratch),
+        "was released; raise the version in crates/cuda-loader/Cargo.toml, \
+         then run `cargo xtask regen-bindings`\n",
     );
-    assert_eq!(scratch.git(&["tag"]) + &scratch.git(&["status", "--porcelain"]), "");
 }
 
 #[test]
@@ -38,7 +57,7 @@ fn a_first_release_passes_only_if_its_packages_are_whole() {
 fn a_lost_item_needs_an_incompatible_version_and_a_release_note() {
     let scratch = generated();
     scratch.write(CORE_SOURCE, "pub struct Stream(#[allow(dead_code)] usize);");
-    scratch.release(&TAGS);
+    scratch.release(&CRATES);
     scratch.replace(CORE_SOURCE, "usize", "*mut u8");
     assert_has(&refusal(&scratch), "cuda-core has changed since 0.1.0 was released");
     scratch.replace(CORE, "\"0.1.0", "\"0.1.1");
@@ -47,17 +66,26 @@ fn a_lost_item_needs_an_incompatible_version_and_a_release_note() {
     assert_has(&refusal(&scratch), "lost or changed items, yet Cargo would update 0.1.0 to 0.1.1");
     scratch.replace(CORE, "\"0.1.1", "\"0.2.0");
     scratch.replace("CHANGELOG.md", "0.1.1", "0.2.0");
-    assert_has(&refusal(&scratch), "list them under \"Breaking Changes\" in CHANGELOG.md");
+    assert_has(
+        &refusal(&scratch),
+        "(a member by its type) under \"Breaking Changes\" in CHANGELOG.md",
+    );
 
     scratch.replace(
         "CHANGELOG.md",
         "0.2.0",
-        "0.2.0\n### Breaking Changes\n- A stream is not Send.",
+        "0.2.0\n### Breaking Changes\n- `Stream` is no longer `Send` or `Sync`.",
     );
     commit(&scratch);
-    let stdout = scratch.passes(&["check-release"]).stdout;
+    let expected = format!(
+        "{}\n[[release]]\ncommit = \"{}\"\ncrates.cuda-core = \"0.2.0\"\n",
+        scratch.read(RECORD),
+        scratch.head()
+    );
+    let stdout = scratch.passes(&["check-release", "--record"]).stdout;
+    assert_eq!(scratch.read(RECORD), expected);
     assert_has(&stdout, "  removed  impl core::marker::Send for cuda_core::Stream\n");
-    assert!(stdout.ends_with("  git tag cuda-core-v0.2.0\n"), "{stdout}");
+    assert!(stdout.ends_with("released:\n  cuda-core 0.2.0\n"), "{stdout}");
 }
 
 #[test]
@@ -87,7 +115,7 @@ fn a_sys_crate_is_compared_with_its_release_and_not_only_with_the_tree() {
     let scratch = generated();
     let calls = "crates/cuda-sys-20/src/driver/calls.rs";
     scratch.replace(calls, "fn cuOld", "fn cuOlder");
-    scratch.release(&TAGS);
+    scratch.release(&CRATES);
     scratch.write(calls, "");
     scratch.passes(&["regen-bindings"]);
     commit(&scratch);

@@ -5,7 +5,7 @@ use crate::scratch::assert_has;
 #[ignore = "needs libclang"]
 fn a_new_minor_opens_the_window_and_moving_the_floor_closes_it() {
     let scratch = generated();
-    scratch.release(&["cuda-sys-20-v20.0.0", "cuda-core-v0.1.0"]);
+    scratch.release(&["cuda-loader", "cuda-sys-20", "cuda-core"]);
     let pins = scratch.read("versions.yml").replace('\n', "\r\n");
     scratch.write("versions.yml", &pins);
 
@@ -17,7 +17,7 @@ fn a_new_minor_opens_the_window_and_moving_the_floor_closes_it() {
     );
     assert_has(
         &stdout,
-        "Release cuda-sys-20-v20.1.0, then run `cargo xtask move-floor 20.1.0 --reason pin`",
+        "Release cuda-sys-20 20.1.0, then run `cargo xtask move-floor 20.1.0 --reason pin`",
     );
     assert_eq!(scratch.read("versions.yml"), pins.replace("20.0.0", "20.1.0"));
     assert_has(&scratch.read("Cargo.lock"), "name = \"cuda-sys-20\"\nversion = \"20.1.0\"");
@@ -48,7 +48,7 @@ fn a_toolkit_that_would_break_a_dependant_or_does_not_exist_is_refused() {
 #[ignore = "needs libclang"]
 fn nccl_moves_apart_from_the_toolkit_and_makes_a_patch() {
     let scratch = generated();
-    scratch.release(&["cuda-sys-20-v20.0.0", "cuda-core-v0.1.0"]);
+    scratch.release(&["cuda-loader", "cuda-sys-20", "cuda-core"]);
     let pins = scratch.read("versions.yml");
     let stdout = scratch.passes(&["move-pin", "--nccl", "2.2.0"]).stdout;
     assert_has(&stdout, "  added    nccl::ncclNew\n");
@@ -58,4 +58,17 @@ fn nccl_moves_apart_from_the_toolkit_and_makes_a_patch() {
         "20.0.0    20.0.1       20.0.0\nNCCL   2.2.0\n",
     );
     assert_has(&scratch.fails(&["move-pin", "--nccl", "2.3.0"]), "  removed  nccl::ncclNew\n");
+}
+
+#[test]
+#[ignore = "needs libclang"]
+fn a_new_patch_of_the_toolkit_gives_a_released_crate_a_new_version_in_a_clone_without_tags() {
+    let scratch = generated();
+    scratch.release(&["cuda-loader", "cuda-sys-20", "cuda-core"]);
+    let shallow = scratch.clone_with(&["--depth=1"]);
+    assert_has(&shallow.fails(&["move-pin", "20.0.1"]), "run `git fetch --unshallow`");
+
+    let clone = scratch.clone_with(&["--no-tags"]);
+    clone.passes(&["move-pin", "20.0.1"]);
+    assert_has(&clone.passes(&["check-floors"]).stdout, "20     20.0.1    20.0.1       20.0.0\n");
 }

@@ -114,7 +114,7 @@ fn a_crate_whose_version_differs_from_its_headers_does_not_compile() {
 #[ignore = "needs libclang"]
 fn a_released_crate_that_changes_gets_the_next_patch() {
     let scratch = generated();
-    scratch.release(&["cuda-sys-20-v20.0.0"]);
+    scratch.release(&["cuda-loader", "cuda-sys-20"]);
     scratch.passes(&["regen-bindings", "--check"]);
     for notice in ["One.\n", "Two.\n"] {
         scratch.write("NOTICE", notice);

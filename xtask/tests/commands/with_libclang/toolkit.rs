@@ -109,10 +109,10 @@ fn install_nccl(minor: u32, root: &Path) {
     fs::write(root.join("include/nccl.h"), format!("#define NCCL_MINOR {minor}{NCCL_H}")).unwrap();
 }
 
-fn wheel(index: &Path, name: &str, minor: u32, metadata: &str) {
+fn wheel(index: &Path, name: &str, [minor, patch]: [u32; 2], metadata: &str) {
     let (major, install): (_, fn(u32, &Path)) =
         if name.contains("nccl") { (2, install_nccl) } else { (20, install) };
-    let (folder, version) = (tempfile::tempdir().unwrap(), format!("{major}.{minor}.0"));
+    let (folder, version) = (tempfile::tempdir().unwrap(), format!("{major}.{minor}.{patch}"));
     let info = folder.path().join(format!("{name}-{version}.dist-info"));
     install(minor, &folder.path().join("nvidia"));
     fs::create_dir(&info).unwrap();
@@ -140,9 +140,12 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         let extras = lock["components"].as_table().unwrap().iter().map(|(extra, _)| {
             format!("Requires-Dist: made-up-cuda==20.{minor}.0; extra == '{extra}'\n")
         });
-        wheel(&folder, "cuda_toolkit", minor, &extras.collect::<String>());
-        wheel(&folder, "made_up_cuda", minor, "");
-        wheel(&folder, "nvidia_nccl_cu20", minor + 1, "");
+        let extras: String = extras.collect();
+        for patch in 0..2 {
+            wheel(&folder, "cuda_toolkit", [minor, patch], &extras);
+        }
+        wheel(&folder, "made_up_cuda", [minor, 0], "");
+        wheel(&folder, "nvidia_nccl_cu20", [minor + 1, 0], "");
     }
     folder
 });
