@@ -3,7 +3,7 @@ cuda:
   build:
     version: "13.5.1"
   prev_build:
-    version: "12.9.1"
+    version: "12.9.2"
 # Versioned apart from the toolkit. One release serves both majors.
 nccl:
   version: "2.32.7"

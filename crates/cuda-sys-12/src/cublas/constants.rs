@@ -2,8 +2,8 @@
 
 use super::*;
 
-pub const CUBLAS_VERSION: u32 = 120901;
-pub const CUBLAS_VER_BUILD: u32 = 4;
+pub const CUBLAS_VERSION: u32 = 120902;
+pub const CUBLAS_VER_BUILD: u32 = 10;
 pub const CUBLAS_VER_MAJOR: u32 = 12;
 pub const CUBLAS_VER_MINOR: u32 = 9;
-pub const CUBLAS_VER_PATCH: u32 = 1;
+pub const CUBLAS_VER_PATCH: u32 = 2;
