@@ -7,15 +7,15 @@ use std::sync::Arc;
 use cuda_loader::Identity;
 
 use super::cache::{Fields, Store, options_are_pure};
-use super::compiler::Compilation;
+use super::compiler::{Compilation, Nvrtc};
 use super::headers::{Headers, Search};
 use super::names::{Export, Names, Origin};
+use super::stack::on_compiler_stack;
 use super::{c_string, toolkit, without_bom};
 use crate::base::arch::Arch;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::until_nul;
 use crate::compile::{Image, ImageKind, Program};
-use crate::ffi::Nvrtc;
 use cuda_loader::Version;
 
 /// The mangled name of an instance spells out its argument. Being only declared, it adds no code.
@@ -83,11 +83,11 @@ impl<'a> Build<'a> {
     }
 
     /// Uses the first of these that is installed and knows the architecture.
-    pub(super) fn run(&self, compilers: impl Iterator<Item = &'static Nvrtc>) -> Result<Image> {
+    pub(super) fn run(&self, compilers: impl Iterator<Item = Nvrtc>) -> Result<Image> {
         let store = self.program.cache.open()?;
         let (mut kind, mut reasons) = (ErrorKind::Unavailable, Vec::new());
         for nvrtc in compilers {
-            let identity = nvrtc.library.identity();
+            let identity = nvrtc.library().identity();
             let before =
                 identity.as_ref().and_then(|identity| self.survey(identity.path(), store.as_ref()));
             let key = store.as_ref().and_then(|_| self.key(identity.as_ref()?, before.as_ref()?));
@@ -105,11 +105,11 @@ impl<'a> Build<'a> {
                     continue;
                 }
             };
-            let release = loaded.version().unwrap_or(Version::new(nvrtc.major, 0));
-            let fields = self.compile(nvrtc, loaded.path(), release)?;
+            let release = loaded.version().unwrap_or(Version::new(nvrtc.major.number(), 0));
+            let fields = on_compiler_stack(|| self.compile(nvrtc, loaded.path(), release))?;
             // The compiler may be another than was forecast, or a header written while it ran.
             let held_still = |before: &Headers| {
-                nvrtc.library.identity().is_some_and(|now| {
+                nvrtc.library().identity().is_some_and(|now| {
                     identity.as_ref().is_some_and(|then| then.stamp() == now.stamp())
                 }) && self.survey(loaded.path(), store.as_ref()).as_ref() == Some(before)
             };
@@ -163,7 +163,7 @@ impl<'a> Build<'a> {
     }
 
     /// Gives the code, the log, the compiler's release, and each expression's lowered name.
-    fn compile(&self, nvrtc: &'static Nvrtc, file: &Path, release: Version) -> Result<Fields> {
+    fn compile(&self, nvrtc: Nvrtc, file: &Path, release: Version) -> Result<Fields> {
         let folders = self.folders(file);
         let mut options = Vec::new();
         for option in &self.options {
@@ -182,11 +182,7 @@ impl<'a> Build<'a> {
         let mut compilation = Compilation::new(nvrtc, &self.source, &self.name, &self.headers)?;
         self.expressions.iter().try_for_each(|expression| compilation.add_name(expression))?;
         let log = compilation.run(&options).map_err(|error| self.explain(error, nvrtc, file))?;
-        let code = compilation.read(match self.kind {
-            ImageKind::Ptx => &nvrtc.ptx,
-            ImageKind::Cubin => &nvrtc.cubin,
-            ImageKind::LtoIr => &nvrtc.lto_ir,
-        })?;
+        let code = compilation.code(self.kind)?;
         if code.is_empty() {
             return Err(Error::invalid(format!("NVRTC wrote no {:?}", self.kind))
                 .advise("remove the option that asks for another output or architecture"));
@@ -226,7 +222,7 @@ impl<'a> Build<'a> {
     }
 
     /// Names the causes that NVRTC's log leaves obscure.
-    fn explain(&self, error: Error, nvrtc: &Nvrtc, file: &Path) -> Error {
+    fn explain(&self, error: Error, nvrtc: Nvrtc, file: &Path) -> Error {
         let log = error.log().unwrap_or_default().to_owned();
         let has_stray_letter = (log.lines().zip(log.lines().skip(1)))
             .any(|(message, line)| message.ends_with("unrecognized token") && !line.is_ascii());

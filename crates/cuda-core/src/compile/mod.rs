@@ -19,6 +19,7 @@ mod names;
 mod program;
 mod ptx;
 mod select;
+mod stack;
 mod toolkit;
 
 pub use cache::Cache;
@@ -32,11 +33,6 @@ pub use program::Program;
 pub(crate) use select::what_runs_on;
 
 use crate::base::text::c_string;
-
-/// Each type that `sort` is used on adds a tenth of a second to every dependant's build.
-fn sorted<T: Ord>(items: Vec<T>) -> Vec<T> {
-    std::collections::BinaryHeap::from(items).into_sorted_vec()
-}
 
 /// Editors on Windows start a file with a byte-order mark, which NVIDIA's compilers refuse.
 fn without_bom(text: &str) -> &str {

@@ -43,7 +43,9 @@ impl Image {
             .iter()
             .zip(symbols)
             .map(|(name, symbol)| if is_unique(name) { name } else { symbol });
-        super::sorted(names.collect()).into_iter().map(str::to_owned).collect()
+        let mut names: Vec<_> = names.map(str::to_owned).collect();
+        names.sort_unstable();
+        names
     }
 
     fn plain_name(&self, symbol: &str) -> String {
@@ -75,7 +77,8 @@ impl Image {
         symbols.retain(|symbol| {
             Declaration::of_symbol(symbol).is_some_and(|found| squeeze(&found.name) == wanted)
         });
-        let symbols = super::sorted(symbols);
+        let mut symbols = symbols;
+        symbols.sort_unstable();
         match symbols[..] {
             [] => Ok(name.to_owned()),
             [symbol] => Ok(symbol.to_owned()),

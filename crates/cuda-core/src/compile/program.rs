@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::build::Build;
+use super::compiler::Nvrtc;
 use crate::base::arch::Arch;
 use crate::base::error::{Error, Result};
 use crate::compile::{Cache, Image, ImageKind};
 use crate::device::Device;
-use crate::ffi::Nvrtc;
 
 /// CUDA C++ source and the options to compile it with.
 ///

@@ -5,21 +5,9 @@ pub(crate) mod driver;
 
 pub(crate) mod calls;
 pub(crate) mod capture_mode;
-mod status;
 #[macro_use]
-mod nvrtc;
-#[cfg(feature = "nvfatbin")]
-mod nvfatbin;
-mod nvjitlink;
-#[cfg(feature = "nvvm")]
-mod nvvm;
-
-#[cfg(feature = "nvfatbin")]
-pub(crate) use nvfatbin::{NVFATBINS, NvFatbin};
-pub(crate) use nvjitlink::NvJitLink;
-pub(crate) use nvrtc::{Nvrtc, Output};
-#[cfg(feature = "nvvm")]
-pub(crate) use nvvm::{NVVMS, Nvvm};
+pub(crate) mod major;
+mod status;
 
 #[cfg(not(any(feature = "cuda-12", feature = "cuda-13")))]
 compile_error!("cuda-core needs the feature `cuda-12`, the feature `cuda-13`, or both");
@@ -27,18 +15,18 @@ compile_error!("cuda-core needs the feature `cuda-12`, the feature `cuda-13`, or
 // The oldest bindings in the build make the ordinary calls, since newer drivers keep every older
 // signature. The newest know the most names.
 #[cfg(feature = "cuda-12")]
-pub(crate) use cuda_sys_12::driver as sys;
+pub(crate) use cuda_sys_12 as oldest_bindings;
 #[cfg(all(feature = "cuda-12", not(feature = "cuda-13")))]
-pub(crate) use cuda_sys_12::driver as newest;
+pub(crate) use cuda_sys_12 as newest_bindings;
 #[cfg(all(feature = "cuda-13", not(feature = "cuda-12")))]
-pub(crate) use cuda_sys_13::driver as sys;
+pub(crate) use cuda_sys_13 as oldest_bindings;
 #[cfg(feature = "cuda-13")]
-pub(crate) use cuda_sys_13::driver as newest;
+pub(crate) use cuda_sys_13 as newest_bindings;
 
-#[cfg(all(feature = "system", feature = "cuda-12"))]
-pub(crate) use cuda_sys_12::nvml;
-#[cfg(all(feature = "system", feature = "cuda-13", not(feature = "cuda-12")))]
-pub(crate) use cuda_sys_13::nvml;
+pub(crate) use newest_bindings::driver as newest;
+pub(crate) use oldest_bindings::driver as sys;
+#[cfg(feature = "system")]
+pub(crate) use oldest_bindings::nvml;
 
 /// A status that the driver gave, with the names of the newest bindings.
 pub(crate) use newest::CUresult as Status;
@@ -75,11 +63,4 @@ pub(crate) mod exports {
     /// The raw bindings for CUDA 13, with the feature `cuda-13`.
     #[cfg(feature = "cuda-13")]
     pub use cuda_sys_13 as sys_13;
-}
-
-/// The newest major of compiler whose output the driver can load. With no driver, any will do.
-pub(crate) fn newest_usable_major() -> u32 {
-    let installed = driver::driver_version().map_or(u32::MAX, |version| version.major());
-    // A build for newer drivers only can still compile for other machines.
-    installed.max(OLDEST_MAJOR)
 }

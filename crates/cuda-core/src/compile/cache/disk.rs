@@ -88,8 +88,9 @@ impl Disk {
                 files.push((used, metadata.len().max(LEAST_SIZE), path));
             }
         }
+        files.sort_unstable();
         let mut total = 0;
-        for (_, size, path) in crate::compile::sorted(files).into_iter().rev() {
+        for (_, size, path) in files.into_iter().rev() {
             total += size;
             if total > room {
                 _ = fs::remove_file(path);

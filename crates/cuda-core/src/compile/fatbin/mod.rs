@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::compile::Image;
-use crate::ffi::NVFATBINS;
+use crate::ffi::major::Major;
 
 /// Builds of the same code for several architectures, in NVIDIA's container, with the feature
 /// `nvfatbin`. The driver, nvJitLink and NVIDIA's tools read its bytes.
@@ -50,9 +50,9 @@ impl Fatbin {
             }
         }
         let mut reasons = Vec::new();
-        for packer in NVFATBINS {
-            match packer.library.load() {
-                Ok(_) => return Ok(Self { bytes: packer.pack(&images)?.into(), images }),
+        for major in Major::all() {
+            match library_of!(major, nvfatbin).load() {
+                Ok(_) => return Ok(Self { bytes: nvfatbin::pack(major, &images)?.into(), images }),
                 Err(error) => reasons.push(error.to_string()),
             }
         }

@@ -4,61 +4,98 @@ use std::ffi::c_void;
 use std::ptr;
 
 use crate::base::error::{Error, ErrorKind, Result, log_failure};
+use crate::compile::stack::on_compiler_stack;
 use crate::compile::{Image, ImageKind, c_string};
-use crate::ffi::NvFatbin;
+use crate::ffi::major::{CallStatus, Major};
 
-impl NvFatbin {
-    pub(super) fn pack(&'static self, images: &[Image]) -> Result<Vec<u8>> {
-        let (mut raw, mut options) = (ptr::null_mut(), [c"-compress=false".as_ptr()]);
-        // SAFETY: there are that many C strings.
-        let status = unsafe { (self.create)(&mut raw, options.as_mut_ptr(), options.len()) };
-        self.check("nvFatbinCreate", status)?;
-        let _packing = Packing { packer: self, raw };
-        for image in images {
-            let arch = c_string("an architecture", &image.arch().tail())?;
-            let name = c_string("a name", &format!("{:?}_{}", image.kind(), image.arch()))?;
-            let (bytes, len) = (image.terminated().as_ptr(), image.as_bytes().len());
-            let (arch, name, options) = (arch.as_ptr(), name.as_ptr(), c"".as_ptr());
-            // SAFETY: the handle is alive, and an `Image` is whole, of its kind, and ends in a NUL.
-            let status = unsafe {
-                match image.kind() {
-                    ImageKind::Cubin => (self.add_cubin)(raw, bytes, len, arch, name),
-                    ImageKind::Ptx => (self.add_ptx)(raw, bytes, len + 1, arch, name, options),
-                    ImageKind::LtoIr => (self.add_lto_ir)(raw, bytes, len, arch, name, options),
-                }
-            };
-            self.check(&format!("adding {image} to a fatbin"), status)?;
-        }
-        let mut size = 0;
-        // SAFETY: the handle is alive, and the size is all that it writes.
-        self.check("nvFatbinSize", unsafe { (self.result.size)(raw, &mut size) })?;
-        let mut words = vec![0_u64; size.div_ceil(size_of::<u64>())];
-        // SAFETY: it writes as many bytes as it said.
-        let status = unsafe { (self.result.read)(raw, words.as_mut_ptr().cast()) };
-        self.check(self.result.name, status)?;
-        Ok(bytemuck::cast_slice(&words)[..size].to_vec())
-    }
-
-    fn check(&self, call: &str, status: u32) -> Result<()> {
-        if status == 0 {
-            return Ok(());
-        }
-        Err(Error::of_call(ErrorKind::Other, call, (self.status_name)(status), status).advise(
-            format!("check that nvFatbin for CUDA {} is no older than the images", self.major),
-        ))
-    }
+/// Gives the bytes of a fatbin that holds these images.
+pub(super) fn pack(major: Major, images: &[Image]) -> Result<Vec<u8>> {
+    on_compiler_stack(|| {
+        let packer = Packer::new(major)?;
+        images.iter().try_for_each(|image| packer.add(image))?;
+        // SAFETY: the handle is alive.
+        let bytes =
+            unsafe { library_output!(major, nvfatbin::{nvFatbinSize, nvFatbinGet}(packer.raw)) };
+        bytes.map_err(|status| failure(major, status.function, status))
+    })
 }
 
-/// Destroys the handle.
-struct Packing {
-    packer: &'static NvFatbin,
+/// The error for a failed call, which `call` describes.
+fn failure(major: Major, call: &str, status: CallStatus) -> Error {
+    let advice =
+        format!("check that nvFatbin for CUDA {} is no older than the images", major.number());
+    Error::of_call(ErrorKind::Other, call, status.name, status.code).advise(advice)
+}
+
+fn check(major: Major, status: CallStatus) -> Result<()> {
+    status.ok().map_err(|status| failure(major, status.function, status))
+}
+
+/// An `nvFatbinHandle`.
+struct Packer {
+    major: Major,
     raw: *mut c_void,
 }
 
-impl Drop for Packing {
+impl Packer {
+    fn new(major: Major) -> Result<Self> {
+        let mut raw: *mut c_void = ptr::null_mut();
+        let mut options = [c"-compress=false".as_ptr()];
+        // SAFETY: there are that many C strings.
+        let status = unsafe {
+            library_call!(
+                major,
+                nvfatbin::nvFatbinCreate(
+                    (&raw mut raw).cast(),
+                    options.as_mut_ptr(),
+                    options.len()
+                )
+            )
+        };
+        check(major, status)?;
+        Ok(Self { major, raw })
+    }
+
+    fn add(&self, image: &Image) -> Result<()> {
+        let Self { major, raw } = *self;
+        let arch = c_string("an architecture", &image.arch().tail())?;
+        let name = c_string("a name", &format!("{:?}_{}", image.kind(), image.arch()))?;
+        let (bytes, len) = (image.terminated().as_ptr(), image.as_bytes().len());
+        let (arch, name, options) = (arch.as_ptr(), name.as_ptr(), c"".as_ptr());
+        // SAFETY: the handle is alive, and an `Image` is whole, of its kind, and ends in a NUL.
+        let status = unsafe {
+            match image.kind() {
+                ImageKind::Cubin => library_call!(
+                    major,
+                    nvfatbin::nvFatbinAddCubin(raw.cast(), bytes.cast(), len, arch, name)
+                ),
+                ImageKind::Ptx => library_call!(
+                    major,
+                    nvfatbin::nvFatbinAddPTX(
+                        raw.cast(),
+                        bytes.cast(),
+                        len + 1,
+                        arch,
+                        name,
+                        options
+                    )
+                ),
+                ImageKind::LtoIr => library_call!(
+                    major,
+                    nvfatbin::nvFatbinAddLTOIR(raw.cast(), bytes.cast(), len, arch, name, options)
+                ),
+            }
+        };
+        status.ok().map_err(|status| failure(major, &format!("adding {image} to a fatbin"), status))
+    }
+}
+
+impl Drop for Packer {
     fn drop(&mut self) {
         // SAFETY: this is the only owner.
-        let status = unsafe { (self.packer.destroy)(&mut self.raw) };
-        log_failure("destroy a fatbin", self.packer.check("nvFatbinDestroy", status));
+        let status = unsafe {
+            library_call!(self.major, nvfatbin::nvFatbinDestroy((&raw mut self.raw).cast()))
+        };
+        log_failure("destroy a fatbin", check(self.major, status));
     }
 }

@@ -8,13 +8,14 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::cache::Fields;
+use super::stack::on_compiler_stack;
 use super::{c_string, without_bom};
 use crate::base::arch::Arch;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::until_nul;
 use crate::compile::{Image, ImageKind, Linker, Program};
 use crate::device::Device;
-use crate::ffi::{NVVMS, Nvvm};
+use crate::ffi::major::Major;
 
 impl Program {
     /// A program in the text form of NVVM IR, with the feature `nvvm`.
@@ -51,8 +52,8 @@ pub(super) fn image_for(program: &Program, ir: &[u8], device: &Device) -> Result
 pub(super) fn compile(program: &Program, ir: &[u8], kind: ImageKind, arch: Arch) -> Result<Image> {
     let options = options(program, kind, arch)?;
     let (mut failure, mut reasons) = (ErrorKind::Unavailable, Vec::new());
-    for nvvm in NVVMS.iter().filter(|nvvm| nvvm.major <= crate::ffi::newest_usable_major()) {
-        let (code, log) = match run(nvvm, program, ir, &options) {
+    for major in Major::usable() {
+        let (code, log) = match run(major, program, ir, &options) {
             Ok(output) => output,
             Err(error)
                 if matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::Unsupported) =>
@@ -71,7 +72,7 @@ pub(super) fn compile(program: &Program, ir: &[u8], kind: ImageKind, arch: Arch)
             // Only its PTX tells which release an NVVM is.
             ImageKind::LtoIr => {
                 let options = [&options[..], &["-gen-lto".to_owned()]].concat();
-                Image::new(&run(nvvm, program, ir, &options)?.0, kind, arch, ptx.min_driver())
+                Image::new(&run(major, program, ir, &options)?.0, kind, arch, ptx.min_driver())
             }
         };
         image.log = Arc::from(log + image.log());
@@ -120,14 +121,15 @@ fn options(program: &Program, kind: ImageKind, arch: Arch) -> Result<Vec<String>
 
 /// The code and the log, from the cache if they are there.
 fn run(
-    nvvm: &'static Nvvm,
+    major: Major,
     program: &Program,
     ir: &[u8],
     options: &[String],
 ) -> Result<(Vec<u8>, String)> {
-    let libdevice = libdevice(nvvm.library.load()?.path());
+    let library = library_of!(major, nvvm);
+    let libdevice = libdevice(library.load()?.path());
     let store = program.cache.open()?;
-    let key = nvvm.library.identity().map(|identity| {
+    let key = library.identity().map(|identity| {
         let mut key = Fields::default();
         key.push(identity.stamp());
         key.push(format!("{:?} {options:?} {}", program.name, xxh3_128(&libdevice)));
@@ -141,7 +143,7 @@ fn run(
         return Ok((code.to_vec(), until_nul(log)));
     }
     let name = c_string("the program's name", &program.name)?;
-    let (code, log) = nvvm.run((&name, ir), &libdevice, options)?;
+    let (code, log) = on_compiler_stack(|| nvvm::compile(major, (&name, ir), &libdevice, options))?;
     if let Some((store, key)) = cached {
         let mut fields = Fields::default();
         fields.push(&code);

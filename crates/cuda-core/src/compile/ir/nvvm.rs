@@ -6,91 +6,113 @@ use std::ptr;
 use crate::base::error::{Error, ErrorKind, Result, log_failure};
 use crate::base::text::until_nul;
 use crate::compile::c_string;
-use crate::ffi::{Nvvm, Output};
+use crate::ffi::major::{CallStatus, Major};
 
 const NVVM_ERROR_OUT_OF_MEMORY: u32 = 1;
 const NVVM_ERROR_IR_VERSION_MISMATCH: u32 = 3;
 const NVVM_ERROR_INVALID_OPTION: u32 = 7;
 
-impl Nvvm {
-    /// Gives the code and the warnings. The first option is the architecture.
-    pub(super) fn run(
-        &'static self,
-        (name, ir): (&CStr, &[u8]),
-        libdevice: &[u8],
-        options: &[String],
-    ) -> Result<(Vec<u8>, String)> {
+/// Gives the code and the warnings. The first option is the architecture.
+pub(super) fn compile(
+    major: Major,
+    (name, ir): (&CStr, &[u8]),
+    libdevice: &[u8],
+    options: &[String],
+) -> Result<(Vec<u8>, String)> {
+    let compilation = Compilation::new(major)?;
+    let outcome = compilation.run(name, ir, libdevice, options);
+    let raw = compilation.raw;
+    // SAFETY: the program is alive.
+    let log =
+        unsafe { library_output!(major, nvvm::{nvvmGetProgramLogSize, nvvmGetProgramLog}(raw)) };
+    let log = until_nul(&log.map_err(failure)?);
+    match outcome {
+        Ok(code) => Ok((code, log)),
+        Err(error) if error.kind() == ErrorKind::InvalidInput && log.contains(&options[0]) => {
+            let loaded = library_of!(major, nvvm).load()?;
+            let message = format!("NVVM at {loaded} does not know {}.", options[0]);
+            Err(Error::new(ErrorKind::Unsupported, message))
+        }
+        Err(error) => Err(error.with_log(&log)),
+    }
+}
+
+fn check(status: CallStatus) -> Result<()> {
+    status.ok().map_err(failure)
+}
+
+fn failure(status: CallStatus) -> Error {
+    let (kind, advice) = match status.code {
+        NVVM_ERROR_OUT_OF_MEMORY => (ErrorKind::OutOfMemory, "free some host memory"),
+        NVVM_ERROR_IR_VERSION_MISMATCH => {
+            (ErrorKind::Compilation, "write NVVM IR 2.0, and say so in `!nvvmir.version`")
+        }
+        NVVM_ERROR_INVALID_OPTION => (ErrorKind::InvalidInput, "correct the option"),
+        _ => (ErrorKind::Compilation, "correct the IR"),
+    };
+    status.to_error(kind).advise(advice)
+}
+
+/// An `nvvmProgram`.
+struct Compilation {
+    major: Major,
+    raw: *mut c_void,
+}
+
+impl Compilation {
+    fn new(major: Major) -> Result<Self> {
+        let mut raw: *mut c_void = ptr::null_mut();
+        // SAFETY: the handle is all that it writes.
+        check(unsafe { library_call!(major, nvvm::nvvmCreateProgram((&raw mut raw).cast())) })?;
+        Ok(Self { major, raw })
+    }
+
+    /// Verifies and compiles the IR, and gives the code.
+    fn run(&self, name: &CStr, ir: &[u8], libdevice: &[u8], options: &[String]) -> Result<Vec<u8>> {
+        let Self { major, raw } = *self;
         let texts = options.iter().map(|option| c_string("an option", option));
         let texts = texts.collect::<Result<Vec<_>>>()?;
         let mut pointers: Vec<_> = texts.iter().map(|option| option.as_ptr()).collect();
         let count = c_int::try_from(pointers.len())
             .map_err(|_| Error::invalid("there are too many options"))?;
-        let mut raw = ptr::null_mut();
-        // SAFETY: the result is all that it writes.
-        self.check("nvvmCreateProgram", unsafe { (self.create)(&mut raw) })?;
-        let program = Compilation { nvvm: self, raw };
+        let options = pointers.as_mut_ptr();
         // SAFETY: the program is alive, each module has that length, and there are `count` C strings.
-        let outcome = (|| unsafe {
-            self.check(
-                "nvvmAddModuleToProgram",
-                (self.add)(raw, ir.as_ptr(), ir.len(), name.as_ptr()),
-            )?;
+        unsafe {
+            check(library_call!(
+                major,
+                nvvm::nvvmAddModuleToProgram(
+                    raw.cast(),
+                    ir.as_ptr().cast(),
+                    ir.len(),
+                    name.as_ptr()
+                )
+            ))?;
             // The compiler itself takes for granted that the IR is valid.
-            self.check("nvvmVerifyProgram", (self.verify)(raw, count, pointers.as_mut_ptr()))?;
+            check(library_call!(major, nvvm::nvvmVerifyProgram(raw.cast(), count, options)))?;
             if !libdevice.is_empty() {
-                let status = (self.add_if_used)(
-                    raw,
-                    libdevice.as_ptr(),
-                    libdevice.len(),
-                    c"libdevice".as_ptr(),
-                );
-                self.check("nvvmLazyAddModuleToProgram", status)?;
+                check(library_call!(
+                    major,
+                    nvvm::nvvmLazyAddModuleToProgram(
+                        raw.cast(),
+                        libdevice.as_ptr().cast(),
+                        libdevice.len(),
+                        c"libdevice".as_ptr()
+                    )
+                ))?;
             }
-            self.check("nvvmCompileProgram", (self.compile)(raw, count, pointers.as_mut_ptr()))
-        })();
-        let log = until_nul(&program.read(&self.log)?);
-        match outcome {
-            Ok(()) => Ok((program.read(&self.result)?, log)),
-            Err(error) if error.kind() == ErrorKind::InvalidInput && log.contains(&options[0]) => {
-                let message =
-                    format!("NVVM at {} does not know {}.", self.library.load()?, options[0]);
-                Err(Error::new(ErrorKind::Unsupported, message))
-            }
-            Err(error) => Err(error.with_log(&log)),
+            check(library_call!(major, nvvm::nvvmCompileProgram(raw.cast(), count, options)))?;
+            library_output!(major, nvvm::{nvvmGetCompiledResultSize, nvvmGetCompiledResult}(raw))
+                .map_err(failure)
         }
-    }
-
-    fn check(&self, call: &str, status: u32) -> Result<()> {
-        let (kind, advice) = match status {
-            0 => return Ok(()),
-            NVVM_ERROR_OUT_OF_MEMORY => (ErrorKind::OutOfMemory, "free some host memory"),
-            NVVM_ERROR_IR_VERSION_MISMATCH => {
-                (ErrorKind::Compilation, "write NVVM IR 2.0, and say so in `!nvvmir.version`")
-            }
-            NVVM_ERROR_INVALID_OPTION => (ErrorKind::InvalidInput, "correct the option"),
-            _ => (ErrorKind::Compilation, "correct the IR"),
-        };
-        Err(Error::of_call(kind, call, (self.status_name)(status), status).advise(advice))
-    }
-}
-
-/// One run of the compiler.
-struct Compilation {
-    nvvm: &'static Nvvm,
-    raw: *mut c_void,
-}
-
-impl Compilation {
-    fn read(&self, output: &Output) -> Result<Vec<u8>> {
-        // SAFETY: the program is alive, and the output is of its library.
-        unsafe { output.bytes(self.raw, &|call, status| self.nvvm.check(call, status)) }
     }
 }
 
 impl Drop for Compilation {
     fn drop(&mut self) {
         // SAFETY: this is the only owner.
-        let status = unsafe { (self.nvvm.destroy)(&mut self.raw) };
-        log_failure("destroy a program", self.nvvm.check("nvvmDestroyProgram", status));
+        let status = unsafe {
+            library_call!(self.major, nvvm::nvvmDestroyProgram((&raw mut self.raw).cast()))
+        };
+        log_failure("destroy a program", check(status));
     }
 }

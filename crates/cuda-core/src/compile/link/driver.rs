@@ -8,6 +8,7 @@ use super::part::{Form, Part};
 use crate::base::arch::{Arch, Suffix};
 use crate::base::error::{Error, ErrorKind, Result, log_failure};
 use crate::base::text::until_nul;
+use crate::compile::stack::on_compiler_stack;
 use crate::device::Device;
 use crate::ffi::sys::{CUjit_option as Setting, CUjitInputType as Input, CUlinkState};
 
@@ -16,6 +17,10 @@ const CU_COMPUTE_ACCELERATED_TARGET_BASE: usize = 0x10000;
 
 /// Gives the cubin and the warnings.
 pub(super) fn link(device: &Device, arch: Arch, parts: &[Part]) -> Result<(Vec<u8>, String)> {
+    on_compiler_stack(|| link_on_this_thread(device, arch, parts))
+}
+
+fn link_on_this_thread(device: &Device, arch: Arch, parts: &[Part]) -> Result<(Vec<u8>, String)> {
     let _current = device.enter()?;
     let mut log = vec![0_u8; LOG_BYTES];
     let capability = arch.compute_capability();

@@ -7,15 +7,16 @@ mod part;
 use std::path::Path;
 use std::sync::Arc;
 
+use self::nvjitlink::NvJitLink;
 use self::part::{Form, Part};
 use super::build::Build;
+use super::compiler::Nvrtc;
 use super::names::Names;
 use crate::base::arch::Arch;
 use crate::base::arch::Suffix;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::compile::{Image, ImageKind, Program};
 use crate::device::Device;
-use crate::ffi::{NvJitLink, Nvrtc};
 use cuda_loader::Version;
 
 /// Joins code that was compiled apart, with nvJitLink or else the driver's own linker.
@@ -126,7 +127,7 @@ impl Linker {
     fn with_nvjitlink(&self, arch: Arch) -> Result<Result<Image>> {
         // LTO-IR is read only within its own major.
         let (mut linkers, others): (Vec<_>, Vec<_>) =
-            NvJitLink::usable().partition(|linker| self.has_lto_ir_of(linker.major));
+            NvJitLink::usable().partition(|linker| self.has_lto_ir_of(linker.major.number()));
         linkers.extend(others);
         let (mut kind, mut reasons) = (ErrorKind::Unavailable, Vec::new());
         for linker in linkers {
@@ -191,7 +192,8 @@ impl Linker {
                 }
                 Input::Program(program) => {
                     let same_major = || {
-                        Nvrtc::usable().filter(|nvrtc| optimizes && nvrtc.major == release.major())
+                        Nvrtc::usable()
+                            .filter(|nvrtc| optimizes && nvrtc.major.number() == release.major())
                     };
                     let image = match Build::new(program, ImageKind::LtoIr, arch)?.run(same_major())
                     {

@@ -8,7 +8,8 @@ use crate::base::arch::Arch;
 use crate::base::error::{Error, ErrorKind, Result, log_failure};
 use crate::base::text::until_nul;
 use crate::compile::c_string;
-use crate::ffi::{NvJitLink, Output};
+use crate::compile::stack::on_compiler_stack;
+use crate::ffi::major::{CallStatus, Major};
 use cuda_loader::Version;
 
 const UNRECOGNIZED_OPTION: u32 = 1;
@@ -17,90 +18,142 @@ const INCOMPATIBLE_OPTIONS: u32 = 11;
 pub(super) const ADVICE: &str = "check that each part is relocatable, suits the architecture and is \
     no newer than the linker, and that each function is defined once";
 
+/// The nvJitLink of one CUDA major, which may not be installed.
+#[derive(Clone, Copy)]
+pub(super) struct NvJitLink {
+    pub(super) major: Major,
+}
+
 impl NvJitLink {
+    /// The linkers whose output the driver can load, newest first. With no driver, all of them.
+    pub(super) fn usable() -> impl Iterator<Item = Self> {
+        Major::usable().map(|major| Self { major })
+    }
+
     /// Opens it, if it is installed and knows this architecture, and gives its release.
-    pub(super) fn open_for(&'static self, arch: Arch) -> Result<Version> {
-        let loaded = self.library.load()?;
-        Link::new(self, arch, &[]).map_err(|_| {
+    pub(super) fn open_for(self, arch: Arch) -> Result<Version> {
+        let loaded = library_of!(self.major, nvjitlink).load()?;
+        Link::new(self.major, arch, &[]).map_err(|_| {
             Error::new(
                 ErrorKind::Unsupported,
                 format!("nvJitLink {loaded} cannot link for {arch}."),
             )
         })?;
         // The first ones cannot tell.
-        Ok(loaded.version().unwrap_or(Version::new(self.major, 0)))
+        Ok(loaded.version().unwrap_or(Version::new(self.major.number(), 0)))
     }
 
     /// Gives the cubin and the warnings.
     pub(super) fn link(
-        &'static self,
+        self,
         arch: Arch,
         options: &[String],
         parts: &[Part],
     ) -> Result<(Vec<u8>, String)> {
-        let link = Link::new(self, arch, options)?;
-        for part in parts {
-            let (bytes, len) = part.data();
-            // SAFETY: the link is alive, and the part is whole, of that form, and outlives it.
-            let status =
-                unsafe { (self.add)(link.raw, part.form as u32, bytes, len, part.name.as_ptr()) };
-            link.check(&format!("nvJitLinkAddData of {}", part.name.to_string_lossy()), status)?;
-        }
-        // SAFETY: the link is alive.
-        link.check("nvJitLinkComplete", unsafe { (self.complete)(link.raw) })?;
-        let cubin = link.read(&self.cubin).map_err(|error| error.with_log(&link.log()))?;
-        Ok((cubin, link.log()))
+        on_compiler_stack(|| {
+            let link = Link::new(self.major, arch, options)?;
+            parts.iter().try_for_each(|part| link.add(part))?;
+            Ok((link.complete()?, link.log()))
+        })
     }
+}
 
-    fn check(&self, call: &str, status: u32) -> Result<()> {
-        let (kind, advice) = match status {
-            0 => return Ok(()),
-            UNRECOGNIZED_OPTION | INCOMPATIBLE_OPTIONS => {
-                (ErrorKind::InvalidInput, "correct the options")
-            }
-            _ => (ErrorKind::Compilation, ADVICE),
-        };
-        Err(Error::of_call(kind, call, (self.status_name)(status), status).advise(advice))
-    }
+/// The error for a failed call. `call` describes it, and starts with the function's name.
+fn failure(call: &str, status: CallStatus) -> Error {
+    let (kind, advice) = match status.code {
+        UNRECOGNIZED_OPTION | INCOMPATIBLE_OPTIONS => {
+            (ErrorKind::InvalidInput, "correct the options")
+        }
+        _ => (ErrorKind::Compilation, ADVICE),
+    };
+    Error::of_call(kind, call, status.name, status.code).advise(advice)
 }
 
 /// One run of the linker.
 struct Link {
-    linker: &'static NvJitLink,
+    major: Major,
     /// Null if it could not be made.
     raw: *mut c_void,
 }
 
 impl Link {
-    fn new(linker: &'static NvJitLink, arch: Arch, options: &[String]) -> Result<Self> {
+    fn new(major: Major, arch: Arch, options: &[String]) -> Result<Self> {
         let target = format!("-arch={arch}");
         let options = [&target].into_iter().chain(options);
         let options = options
             .map(|option| c_string("an option", option.trim()))
             .collect::<Result<Vec<_>>>()?;
-        let pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+        let mut pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
         let count = u32::try_from(options.len())
             .map_err(|_| Error::invalid("there are too many options"))?;
-        let mut link = Self { linker, raw: ptr::null_mut() };
+        let mut link = Self { major, raw: ptr::null_mut() };
         // SAFETY: there are that many C strings. On a bad option it still makes a link, for its log.
-        let status = unsafe { (linker.create)(&mut link.raw, count, pointers.as_ptr()) };
-        link.check("nvJitLinkCreate", status)?;
+        let status = unsafe {
+            library_call!(
+                major,
+                nvjitlink::nvJitLinkCreate(
+                    (&raw mut link.raw).cast(),
+                    count,
+                    pointers.as_mut_ptr()
+                )
+            )
+        };
+        status.ok().map_err(|status| link.failure(status))?;
         Ok(link)
     }
 
-    fn check(&self, call: &str, status: u32) -> Result<()> {
-        self.linker.check(call, status).map_err(|error| error.with_log(&self.log()))
+    fn add(&self, part: &Part) -> Result<()> {
+        let (bytes, len) = part.data();
+        // SAFETY: the link is alive, and the part is whole, of that form, and outlives it.
+        let status = unsafe {
+            library_call!(
+                self.major,
+                nvjitlink::nvJitLinkAddData(
+                    self.raw.cast(),
+                    nvjitlink::nvJitLinkInputType(part.form as u32),
+                    bytes,
+                    len,
+                    part.name.as_ptr()
+                )
+            )
+        };
+        status.ok().map_err(|status| {
+            let call = format!("{} of {}", status.function, part.name.to_string_lossy());
+            failure(&call, status).with_log(&self.log())
+        })
     }
 
+    /// Links what was added, and gives the cubin.
+    fn complete(&self) -> Result<Vec<u8>> {
+        let Self { major, raw } = *self;
+        // SAFETY: the link is alive.
+        let status = unsafe { library_call!(major, nvjitlink::nvJitLinkComplete(raw.cast())) };
+        status.ok().map_err(|status| self.failure(status))?;
+        // SAFETY: the link is alive.
+        let cubin = unsafe {
+            library_output!(major, nvjitlink::{nvJitLinkGetLinkedCubinSize, nvJitLinkGetLinkedCubin}(raw))
+        };
+        cubin.map_err(|status| self.failure(status))
+    }
+
+    fn failure(&self, status: CallStatus) -> Error {
+        failure(status.function, status).with_log(&self.log())
+    }
+
+    /// The errors and then the notes so far.
     fn log(&self) -> String {
-        let logs =
-            [&self.linker.errors, &self.linker.notes].into_iter().filter(|_| !self.raw.is_null());
-        logs.map(|log| until_nul(&self.read(log).unwrap_or_default())).collect()
-    }
-
-    fn read(&self, output: &Output) -> Result<Vec<u8>> {
-        // SAFETY: the link is alive, and the output is of its library.
-        unsafe { output.bytes(self.raw, &|call, status| self.linker.check(call, status)) }
+        let Self { major, raw } = *self;
+        if raw.is_null() {
+            return String::new();
+        }
+        // SAFETY: the link is alive.
+        let logs = unsafe {
+            [
+                library_output!(major, nvjitlink::{nvJitLinkGetErrorLogSize, nvJitLinkGetErrorLog}(raw)),
+                library_output!(major, nvjitlink::{nvJitLinkGetInfoLogSize, nvJitLinkGetInfoLog}(raw)),
+            ]
+        };
+        logs.iter().flatten().map(|log| until_nul(log)).collect()
     }
 }
 
@@ -108,8 +161,13 @@ impl Drop for Link {
     fn drop(&mut self) {
         if !self.raw.is_null() {
             // SAFETY: this is the only owner.
-            let status = unsafe { (self.linker.destroy)(&mut self.raw) };
-            log_failure("destroy a link", self.linker.check("nvJitLinkDestroy", status));
+            let status = unsafe {
+                library_call!(self.major, nvjitlink::nvJitLinkDestroy((&raw mut self.raw).cast()))
+            };
+            log_failure(
+                "destroy a link",
+                status.ok().map_err(|status| failure(status.function, status)),
+            );
         }
     }
 }

@@ -11,7 +11,8 @@ pub use table::Ability;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::device::Device;
 use crate::device::attribute::Row;
-use crate::ffi::{NEWEST_MAJOR, Nvrtc};
+use crate::ffi::NEWEST_MAJOR;
+use crate::ffi::major::Major;
 use cuda_loader::Version;
 
 /// What stands in the way of an [`Ability`].
@@ -59,7 +60,11 @@ enum Need {
 }
 
 fn has_nvrtc() -> bool {
-    Nvrtc::usable().any(|nvrtc| nvrtc.library.load().is_ok())
+    Major::usable().any(|major| library_of!(major, nvrtc).load().is_ok())
+}
+
+fn has_nvjitlink() -> bool {
+    Major::usable().any(|major| library_of!(major, nvjitlink).load().is_ok())
 }
 
 /// A device's answers so far.

@@ -3,7 +3,6 @@
 use super::Need::{self, Attribute, Cuda13, Driver, Function, Library};
 use super::has_nvrtc;
 use crate::device::attribute::device as attribute;
-use crate::ffi::NvJitLink;
 use crate::ffi::sys::functions;
 use cuda_loader::Version;
 
@@ -40,7 +39,7 @@ abilities! {
     /// Compiling CUDA C++.
     Compiling = [Library("NVRTC", has_nvrtc)];
     /// Linking with no GPU, with options or with link-time optimization; else the driver links.
-    LinkTimeOptimization = [Library("nvJitLink", NvJitLink::is_installed)];
+    LinkTimeOptimization = [Library("nvJitLink", super::has_nvjitlink)];
     /// Launching blocks in clusters.
     Clusters = [Attribute(attribute::CLUSTER_LAUNCH.row)];
     /// Launching a grid whose blocks synchronize with each other.
