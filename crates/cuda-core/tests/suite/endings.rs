@@ -170,13 +170,11 @@ mod faults {
             assert_eq!(OWNERS_DROPPED.load(Ordering::Relaxed), 6);
             drop(resources);
         }
-        unsafe extern "C" {
-            safe fn atexit(handler: extern "C" fn()) -> i32;
-        }
         log_to_stderr();
         let exit = || {
             // Handlers run in reverse, so this one runs after those of the driver.
-            assert_eq!(atexit(drop_what_is_left), 0);
+            // SAFETY: the handler is a function of this program, so it is still there at exit.
+            assert_eq!(unsafe { libc::atexit(drop_what_is_left) }, 0);
             *LEFT.lock().unwrap() = Some((Resources::new(), fake.cloned()));
             thread::spawn(|| OWN.set(Some(Resources::new()))).join().unwrap();
             OWN.set(Some(Resources::new()));
