@@ -99,9 +99,11 @@ impl Scratch {
         self.write(&format!("crates/{name}/toolkit.lock"), &lock);
     }
 
-    /// Writes a cuda-loader 0.1.0 that has only this source.
+    /// Writes a cuda-loader that has only this source. It keeps the version of one that is there.
     pub fn stand_in_loader(&self, source: &str) {
-        self.write("crates/cuda-loader/Cargo.toml", &package("cuda-loader", "0.1.0"));
+        let manifest = "crates/cuda-loader/Cargo.toml";
+        let version = self.path(manifest).exists().then(|| self.version_of("cuda-loader"));
+        self.write(manifest, &package("cuda-loader", version.as_deref().unwrap_or("0.1.0")));
         self.write("crates/cuda-loader/src/lib.rs", source);
     }
 
@@ -149,6 +151,12 @@ impl Scratch {
         self.git(&["commit", "--quiet", "--allow-empty", "--message", "Work"]);
     }
 
+    fn version_of(&self, package: &str) -> String {
+        let manifest: toml_edit::DocumentMut =
+            self.read(&format!("crates/{package}/Cargo.toml")).parse().unwrap();
+        manifest["package"]["version"].as_str().unwrap().to_owned()
+    }
+
     pub fn head(&self) -> String {
         self.git(&["rev-parse", "HEAD"]).trim().to_owned()
     }
@@ -159,9 +167,7 @@ impl Scratch {
         let mut record = self.read(RECORD).replace("release = []\n", "");
         record += &format!("\n[[release]]\ncommit = \"{}\"\n", self.head());
         for package in packages {
-            let manifest: toml_edit::DocumentMut =
-                self.read(&format!("crates/{package}/Cargo.toml")).parse().unwrap();
-            record += &format!("crates.{package} ={}\n", manifest["package"]["version"]);
+            record += &format!("crates.{package} = \"{}\"\n", self.version_of(package));
         }
         self.write(RECORD, &record);
         self.commit();

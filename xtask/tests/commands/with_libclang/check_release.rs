@@ -1,7 +1,16 @@
-use super::toolkit::generated;
+use super::toolkit;
 use crate::scratch::{CORE, CORE_SOURCE, RECORD, Scratch, assert_has};
 
 const CRATES: [&str; 3] = ["cuda-loader", "cuda-sys-20", "cuda-core"];
+
+/// A generated sys crate over a loader with no dependencies. `check-release` builds in several fresh
+/// folders, and the real loader would have it compile a procedural macro in each.
+fn generated() -> Scratch {
+    let scratch = toolkit::generated();
+    scratch.stand_in_loader(include_str!("check_release/stand_in_loader.rs"));
+    scratch.run(env!("CARGO"), &["update", "--workspace", "--offline"], true);
+    scratch
+}
 
 /// Commits everything. Cargo.lock is brought up to date first, as any build would do.
 fn commit(scratch: &Scratch) {
