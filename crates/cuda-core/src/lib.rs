@@ -32,6 +32,7 @@
 //! | Attributes | [`device_attribute`], [`pointer_attribute`] | [`DeviceAttribute`], [`PointerAttribute`], [`ComputeMode`], [`Decompression`], [`HandleTypes`], [`MemoryType`], [`PointerAccess`], [`RdmaFlush`], [`RdmaOrdering`] |
 //! | Streams | [`Stream`] | [`Event`], [`Completion`] |
 //! | Buffers | [`Buffer`] | [`View`], [`ViewMut`], [`HostRef`], [`HostMut`], [`Location`], [`Advice`], [`RegisterError`] |
+//! | Element types | [`element`] | |
 //! | Kinds of memory | [`PinnedBuffer`], [`ManagedBuffer`], [`GrowableBuffer`] | [`DeviceMemory`], [`PinnedMemory`], [`ManagedMemory`], [`GrowableMemory`], [`RegisteredMemory`], [`ShareableMemory`], [`HostAccessible`] |
 //! | Pools | [`Pool`] | [`PoolOptions`], [`PoolStatistics`] |
 //! | Copies | [`Stream::upload`], [`Stream::copy`] | [`CopyOptions`], [`Source`], [`SourceOrder`], [`Region`], [`set_copy_threads`], [`set_staging_limit`] |
@@ -41,7 +42,7 @@
 //! | Graphs | [`Graph`] | [`GraphExec`], [`Node`] |
 //! | Textures | [`Array`], [`Texture`] | [`ArrayShape`], [`Surface`], [`Texel`], [`Sampling`], [`EdgeMode`] |
 //! | Tensor maps | [`TensorMap`] | [`Tiling`], [`Swizzle`] |
-//! | Other libraries and processes | [`Tensor`], [`Stream::lend`] | [`TensorElement`], [`BufferHandle`], [`EventHandle`], `sys_12`, `sys_13` |
+//! | Other libraries and processes | [`Tensor`], [`dlpack`], [`Stream::lend`] | [`TensorElement`], [`BufferHandle`], [`EventHandle`], `sys_12`, `sys_13` |
 //! | Errors and set-up | [`Error`], [`Diagnosis`] | [`ErrorKind`], [`Result`], [`Version`], [`driver_version`], [`set_search_path`], `system` |
 //!
 //! # Features
@@ -49,7 +50,8 @@
 //! `cuda-12` and `cuda-13` choose the bindings, and both are on by default. The API is the same
 //! under every choice. With only `cuda-13`, a 12.x driver is refused.
 //!
-//! `half` makes the `half` crate's `f16` and `bf16` usable as elements and arguments.
+//! `half`, `float8` and `num-complex` make those crates' numbers usable as [elements](element) and
+//! arguments.
 //!
 //! `system` adds the module of that name, which monitors GPUs. `nvvm` lets a [`Program`] be NVVM IR,
 //! and `nvfatbin` adds `Fatbin`. `runtime`, `nvml`, `cufile`, `cublas`, `cublaslt`, `curand` and `nccl`
@@ -78,6 +80,34 @@ mod stream;
 pub mod system;
 mod texture;
 mod transfer;
+
+pub mod dlpack {
+    //! DLPack tensors whose element type, memory and access are known only at run time.
+    //!
+    //! Where all three are known in advance, [`Tensor`](crate::Tensor) is enough.
+
+    pub use crate::interop::dlpack::{AnyTensor, MemoryKind, TensorMemory};
+}
+
+pub mod element {
+    //! Element types beyond Rust's own integers and floats.
+    //!
+    //! Each works in buffers, in [typed kernels](crate::Signature) and in [tensors](crate::Tensor).
+    //!
+    //! | Rust | Feature | C++ | [`ElementType`] |
+    //! |---|---|---|---|
+    //! | [`Bool`] | | `bool` | `BOOL` |
+    //! | `f16`, `bf16` | `half` | `__half`, `__nv_bfloat16` | `F16`, `BF16` |
+    //! | `F8E4M3`, `F8E5M2` | `float8` | `__nv_fp8_e4m3`, `__nv_fp8_e5m2` | `F8E4M3`, `F8E5M2` |
+    //! | `Complex<f32>` | `num-complex` | `cuComplex`, `float2`, any `complex<float>` | `COMPLEX_F32` |
+    //! | `Complex<f64>` | `num-complex` | `cuDoubleComplex`, `double2`, any `complex<double>` | `COMPLEX_F64` |
+    //! | `Complex<f16>` | `num-complex`, `half` | `__half2`, any `complex<__half>` | `COMPLEX_F16` |
+    //!
+    //! C++ aligns a complex number to its whole size, and Rust to half of that. A buffer and its
+    //! slices suit both, but a view that was [cast](crate::View::cast) from an odd float does not.
+
+    pub use crate::base::element::{Bool, ElementType};
+}
 
 pub use base::arch::Arch;
 pub use base::dim3::Dim3;

@@ -42,24 +42,47 @@ fn buffers_and_streams_go_to_and_from_cudarc_on_gpu() {
     assert_eq!(adopted.download(&copy).unwrap(), [0, 2, 9]);
 }
 
-#[test]
-#[ignore = "needs a GPU and PyTorch"]
-fn a_tensor_makes_a_round_trip_without_a_copy_with_pytorch() {
+/// The element types that all three frameworks have.
+const COMMON_TYPES: &str = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 \
+    float32 float64 complex64 complex128";
+
+/// Runs `dlpack.py` for a framework, and checks that exactly these further cases pass.
+fn assert_round_trips(framework: &str, further_cases: &str) {
     let library = format!(
         "../examples/{}dlpack_bridge{}",
         std::env::consts::DLL_PREFIX,
         std::env::consts::DLL_SUFFIX
     );
     let library = std::env::current_exe().unwrap().parent().unwrap().join(library);
-    let output = Command::new("python3")
-        .args(["-c", include_str!("pytorch.py")])
-        .arg(library)
-        .output()
-        .unwrap();
+    let mut python = Command::new("python3");
+    python.args(["-c", include_str!("dlpack.py")]).arg(library).arg(framework);
+    let output = python.output().unwrap();
     assert_eq!(
-        String::from_utf8_lossy(&output.stdout),
-        "[[0.0, 1.0, 2.0], [3.0, 4.0, -1.0]] same memory: True\nbytes held: 512 then 0\n",
+        (String::from_utf8_lossy(&output.stdout).trim_end(), output.status.code()),
+        (&*format!("{COMMON_TYPES} {further_cases}"), Some(0)),
         "{}",
         String::from_utf8_lossy(&output.stderr)
     );
+}
+
+#[test]
+#[ignore = "needs a GPU and PyTorch"]
+fn tensors_of_each_type_make_a_round_trip_without_a_copy_with_pytorch() {
+    assert_round_trips(
+        "torch",
+        "float8_e4m3fn float8_e5m2 complex32 our_device our_pinned pinned read_only \
+         scalar_and_empty transposed_and_freed type_that_rust_lacks",
+    );
+}
+
+#[test]
+#[ignore = "needs a GPU, CuPy and ml_dtypes"]
+fn tensors_of_each_type_make_a_round_trip_without_a_copy_with_cupy() {
+    assert_round_trips("cupy", "our_device our_managed managed reversed");
+}
+
+#[test]
+#[ignore = "needs a GPU and JAX"]
+fn tensors_of_each_type_make_a_round_trip_without_a_copy_with_jax() {
+    assert_round_trips("jax", "float8_e4m3fn float8_e5m2 our_device");
 }

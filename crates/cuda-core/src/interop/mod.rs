@@ -1,6 +1,6 @@
 //! Living with other libraries and other processes.
 
-mod dlpack;
+pub(crate) mod dlpack;
 mod ipc;
 mod raw;
 

@@ -103,6 +103,8 @@ signatures!(
     A15 P15 A16 P16 A17 P17 A18 P18 A19 P19 A20 P20 A21 P21 A22 P22 A23 P23 A24 P24
 );
 
+/// Checks that `S` matches a kernel's C++ declaration.
+///
 /// `sizes` are those of the kernel's parameters, where the driver can tell.
 pub(crate) fn check_signature<S: Signature>(
     kernel: &str,
@@ -110,7 +112,7 @@ pub(crate) fn check_signature<S: Signature>(
     sizes: Option<&[usize]>,
 ) -> Result<()> {
     let shapes: Vec<_> = S::SHAPES.iter().flatten().copied().collect();
-    difference(&shapes, &cpp.parameters, sizes.unwrap_or_default()).map_or(Ok(()), |why| {
+    first_difference(&shapes, &cpp.parameters, sizes.unwrap_or_default()).map_or(Ok(()), |why| {
         Err(Error::invalid(format!(
             "kernel `{kernel}` is `void({})` in C++, but `{}` in Rust",
             cpp.parameters.join(", "),
@@ -120,20 +122,21 @@ pub(crate) fn check_signature<S: Signature>(
     })
 }
 
-fn difference(shapes: &[Shape], parameters: &[String], sizes: &[usize]) -> Option<String> {
+/// The first way in which a Rust signature differs from the C++ parameters.
+fn first_difference(shapes: &[Shape], parameters: &[String], sizes: &[usize]) -> Option<String> {
     if shapes.len() != parameters.len() {
         return Some(format!("it has {} parameters, not {}", parameters.len(), shapes.len()));
     }
     shapes.iter().zip(parameters).enumerate().find_map(|(index, (shape, cpp))| {
         let (bare, _) = unqualified(cpp);
         let why = match (*shape, bare.strip_suffix('*').map(unqualified)) {
-            (Shape::Value { name, size }, None) if is_same(name, bare) => {
+            (Shape::Value { name, size }, None) if is_same_type(name, bare) => {
                 let wanted = sizes.get(index).filter(|wanted| **wanted != size)?;
                 format!("is {wanted} bytes, not {size}")
             }
             (Shape::Value { name, .. }, _) => format!("is `{cpp}`, not `{name}`"),
             (Shape::Pointer { .. }, None) => format!("is `{cpp}`, not a pointer"),
-            (Shape::Pointer { element, .. }, Some((to, _))) if !holds(element, to) => {
+            (Shape::Pointer { element, .. }, Some((to, _))) if !fits_pointee(element, to) => {
                 format!("points to `{to}`, not `{element}`")
             }
             (Shape::Pointer { writes: false, .. }, Some((_, false))) => {
@@ -154,16 +157,18 @@ fn unqualified(mut cpp: &str) -> (&str, bool) {
     (cpp, is_const)
 }
 
-/// A buffer of pointers is one of addresses.
-fn holds(element: &str, pointee: &str) -> bool {
-    pointee == "void" || is_same(element, if pointee.ends_with('*') { u64::NAME } else { pointee })
+/// Whether a buffer of `element` may be passed for a C++ pointer to `pointee`. A buffer of `u64`
+/// addresses stands for one of pointers.
+fn fits_pointee(element: &str, pointee: &str) -> bool {
+    pointee == "void" || is_same_type(element, if pointee.ends_with('*') { u64::NAME } else { pointee })
 }
 
-fn is_same(rust: &str, cpp: &str) -> bool {
+/// Whether a [`CppType::NAME`] and a demangled C++ type are the same type.
+fn is_same_type(rust: &str, cpp: &str) -> bool {
     // Device code takes the size of `long` from the host.
     let is_wide = size_of::<c_long>() == size_of::<i64>();
     let alike: &[&str] = match cpp {
-        // As source that declares it for itself may name it.
+        // Source that does not include `cuda.h` may declare the struct under its typedef's name.
         "CUtensorMap" => &["CUtensorMap_st"],
         "char" => &[i8::NAME, u8::NAME],
         "long" if is_wide => &[i64::NAME],
@@ -172,5 +177,17 @@ fn is_same(rust: &str, cpp: &str) -> bool {
         "unsigned long" => &[u32::NAME],
         _ => &[],
     };
-    alike.contains(&rust) || squeeze(rust) == squeeze(cpp)
+    alike.contains(&rust) || vector_of_complex(cpp) == Some(rust) || squeeze(rust) == squeeze(cpp)
+}
+
+/// The CUDA vector type with the layout of a `complex<T>`, such as libcu++'s, Thrust's or PyTorch's.
+/// Their namespaces hold version numbers, so any namespace will do.
+fn vector_of_complex(cpp: &str) -> Option<&'static str> {
+    let (template, argument) = cpp.strip_suffix('>')?.split_once('<')?;
+    match (template.rsplit("::").next()?, argument.trim()) {
+        ("complex", "__half") => Some("__half2"),
+        ("complex", "float") => Some("float2"),
+        ("complex", "double") => Some("double2"),
+        _ => None,
+    }
 }

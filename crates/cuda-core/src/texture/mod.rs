@@ -32,7 +32,7 @@ pub trait Borrowed {
     fn read(&self) -> Use<'_>;
 }
 
-/// A mutable one.
+/// A mutable borrow of memory.
 pub trait BorrowedMut: Borrowed {}
 
 macro_rules! borrows {

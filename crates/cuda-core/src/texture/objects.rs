@@ -1,6 +1,7 @@
 //! The driver's texture and surface objects. They belong to the memory that they describe, since
 //! that is what queued work and graphs keep alive.
 
+use std::collections::HashMap;
 use std::ptr;
 
 use super::Sampling;
@@ -12,15 +13,17 @@ use crate::memory::{Allocation, Attachment, Backing};
 
 /// The objects over one allocation, and their handles.
 #[derive(Debug, Default)]
-struct Objects(Vec<(Object, u64)>);
+struct Objects(HashMap<Object, u64>);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// All that tells one `CUtexObject` or `CUsurfObject` over an allocation from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Object {
     Surface,
     Texture(Layout, Format, Sampling),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The part of an allocation that a texture reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Layout {
     Array,
     Linear { address: u64, len: usize },
@@ -28,14 +31,15 @@ pub(super) enum Layout {
 }
 
 impl Object {
-    /// Its handle, which is made on first need. The layout must lie inside the allocation.
+    /// The object's handle over an allocation, which `cuTexObjectCreate` or `cuSurfObjectCreate`
+    /// makes on first need. The layout must lie inside the allocation.
     pub(super) fn over(self, allocation: &Allocation) -> Result<u64> {
         let _current = allocation.device().enter()?;
         allocation.with_attachment(|objects: &mut Objects| self.find_or_create(allocation, objects))
     }
 
     fn find_or_create(self, allocation: &Allocation, objects: &mut Objects) -> Result<u64> {
-        if let Some((_, handle)) = objects.0.iter().find(|(object, _)| *object == self) {
+        if let Some(handle) = objects.0.get(&self) {
             return Ok(*handle);
         }
         let mut resource = CUDA_RESOURCE_DESC::default();
@@ -53,7 +57,7 @@ impl Object {
                 unsafe { get!(cuTexObjectCreate(&resource, &sampling, ptr::null())) }
             }
         }?;
-        objects.0.push((self, handle));
+        objects.0.insert(self, handle);
         Ok(handle)
     }
 }
@@ -82,7 +86,7 @@ impl Layout {
 impl Attachment for Objects {
     unsafe fn destroy(&mut self, device: &Device) -> Result<()> {
         let _current = device.enter()?;
-        for (object, handle) in self.0.drain(..) {
+        for (object, handle) in self.0.drain() {
             // SAFETY: this is their only owner, and the caller vouches that they are idle.
             unsafe {
                 match object {

@@ -5,7 +5,7 @@ use crate::base::error::{Error, Result};
 use crate::ffi::sys::{self, CUaddress_mode, CUarray_format, CUfilter_mode};
 
 /// How a [`Texture`](crate::Texture) turns coordinates into values.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Sampling {
     interpolates: bool,
@@ -32,7 +32,7 @@ pub enum EdgeMode {
 }
 
 impl Sampling {
-    /// The nearest element as it is stored, by coordinates that count elements and are clamped.
+    /// Sampling that gives the nearest element as it is stored, by coordinates that count elements and are clamped.
     pub fn new() -> Self {
         Self::default()
     }
@@ -63,12 +63,12 @@ impl Sampling {
         Self { border: channels.map(f32::to_bits), ..self }
     }
 
-    /// Whether it uses nothing that takes coordinates.
+    /// Whether no option that needs coordinates is set, as `tex1Dfetch` requires.
     pub(super) fn suits_indices(self) -> bool {
         self == Self::new().normalize_integers(self.normalizes_integers)
     }
 
-    /// The driver would drop most of what is refused here, and say nothing.
+    /// The descriptor for `cuTexObjectCreate`, which would silently ignore most of what this refuses.
     pub(super) fn to_raw(self, format: Format) -> Result<sys::CUDA_TEXTURE_DESC> {
         let floats = [CUarray_format::CU_AD_FORMAT_FLOAT, CUarray_format::CU_AD_FORMAT_HALF];
         let is_float = floats.contains(&format.channel);

@@ -3,7 +3,8 @@
 use std::{fmt, ptr};
 
 use super::Tiling;
-use crate::base::element::{DataType, TensorElement};
+use crate::base::arch::Arch;
+use crate::base::element::{ElementType, TensorElement};
 use crate::base::error::{Error, Result};
 use crate::device::Ability;
 use crate::ffi::Status;
@@ -32,17 +33,22 @@ use crate::memory::{Allocation, View, ViewMut};
 #[derive(Clone, Copy)]
 pub struct TensorMap<B> {
     pub(super) memory: B,
-    /// Only the driver's own copy has to be aligned.
+    /// The `CUtensorMap`. A launch copies it, so it needs none of that type's alignment here.
     pub(super) raw: [u64; 16],
 }
 
 macro_rules! tensor_map {
     ($($view:ident $stores:literal),*) => {$(
         impl<T: TensorElement> $view<'_, T> {
-            /// A tensor map that starts at its first element. An error names the rule that is broken.
+            /// A tensor map that starts at this view's first element.
+            ///
+            /// # Errors
+            ///
+            /// `InvalidInput`, naming the hardware's rule that the tiling breaks, and `Unsupported`
+            /// on a device before `sm_90`.
             #[doc(alias = "cuTensorMapEncodeTiled")]
             pub fn tensor_map(self, tiling: &Tiling) -> Result<TensorMap<Self>> {
-                let raw = encode(self.allocation, self.address(), self.len(), T::DATA_TYPE, tiling)?;
+                let raw = encode(self.allocation, self.address(), self.len(), T::ELEMENT_TYPE, tiling)?;
                 if $stores {
                     tiling.check_for_stores(size_of::<T>())?;
                 }
@@ -54,34 +60,21 @@ macro_rules! tensor_map {
 
 tensor_map!(View false, ViewMut true);
 
+/// Calls `cuTensorMapEncodeTiled` for the `len` elements at `address`.
 fn encode(
     allocation: &Allocation,
     address: u64,
     len: usize,
-    DataType { code, bits, .. }: DataType,
+    element_type: ElementType,
     tiling: &Tiling,
 ) -> Result<[u64; 16]> {
     let device = allocation.device();
     device.require(Ability::TensorMaps)?;
-    let size = usize::from(bits / 8);
+    let size = usize::from(element_type.bits() / 8);
     let checked = tiling.check(address, len, size)?;
-    // By DLPack's codes. The hardware has no signed type of 8 or 16 bits.
-    let element = match (code, bits) {
-        (0 | 1, _) if tiling.fills_with_nan => {
-            return Err(Error::invalid("a tensor of integers cannot be filled with NaN"));
-        }
-        (0 | 1, 8) => Type::CU_TENSOR_MAP_DATA_TYPE_UINT8,
-        (0 | 1, 16) => Type::CU_TENSOR_MAP_DATA_TYPE_UINT16,
-        (0, 32) => Type::CU_TENSOR_MAP_DATA_TYPE_INT32,
-        (1, 32) => Type::CU_TENSOR_MAP_DATA_TYPE_UINT32,
-        (0, _) => Type::CU_TENSOR_MAP_DATA_TYPE_INT64,
-        (1, _) => Type::CU_TENSOR_MAP_DATA_TYPE_UINT64,
-        (2, 16) => Type::CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
-        (2, 32) => Type::CU_TENSOR_MAP_DATA_TYPE_FLOAT32,
-        (2, _) => Type::CU_TENSOR_MAP_DATA_TYPE_FLOAT64,
-        _ => Type::CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
-    };
-    let (_current, mut map) = (device.enter()?, sys::CUtensorMap::default());
+    let element = hardware_type(element_type, tiling.fills_with_nan)?;
+    let _current = device.enter()?;
+    let mut map = sys::CUtensorMap::default();
     // SAFETY: each array has an element for every axis, and the map is all that it writes.
     let encoded = unsafe {
         call!(cuTensorMapEncodeTiled(
@@ -94,13 +87,13 @@ fn encode(
             checked.tile.as_ptr(),
             checked.steps.as_ptr(),
             sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
-            sys::CUtensorMapSwizzle_enum(tiling.swizzle.map_or(0, |swizzle| swizzle.describe().0)),
+            sys::CUtensorMapSwizzle_enum(tiling.swizzle.map_or(0, |swizzle| swizzle.raw_and_bytes().0)),
             sys::CUtensorMapL2promotion_enum(checked.l2_promotion),
             sys::CUtensorMapFloatOOBfill_enum(tiling.fills_with_nan.into()),
         ))
     };
     match encoded {
-        // The header leaves this rule out.
+        // The driver also refuses a tile that shared memory cannot hold, which `cuda.h` leaves out.
         Err(error) if error.is(Status::CUDA_ERROR_INVALID_VALUE) => {
             let axes = checked.tile.iter().zip(checked.steps).take(checked.rank as usize);
             let bytes =
@@ -113,8 +106,49 @@ fn encode(
                 false => error,
             })
         }
-        other => other.map(|()| map.opaque),
+        Err(error) => Err(error),
+        Ok(()) => Ok(mend_small_tensor_map(map.opaque, checked.extent_bytes, device.arch())),
     }
+}
+
+/// The type that `cuTensorMapEncodeTiled` is given. A type that the hardware does not know is moved
+/// as an unsigned integer of its size.
+fn hardware_type(element_type: ElementType, fills_with_nan: bool) -> Result<Type> {
+    Ok(match (element_type, element_type.bits()) {
+        (ElementType::F16, _) => Type::CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
+        (ElementType::BF16, _) => Type::CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
+        (ElementType::F32, _) => Type::CU_TENSOR_MAP_DATA_TYPE_FLOAT32,
+        (ElementType::F64, _) => Type::CU_TENSOR_MAP_DATA_TYPE_FLOAT64,
+        _ if fills_with_nan => {
+            let message = format!("a tensor of {element_type} cannot be filled with NaN");
+            return Err(Error::invalid(message).advise("only f16, bf16, f32 and f64 can"));
+        }
+        (ElementType::I32, _) => Type::CU_TENSOR_MAP_DATA_TYPE_INT32,
+        (ElementType::I64, _) => Type::CU_TENSOR_MAP_DATA_TYPE_INT64,
+        (_, 8) => Type::CU_TENSOR_MAP_DATA_TYPE_UINT8,
+        (_, 16) => Type::CU_TENSOR_MAP_DATA_TYPE_UINT16,
+        (_, 32) => Type::CU_TENSOR_MAP_DATA_TYPE_UINT32,
+        (_, 64) => Type::CU_TENSOR_MAP_DATA_TYPE_UINT64,
+        _ => {
+            let message = format!("a tensor map has no element as large as {element_type}");
+            return Err(Error::invalid(message).advise("cast the view to f64"));
+        }
+    })
+}
+
+/// Applies NVIDIA's remedy for a known issue of `cuTensorMapEncodeTiled` on Blackwell.
+///
+/// For a strided tensor of less than 128 KiB, the driver can set a bit of the map that is right
+/// only for larger ones, and the kernel may then fault. Driver 595.71.05 still lists the issue, so
+/// the bit is cleared under every driver. Before Blackwell it is reserved.
+fn mend_small_tensor_map(mut map: [u64; 16], extent_bytes: usize, device: Arch) -> [u64; 16] {
+    const LARGE_TENSOR_BYTES: usize = 128 << 10;
+    const LARGE_TENSOR_BIT: u64 = 1 << 21;
+    const BLACKWELL: Arch = Arch::new(10, 0);
+    if device >= BLACKWELL && extent_bytes < LARGE_TENSOR_BYTES {
+        map[1] &= !LARGE_TENSOR_BIT;
+    }
+    map
 }
 
 impl<B: fmt::Debug> fmt::Debug for TensorMap<B> {

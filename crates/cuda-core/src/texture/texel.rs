@@ -16,8 +16,8 @@ pub trait Sealed {
     const FORMAT: Format;
 }
 
-/// It is `pub` only for the sealed trait.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A texel's channels as the driver describes them. It is `pub` only for the sealed trait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Format {
     pub(super) channel: CUarray_format,
     pub(super) channels: u32,

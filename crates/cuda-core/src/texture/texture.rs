@@ -32,20 +32,24 @@ pub struct Surface<B> {
 }
 
 impl<T: Texel> Array<T> {
-    /// A texture of it.
+    /// A texture that samples this array.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if the hardware would ignore one of the sampling options.
     #[doc(alias = "cuTexObjectCreate")]
     pub fn texture(&self, sampling: &Sampling) -> Result<Texture<&Self>> {
         let raw = Object::Texture(Layout::Array, T::FORMAT, *sampling).over(&self.allocation)?;
         Ok(Texture { memory: self, raw })
     }
 
-    /// Its surface, for reading.
+    /// A surface through which a kernel reads this array.
     #[doc(alias = "cuSurfObjectCreate")]
     pub fn surface(&self) -> Result<Surface<&Self>> {
         Ok(Surface { raw: Object::Surface.over(&self.allocation)?, memory: self })
     }
 
-    /// Its surface, for writing.
+    /// A surface through which a kernel reads and writes this array.
     pub fn surface_mut(&mut self) -> Result<Surface<&mut Self>> {
         Ok(Surface { raw: Object::Surface.over(&self.allocation)?, memory: self })
     }
@@ -56,8 +60,13 @@ impl<T: Texel> View<'_, T> {
     /// normalize integers.
     ///
     /// Once a buffer has had a texture, dropping it waits for its uses.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if the view's start or length, or a sampling option, does not suit the
+    /// hardware.
     pub fn texture(self, sampling: &Sampling) -> Result<Texture<Self>> {
-        let layout = linear(self.allocation, self.address(), self.len(), sampling)?;
+        let layout = linear_layout(self.allocation, self.address(), self.len(), sampling)?;
         let raw = Object::Texture(layout, T::FORMAT, *sampling).over(self.allocation)?;
         Ok(Texture { memory: self, raw })
     }
@@ -65,6 +74,11 @@ impl<T: Texel> View<'_, T> {
     /// A texture for `tex2D`, of `height` rows of `width` elements that start `pitch` elements apart.
     ///
     /// Once a buffer has had a texture, dropping it waits for its uses.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if the rows do not fit in the view, or if its start, a size or a sampling
+    /// option does not suit the hardware.
     pub fn texture_2d(
         self,
         width: usize,
@@ -73,13 +87,13 @@ impl<T: Texel> View<'_, T> {
         sampling: &Sampling,
     ) -> Result<Texture<Self>> {
         let size = [width, height, pitch];
-        let layout = rows(self.allocation, self.address(), self.len(), size, T::FORMAT)?;
+        let layout = pitched_layout(self.allocation, self.address(), self.len(), size, T::FORMAT)?;
         let raw = Object::Texture(layout, T::FORMAT, *sampling).over(self.allocation)?;
         Ok(Texture { memory: self, raw })
     }
 }
 
-fn linear(memory: &Allocation, address: u64, len: usize, sampling: &Sampling) -> Result<Layout> {
+fn linear_layout(memory: &Allocation, address: u64, len: usize, sampling: &Sampling) -> Result<Layout> {
     if !sampling.suits_indices() {
         return Err(Error::invalid(
             "a texture that is read by index has no filter, scale or edges",
@@ -91,7 +105,7 @@ fn linear(memory: &Allocation, address: u64, len: usize, sampling: &Sampling) ->
     check_start(memory, address).map(|()| Layout::Linear { address, len })
 }
 
-fn rows(
+fn pitched_layout(
     memory: &Allocation,
     address: u64,
     len: usize,
@@ -103,7 +117,8 @@ fn rows(
     check_size("width", width, device.attribute(MAXIMUM_TEXTURE2D_LINEAR_WIDTH)? as usize)?;
     check_size("height", height, device.attribute(MAXIMUM_TEXTURE2D_LINEAR_HEIGHT)? as usize)?;
     check_size("pitch", pitch, device.attribute(MAXIMUM_TEXTURE2D_LINEAR_PITCH)? / format.bytes)?;
-    let (bytes, step) = (pitch * format.bytes, device.attribute(TEXTURE_PITCH_ALIGNMENT)?);
+    let bytes = pitch * format.bytes;
+let step = device.attribute(TEXTURE_PITCH_ALIGNMENT)?;
     if !bytes.is_multiple_of(step) {
         return Err(Error::invalid(format!(
             "the texture's pitch is {bytes} bytes, but must be a multiple of {step}"

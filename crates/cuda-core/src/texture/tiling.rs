@@ -2,7 +2,7 @@
 
 use crate::base::error::{Error, Result};
 
-pub(super) const MOST_AXES: usize = 5;
+pub(super) const MAX_AXES: usize = 5;
 const ALIGNMENT: usize = 16;
 
 /// How a tensor lies in a buffer, and the tiles that a [`TensorMap`](crate::TensorMap) moves.
@@ -25,17 +25,17 @@ pub struct Tiling {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Swizzle {
-    /// 32 bytes.
+    /// Shuffles within each 32 bytes.
     Bytes32,
-    /// 64 bytes.
+    /// Shuffles within each 64 bytes.
     Bytes64,
-    /// 128 bytes.
+    /// Shuffles within each 128 bytes.
     Bytes128,
 }
 
 impl Swizzle {
-    /// The driver's number for it, and its bytes.
-    pub(super) fn describe(self) -> (u32, usize) {
+    /// The swizzle's `CUtensorMapSwizzle` value, and its span in bytes.
+    pub(super) fn raw_and_bytes(self) -> (u32, usize) {
         match self {
             Self::Bytes32 => (1, 32),
             Self::Bytes64 => (2, 64),
@@ -44,15 +44,17 @@ impl Swizzle {
     }
 }
 
-/// The driver's form: from the innermost axis, and with strides in bytes.
+/// A tiling as `cuTensorMapEncodeTiled` takes it: from the innermost axis, with strides in bytes.
 #[derive(Default)]
-pub(super) struct Checked {
+pub(super) struct RawTiling {
     pub(super) rank: u32,
-    pub(super) shape: [u64; MOST_AXES],
-    pub(super) strides: [u64; MOST_AXES],
-    pub(super) tile: [u32; MOST_AXES],
-    pub(super) steps: [u32; MOST_AXES],
+    pub(super) shape: [u64; MAX_AXES],
+    pub(super) strides: [u64; MAX_AXES],
+    pub(super) tile: [u32; MAX_AXES],
+    pub(super) steps: [u32; MAX_AXES],
     pub(super) l2_promotion: u32,
+    /// The bytes from the tensor's first element to the end of its last.
+    pub(super) extent_bytes: usize,
 }
 
 macro_rules! rule {
@@ -102,8 +104,8 @@ impl Tiling {
         Self { fills_with_nan, ..self }
     }
 
-    /// A store writes whole pieces of 16 bytes, so it would go past the end of a row that has a part
-    /// of one. The header does not say so.
+    /// Checks the rule for stores, which `cuda.h` leaves out: a store writes whole pieces of 16
+    /// bytes, so it would go past the end of a row that ends in a part of one.
     pub(super) fn check_for_stores(&self, size: usize) -> Result<()> {
         let row = self.shape.last().map_or(0, |length| *length as u128 * size as u128);
         rule!(
@@ -113,22 +115,26 @@ impl Tiling {
         Ok(())
     }
 
-    /// For `len` elements of `size` bytes each, from `address` on.
-    pub(super) fn check(&self, address: u64, len: usize, size: usize) -> Result<Checked> {
+    /// Checks the hardware's rules for a view of `len` elements of `size` bytes each at `address`.
+    pub(super) fn check(&self, address: u64, len: usize, size: usize) -> Result<RawTiling> {
         let rank = self.shape.len();
-        rule!((1..=MOST_AXES).contains(&rank), "a tensor map has 1 to 5 axes, not {rank}");
-        let (strides, steps) = (self.strides.as_deref(), self.steps.as_deref());
+        rule!((1..=MAX_AXES).contains(&rank), "a tensor map has 1 to 5 axes, not {rank}");
+        let strides = self.strides.as_deref();
+let steps = self.steps.as_deref();
         for (name, list) in [("tile", Some(&*self.tile)), ("strides", strides), ("steps", steps)] {
             let count = list.map_or(rank, <[_]>::len);
             rule!(count == rank, "the shape has {rank} axes, but there are {count} in the {name}");
         }
-        let mut checked = Checked { rank: rank as u32, ..Checked::default() };
-        // Wide enough for whatever passes the rules before it is used.
-        let (mut packed, mut extent) = (1_u128, 1_u128);
+        let mut checked = RawTiling { rank: rank as u32, ..RawTiling::default() };
+        // A `u128` holds any product of the numbers that pass the rules below.
+        let mut packed = 1_u128;
+        let mut extent = 1_u128;
         for (inner, axis) in (0..rank).rev().enumerate() {
-            let (length, tile) = (self.shape[axis], self.tile[axis]);
+            let length = self.shape[axis];
+let tile = self.tile[axis];
             let stride = strides.map_or(packed, |strides| strides[axis] as u128);
-            let (step, bytes) = (steps.map_or(1, |steps| steps[axis]), stride * size as u128);
+            let step = steps.map_or(1, |steps| steps[axis]);
+let bytes = stride * size as u128;
             rule!(
                 (1..=1 << 31).contains(&length),
                 "axis {axis} has {length} elements, but must have 1 to 2^31"
@@ -151,16 +157,18 @@ impl Tiling {
                 );
                 checked.strides[inner - 1] = bytes as u64;
             }
-            (checked.shape[inner], checked.tile[inner], checked.steps[inner]) =
-                (length as u64, tile as u32, step as u32);
-            (packed, extent) = (stride * length as u128, extent + stride * (length as u128 - 1));
+            checked.shape[inner] = length as u64;
+checked.tile[inner] = tile as u32;
+checked.steps[inner] = step as u32;
+packed = stride * length as u128;
+extent += stride * (length as u128 - 1);
         }
         let row = self.tile[rank - 1] * size;
         rule!(
             row.is_multiple_of(ALIGNMENT),
             "the tile's rows are {row} bytes, but must be a multiple of 16"
         );
-        let span = self.swizzle.map_or(row, |swizzle| swizzle.describe().1);
+        let span = self.swizzle.map_or(row, |swizzle| swizzle.raw_and_bytes().1);
         rule!(row <= span, "the tile's rows are {row} bytes, but must fit in the swizzle's {span}");
         rule!(
             extent <= len as u128,
@@ -176,6 +184,6 @@ impl Tiling {
             "the L2 promotion is {} bytes, but must be 64, 128 or 256",
             self.l2_promotion
         );
-        Ok(Checked { l2_promotion: promotion.unwrap_or(0) as u32, ..checked })
+        Ok(RawTiling { l2_promotion: promotion.unwrap_or(0) as u32, extent_bytes: extent as usize * size, ..checked })
     }
 }

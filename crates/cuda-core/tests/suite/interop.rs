@@ -104,7 +104,7 @@ fn a_tensor_keeps_its_layout_and_its_order_through_dlpack(rig: &Rig) {
         let exported = tensor.into_dlpack(rig.b.as_raw()).unwrap();
         assert_eq!(
             refusal(Tensor::<i32>::from_dlpack(exported, &rig.b)),
-            "the tensor holds DataType { code: 2, bits: 32, lanes: 1 }, which is not i32"
+            "the tensor holds f32, which is not i32"
         );
         Tensor::<f32>::from_dlpack(exported, &rig.b).unwrap()
     };

@@ -12,8 +12,10 @@ mod compiling;
 mod contexts;
 mod copy_options;
 mod costs;
+mod dlpack;
 mod doctor;
 mod drivers;
+mod elements;
 #[cfg(unix)]
 mod endings;
 mod events;

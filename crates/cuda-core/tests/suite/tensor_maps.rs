@@ -102,7 +102,7 @@ fn each_broken_rule_is_named(rig: &Rig) {
         (new(&[65], &[4]), "the tensor spans 65 elements, but the buffer has 64"),
         (good().strides(&[20, 1]), "the tensor spans 76 elements, but the buffer has 64"),
         (good().l2_promotion(32), "the L2 promotion is 32 bytes, but must be 64, 128 or 256"),
-        (good().fill_with_nan(true), "a tensor of integers cannot be filled with NaN"),
+        (good().fill_with_nan(true), "a tensor of u32 cannot be filled with NaN: only f16, bf16, f32 and f64 can"),
     ] {
         assert_eq!(refusal(buffer.view().tensor_map(&tiling)), rule);
     }
@@ -157,6 +157,47 @@ fn a_map_is_ordered_as_its_buffer_is_and_costs_a_launch_nothing() {
         assert_eq!(fake.pending(), 0);
         let maps = addresses.map(|address| [&address.to_ne_bytes()[..], &[0; 120]].concat());
         assert_eq!(fake.launches()[3].arguments, maps);
+    });
+}
+
+#[test]
+fn on_blackwell_the_map_of_a_tensor_under_128_kib_has_one_bit_cleared() {
+    const PTX: &str = ".version 8.0\n.target sm_90\n.address_size 64\n\
+        .entry k(.param .align 64 .b8 map[128]) { ret; }";
+    let blackwells = [(10, 0), (12, 0)].map(|arch| Config { arch, ..Config::cuda(13, 2) });
+    run_each(blackwells, |fake| {
+        let Rig { device, a, .. } = &Rig::new();
+        let kernel = Image::from_ptx(PTX).unwrap().load(device).unwrap().kernel("k").unwrap();
+        let buffer = a.zeros::<f32>(1 << 16).unwrap();
+        // With their gaps, these span 4 bytes less than 128 KiB, and exactly that.
+        for (width, second_word) in [(15, !(1_u64 << 21)), (16, u64::MAX)] {
+            let tiling = Tiling::new(&[2, width], &[1, 4]).strides(&[(32 << 10) - 16, 1]);
+            let map = buffer.view().tensor_map(&tiling).unwrap();
+            // SAFETY: the kernel does nothing.
+            unsafe { a.launch(&kernel, one_thread(), (&map,)) }.unwrap();
+            let expected = [&[buffer.address(), second_word][..], &[u64::MAX; 14]].concat();
+            let launched = fake.launches().pop().unwrap();
+            assert_eq!(launched.arguments, [bytemuck::cast_slice::<u64, u8>(&expected)]);
+        }
+    });
+}
+
+#[test]
+#[cfg(all(feature = "float8", feature = "num-complex"))]
+fn a_type_that_the_hardware_lacks_is_moved_as_an_integer_of_its_size() {
+    run(Config::cuda(13, 0), |fake| {
+        let buffer = Rig::new().a.alloc::<u8>(256).unwrap();
+        let bytes = buffer.view();
+        let tiling = Tiling::new(&[16], &[16]);
+        bytes.cast::<cuda_core::element::Bool>().unwrap().tensor_map(&tiling).unwrap();
+        bytes.cast::<float8::F8E4M3>().unwrap().tensor_map(&tiling).unwrap();
+        bytes.cast::<num_complex::Complex32>().unwrap().tensor_map(&tiling).unwrap();
+        let types = fake.take_descriptions().into_iter().map(|text| text[..2].to_owned());
+        assert_eq!(Vec::from_iter(types), ["0 ", "0 ", "4 "]);
+        assert_eq!(
+            refusal(bytes.cast::<num_complex::Complex64>().unwrap().tensor_map(&tiling)),
+            "a tensor map has no element as large as Complex<f64>: cast the view to f64"
+        );
     });
 }
 

@@ -82,10 +82,12 @@ functions! {
             return Err(driver.record_violation(INVALID_VALUE, "got a misaligned map"));
         }
         let rank = rank as usize;
+        // From Blackwell on, every other bit is set, so that a test sees which ones are cleared.
+        let other_words = if driver.config.arch >= (10, 0) { u64::MAX } else { 0 };
         // SAFETY: the caller passes a map, and arrays of these lengths.
         let (shape, strides, tile, steps) = unsafe {
             use std::slice::from_raw_parts as list;
-            *map = std::array::from_fn(|word| if word == 0 { address } else { 0 });
+            *map = std::array::from_fn(|word| if word == 0 { address } else { other_words });
             (list(shape, rank), list(strides, rank - 1), list(tile, rank), list(steps, rank))
         };
         if tile.iter().map(|size| u64::from(*size)).product::<u64>() > 228 << 10 {

@@ -64,6 +64,7 @@ functions! {
         let found = driver.memory.block(address, 1).map(|(start, block)| (start, block.len, block.device));
         let bytes = match id {
             2 => found.map_or(0_u32, |found| if found.2 == crate::memory::HOST { 1 } else { 2 }).to_ne_bytes().to_vec(),
+            3 => found.map_or(0, |_| address).to_ne_bytes().to_vec(),
             8 => vec![0],
             9 => found.map_or(-2, |found| found.2 as i32).to_ne_bytes().to_vec(),
             11 => found.map_or(0, |found| found.0).to_ne_bytes().to_vec(),

@@ -1,6 +1,8 @@
-//! What C++ and DLPack call Rust's element types.
+//! What C++ calls Rust's element types.
 
 use bytemuck::NoUninit;
+
+use super::Bool;
 
 /// A Rust type that is the same as a C++ one.
 ///
@@ -27,7 +29,7 @@ macro_rules! cpp_types {
 }
 
 cpp_types! {
-    bool => "bool", f32 => "float", f64 => "double",
+    bool => "bool", Bool => "bool", f32 => "float", f64 => "double",
     i8 => "signed char", i16 => "short", i32 => "int", i64 => "long long", isize => "long long",
     u8 => "unsigned char", u16 => "unsigned short", u32 => "unsigned int",
     u64 => "unsigned long long", usize => "unsigned long long",
@@ -37,37 +39,12 @@ cpp_types! {
 #[cfg(feature = "half")]
 cpp_types! { half::f16 => "__half", half::bf16 => "__nv_bfloat16" }
 
-/// `DLDataType`. It is `pub` only for the sealed trait.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(C)]
-pub struct DataType {
-    pub(crate) code: u8,
-    pub(crate) bits: u8,
-    lanes: u16,
-}
+#[cfg(feature = "float8")]
+cpp_types! { float8::F8E4M3 => "__nv_fp8_e4m3", float8::F8E5M2 => "__nv_fp8_e5m2" }
 
-/// The element types that DLPack has a code for: the integers and floats, and with the feature
-/// `half`, `f16` and `bf16`.
-pub trait TensorElement: bytemuck::Pod + Sealed {}
+// `cuComplex` and `cuDoubleComplex` are typedefs of these two.
+#[cfg(feature = "num-complex")]
+cpp_types! { num_complex::Complex<f32> => "float2", num_complex::Complex<f64> => "double2" }
 
-pub trait Sealed {
-    const DATA_TYPE: DataType;
-}
-
-macro_rules! elements {
-    ($code:literal: $($ty:ty),*) => {$(
-        impl TensorElement for $ty {}
-
-        impl Sealed for $ty {
-            const DATA_TYPE: DataType = DataType { code: $code, bits: 8 * size_of::<$ty>() as u8, lanes: 1 };
-        }
-    )*};
-}
-
-elements!(0: i8, i16, i32, i64);
-elements!(1: u8, u16, u32, u64);
-elements!(2: f32, f64);
-#[cfg(feature = "half")]
-elements!(2: half::f16);
-#[cfg(feature = "half")]
-elements!(4: half::bf16);
+#[cfg(all(feature = "num-complex", feature = "half"))]
+cpp_types! { num_complex::Complex<half::f16> => "__half2" }

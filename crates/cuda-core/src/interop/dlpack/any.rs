@@ -1,0 +1,205 @@
+//! A tensor whose element type, memory and access are known only at run time.
+
+use bytemuck::Pod;
+
+use super::layout::Layout;
+use super::{MemoryKind, Tensor, TensorMemory, abi};
+use crate::base::element::{ElementType, TensorElement};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::memory::{Allocation, Backing, Buffer, Span, View, ViewMut};
+
+/// Any tensor that DLPack can describe and a device can reach: of any element type, in device,
+/// pinned or managed memory, read-only or not, and with strides of either sign.
+///
+/// Ask it what it is, and then take a typed [`view`](Self::view) of it, or make it a [`Tensor`].
+///
+/// ```no_run
+/// use cuda_core::dlpack::AnyTensor;
+/// use cuda_core::element::{Bool, ElementType};
+///
+/// fn set_to_one(stream: &cuda_core::Stream, tensor: &mut AnyTensor) -> cuda_core::Result<()> {
+///     match tensor.element_type() {
+///         ElementType::BOOL => stream.fill(tensor.view_mut()?, Bool::TRUE),
+///         ElementType::I64 => stream.fill(tensor.view_mut()?, 1_i64),
+///         _ => stream.fill(tensor.view_mut()?, 1.0_f32),
+///     }
+/// }
+/// ```
+#[derive(Debug)]
+pub struct AnyTensor {
+    /// In the memory that the description names, whatever this type says.
+    pub(super) bytes: Buffer<u8>,
+    pub(super) description: Description,
+}
+
+/// All that is known of a tensor but its address.
+#[derive(Debug)]
+pub(super) struct Description {
+    pub(super) element_type: ElementType,
+    pub(super) layout: Layout,
+    pub(super) memory: MemoryKind,
+    /// The `DLDevice`. An import keeps its producer's, which that producer is sure to take back.
+    pub(super) dlpack_device: (i32, i32),
+    /// DLPack's flags.
+    pub(super) flags: u64,
+    /// The bytes from the start of the memory to the element whose indices are all zero.
+    pub(super) origin_bytes: usize,
+}
+
+impl AnyTensor {
+    /// The type of the tensor's elements.
+    pub fn element_type(&self) -> ElementType {
+        self.description.element_type
+    }
+
+    /// The kind of memory that the tensor is in.
+    pub fn memory_kind(&self) -> MemoryKind {
+        self.description.memory
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.description.layout.shape
+    }
+
+    /// The elements between neighbours on each axis. A reversed axis has a negative stride.
+    pub fn strides(&self) -> &[isize] {
+        &self.description.layout.strides
+    }
+
+    /// Where in a [`view`](Self::view) the element is whose indices are all zero. That is 0 unless
+    /// a stride is negative.
+    pub fn origin(&self) -> usize {
+        self.description.layout.origin
+    }
+
+    /// Whether the tensor refuses to be written.
+    pub fn is_read_only(&self) -> bool {
+        self.description.flags & abi::READ_ONLY != 0
+    }
+
+    /// Makes the tensor refuse writes from now on, and tells any later consumer not to write it.
+    pub fn make_read_only(&mut self) {
+        self.description.flags |= abi::READ_ONLY;
+    }
+
+    /// The type and the number of the tensor's `DLDevice`, for Python's `__dlpack_device__`.
+    pub fn dlpack_device(&self) -> (i32, i32) {
+        self.description.dlpack_device
+    }
+
+    /// The tensor's memory from its lowest address on, including any gaps that its strides leave.
+    pub fn bytes(&self) -> View<'_, u8> {
+        self.bytes.view()
+    }
+
+    /// The memory of [`bytes`](Self::bytes), for writing.
+    ///
+    /// # Errors
+    ///
+    /// `Unsupported` if the tensor is read-only.
+    pub fn bytes_mut(&mut self) -> Result<ViewMut<'_, u8>> {
+        self.description.check_writable()?;
+        Ok(self.bytes.view_mut())
+    }
+
+    /// The memory of [`bytes`](Self::bytes) as the tensor's elements.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if the elements are not of type `T`, or are not aligned for it.
+    pub fn view<T: TensorElement>(&self) -> Result<View<'_, T>> {
+        self.description.check_element::<T>()?;
+        self.bytes().cast()
+    }
+
+    /// The elements of [`view`](Self::view), for writing.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`view`](Self::view), and `Unsupported` if the tensor is read-only.
+    pub fn view_mut<T: TensorElement>(&mut self) -> Result<ViewMut<'_, T>> {
+        self.description.check_element::<T>()?;
+        self.bytes_mut()?.cast()
+    }
+
+    /// Makes this a typed tensor, whose buffer has all the methods of its kind of memory `M`.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if the element type or the kind of memory is another, and `Unsupported` if
+    /// the tensor is read-only or has a reversed axis. The tensor is then dropped.
+    pub fn into_tensor<T: TensorElement, M: TensorMemory>(self) -> Result<Tensor<T, M>> {
+        self.description.check_typed::<T, M>(self.bytes.address())?;
+        let Layout { shape, strides, .. } = &self.description.layout;
+        // Any negative stride that is left is on an axis with no second element.
+        let strides: Vec<_> = strides.iter().map(|stride| stride.unsigned_abs()).collect();
+        Tensor::with_strides(reinterpret(self.bytes)?, shape, &strides)
+    }
+
+    pub(super) fn of_tensor<T: TensorElement, M: TensorMemory>(
+        buffer: Buffer<T, M>,
+        layout: Layout,
+    ) -> Result<Self> {
+        let description = Description {
+            element_type: T::ELEMENT_TYPE,
+            layout,
+            memory: M::KIND,
+            dlpack_device: M::KIND.dlpack_device(buffer.device()),
+            flags: 0,
+            origin_bytes: 0,
+        };
+        Ok(Self { bytes: reinterpret(buffer)?, description })
+    }
+}
+
+impl Description {
+    fn check_element<T: TensorElement>(&self) -> Result<()> {
+        if self.element_type == T::ELEMENT_TYPE {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "the tensor holds {}, which is not {}",
+            self.element_type,
+            T::ELEMENT_TYPE
+        )))
+    }
+
+    fn check_writable(&self) -> Result<()> {
+        if self.flags & abi::READ_ONLY == 0 {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Unsupported, "the tensor is read-only")
+            .advise("read it through `AnyTensor::view`, or write to a copy"))
+    }
+
+    /// Whether the tensor, with its memory at `address`, can be a `Tensor<T, M>`.
+    pub(super) fn check_typed<T: TensorElement, M: TensorMemory>(
+        &self,
+        address: u64,
+    ) -> Result<()> {
+        self.check_element::<T>()?;
+        if self.memory != M::KIND {
+            let found = self.memory;
+            let message = format!("the tensor is in {found:?}Memory, not {:?}Memory", M::KIND);
+            return Err(Error::invalid(message)
+                .advise(format!("take it as an `AnyTensor`, and call `into_tensor::<_, {found:?}Memory>`")));
+        }
+        self.check_writable()?;
+        if self.layout.origin != 0 {
+            return Err(Error::new(ErrorKind::Unsupported, "the tensor has a negative stride")
+                .advise("use it as an `AnyTensor`, or have the producer make it contiguous"));
+        }
+        Span::<T>::check_alignment(address)
+    }
+}
+
+/// The same allocation as a buffer of another element type and kind of memory. It keeps its place
+/// in the order of work, and in any graph that holds it.
+fn reinterpret<T: Pod, M, U: Pod, N>(mut buffer: Buffer<T, M>) -> Result<Buffer<U, N>> {
+    let nothing = Allocation::new(buffer.allocation.home(), 0, Backing::Nothing);
+    let mut reinterpreted = Buffer::over(nothing, 0)?;
+    reinterpreted.span = buffer.span.cast()?;
+    std::mem::swap(&mut reinterpreted.allocation, &mut buffer.allocation);
+    Ok(reinterpreted)
+}
