@@ -118,7 +118,9 @@ fn hold(mut tensor: AnyTensor) -> Result<Box<Held>> {
         ElementType::BF16 => read_and_change(any, bf16::from_f32(6.0)),
         ElementType::F32 => read_and_change(any, 6.0_f32),
         ElementType::F64 => read_and_change(any, 6.0_f64),
-        ElementType::COMPLEX_F16 => read_and_change(any, Complex::new(f16::from_f32(6.0), f16::ZERO)),
+        ElementType::COMPLEX_F16 => {
+            read_and_change(any, Complex::new(f16::from_f32(6.0), f16::ZERO))
+        }
         ElementType::COMPLEX_F32 => read_and_change(any, Complex::new(6.0_f32, 0.0)),
         ElementType::COMPLEX_F64 => read_and_change(any, Complex::new(6.0_f64, 0.0)),
         _ => Ok(format!("bytes {:?}", STREAM.download(any.bytes())?)),

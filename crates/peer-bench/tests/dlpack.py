@@ -238,6 +238,14 @@ class Jax:
     def values(self, tensor):
         return numpy.asarray(tensor).astype(complex).tolist()
 
+    def case_pinned(self):
+        place = self.jax.sharding.SingleDeviceSharding(self.jax.devices()[0], memory_kind="pinned_host")
+        given = self.jax.device_put(numpy.arange(3), place).block_until_ready()
+        ours = RustTensor.take(given, on_host=True)
+        expect(ours.report, "i64 Pinned [3] [1] [0, 1, 2]")
+        back = self.from_dlpack(ours)
+        expect((numpy.asarray(back).tolist(), self.address(back)), ([0, 1, 6], ours.address))
+
 
 def run(name, case, *arguments):
     try:

@@ -84,5 +84,5 @@ fn tensors_of_each_type_make_a_round_trip_without_a_copy_with_cupy() {
 #[test]
 #[ignore = "needs a GPU and JAX"]
 fn tensors_of_each_type_make_a_round_trip_without_a_copy_with_jax() {
-    assert_round_trips("jax", "float8_e4m3fn float8_e5m2 our_device");
+    assert_round_trips("jax", "float8_e4m3fn float8_e5m2 our_device pinned");
 }

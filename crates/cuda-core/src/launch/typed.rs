@@ -160,7 +160,8 @@ fn unqualified(mut cpp: &str) -> (&str, bool) {
 /// Whether a buffer of `element` may be passed for a C++ pointer to `pointee`. A buffer of `u64`
 /// addresses stands for one of pointers.
 fn fits_pointee(element: &str, pointee: &str) -> bool {
-    pointee == "void" || is_same_type(element, if pointee.ends_with('*') { u64::NAME } else { pointee })
+    pointee == "void"
+        || is_same_type(element, if pointee.ends_with('*') { u64::NAME } else { pointee })
 }
 
 /// Whether a [`CppType::NAME`] and a demangled C++ type are the same type.

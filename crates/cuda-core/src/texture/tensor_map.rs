@@ -87,7 +87,9 @@ fn encode(
             checked.tile.as_ptr(),
             checked.steps.as_ptr(),
             sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
-            sys::CUtensorMapSwizzle_enum(tiling.swizzle.map_or(0, |swizzle| swizzle.raw_and_bytes().0)),
+            sys::CUtensorMapSwizzle_enum(
+                tiling.swizzle.map_or(0, |swizzle| swizzle.raw_and_bytes().0)
+            ),
             sys::CUtensorMapL2promotion_enum(checked.l2_promotion),
             sys::CUtensorMapFloatOOBfill_enum(tiling.fills_with_nan.into()),
         ))

@@ -93,7 +93,12 @@ impl<T: Texel> View<'_, T> {
     }
 }
 
-fn linear_layout(memory: &Allocation, address: u64, len: usize, sampling: &Sampling) -> Result<Layout> {
+fn linear_layout(
+    memory: &Allocation,
+    address: u64,
+    len: usize,
+    sampling: &Sampling,
+) -> Result<Layout> {
     if !sampling.suits_indices() {
         return Err(Error::invalid(
             "a texture that is read by index has no filter, scale or edges",
@@ -118,7 +123,7 @@ fn pitched_layout(
     check_size("height", height, device.attribute(MAXIMUM_TEXTURE2D_LINEAR_HEIGHT)? as usize)?;
     check_size("pitch", pitch, device.attribute(MAXIMUM_TEXTURE2D_LINEAR_PITCH)? / format.bytes)?;
     let bytes = pitch * format.bytes;
-let step = device.attribute(TEXTURE_PITCH_ALIGNMENT)?;
+    let step = device.attribute(TEXTURE_PITCH_ALIGNMENT)?;
     if !bytes.is_multiple_of(step) {
         return Err(Error::invalid(format!(
             "the texture's pitch is {bytes} bytes, but must be a multiple of {step}"

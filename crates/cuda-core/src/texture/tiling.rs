@@ -120,7 +120,7 @@ impl Tiling {
         let rank = self.shape.len();
         rule!((1..=MAX_AXES).contains(&rank), "a tensor map has 1 to 5 axes, not {rank}");
         let strides = self.strides.as_deref();
-let steps = self.steps.as_deref();
+        let steps = self.steps.as_deref();
         for (name, list) in [("tile", Some(&*self.tile)), ("strides", strides), ("steps", steps)] {
             let count = list.map_or(rank, <[_]>::len);
             rule!(count == rank, "the shape has {rank} axes, but there are {count} in the {name}");
@@ -131,10 +131,10 @@ let steps = self.steps.as_deref();
         let mut extent = 1_u128;
         for (inner, axis) in (0..rank).rev().enumerate() {
             let length = self.shape[axis];
-let tile = self.tile[axis];
+            let tile = self.tile[axis];
             let stride = strides.map_or(packed, |strides| strides[axis] as u128);
             let step = steps.map_or(1, |steps| steps[axis]);
-let bytes = stride * size as u128;
+            let bytes = stride * size as u128;
             rule!(
                 (1..=1 << 31).contains(&length),
                 "axis {axis} has {length} elements, but must have 1 to 2^31"
@@ -158,10 +158,10 @@ let bytes = stride * size as u128;
                 checked.strides[inner - 1] = bytes as u64;
             }
             checked.shape[inner] = length as u64;
-checked.tile[inner] = tile as u32;
-checked.steps[inner] = step as u32;
-packed = stride * length as u128;
-extent += stride * (length as u128 - 1);
+            checked.tile[inner] = tile as u32;
+            checked.steps[inner] = step as u32;
+            packed = stride * length as u128;
+            extent += stride * (length as u128 - 1);
         }
         let row = self.tile[rank - 1] * size;
         rule!(
@@ -184,6 +184,10 @@ extent += stride * (length as u128 - 1);
             "the L2 promotion is {} bytes, but must be 64, 128 or 256",
             self.l2_promotion
         );
-        Ok(RawTiling { l2_promotion: promotion.unwrap_or(0) as u32, extent_bytes: extent as usize * size, ..checked })
+        Ok(RawTiling {
+            l2_promotion: promotion.unwrap_or(0) as u32,
+            extent_bytes: extent as usize * size,
+            ..checked
+        })
     }
 }

@@ -83,7 +83,8 @@ impl Producer {
             // SAFETY: the struct and its counter are leaked.
             unsafe { &*(*managed).deletions }.fetch_add(1, Ordering::SeqCst);
         }
-        NonNull::from(Box::leak(Box::new(Unversioned { tensor, deletions: self.0, deleter }))).cast()
+        NonNull::from(Box::leak(Box::new(Unversioned { tensor, deletions: self.0, deleter })))
+            .cast()
     }
 
     /// The tensor's memory must be valid, with its work in `stream`, unless it is to be refused.
@@ -216,7 +217,10 @@ fn pinned_and_managed_tensors_are_taken_as_what_they_are(rig: &Rig) {
     for label in [CPU, CUDA_HOST] {
         let offered = DlTensor { device: [label, 0], ..integers(pinned.address(), &[2]) };
         let tensor = producer.import(offered, 0, &rig.a).unwrap();
-        assert_eq!((tensor.memory_kind(), tensor.dlpack_device()), (MemoryKind::Pinned, (label, 0)));
+        assert_eq!(
+            (tensor.memory_kind(), tensor.dlpack_device()),
+            (MemoryKind::Pinned, (label, 0))
+        );
         let mut tensor = tensor.into_tensor::<i32, PinnedMemory>().unwrap();
         rig.stall(&rig.b);
         rig.b.fill(tensor.view_mut(), label).unwrap();
@@ -262,6 +266,8 @@ fn a_reversed_axis_is_kept_with_the_place_of_its_first_element(rig: &Rig) {
     assert_eq!((tensor.strides(), tensor.origin()), (&[-3, 2][..], 3));
     assert_eq!(rig.b.download(tensor.view::<i32>().unwrap()).unwrap(), [1, 2, 3, 4, 5, 6]);
     assert_eq!(export(tensor, &rig.b).2, first);
+    let as_cupy_gives_it = DlTensor { strides: const { &[(1 << 62) - 3, 2] }.as_ptr(), ..offered };
+    assert_eq!(import(as_cupy_gives_it).strides(), [-3, 2]);
     error_of(import(offered).into_tensor::<i32, DeviceMemory>(), ErrorKind::Unsupported);
     let one_row = import(DlTensor { shape: const { &[1, 2] }.as_ptr(), ..offered });
     let one_row = one_row.into_tensor::<i32, DeviceMemory>().unwrap();
@@ -279,11 +285,17 @@ fn a_refused_tensor_is_not_deleted(rig: &Rig) {
             "the tensor is in host memory that the device cannot reach: \
              have the producer pin it, or move it to the device",
         ),
-        (DlTensor { device: [CUDA, 7], ..good }, "the tensor is on device 7 of DLPack's type 2, but"),
+        (
+            DlTensor { device: [CUDA, 7], ..good },
+            "the tensor is on device 7 of DLPack's type 2, but",
+        ),
         (DlTensor { dimensions: -1, ..good }, "the tensor has no shape for its -1 axes"),
         (DlTensor { shape: std::ptr::null(), ..good }, "the tensor has no shape for its 1 axes"),
         (integers(256, &[-2]), "no tensor has the shape [-2]"),
-        (integers(256, &[1 << 40, 1 << 40]), "no tensor has the shape [1099511627776, 1099511627776]"),
+        (
+            integers(256, &[1 << 40, 1 << 40]),
+            "no tensor has the shape [1099511627776, 1099511627776]",
+        ),
         (
             integers(256, &[1 << 61]),
             "no memory holds a tensor of i32 with the shape [2305843009213693952] and the strides [1] at 0x100",
@@ -294,7 +306,9 @@ fn a_refused_tensor_is_not_deleted(rig: &Rig) {
     }
     assert_eq!(
         // SAFETY: it is refused before its memory is used.
-        refusal(unsafe { Tensor::<i32>::from_dlpack(producer.versioned(integers(258, &[1]), 0), &rig.a) }),
+        refusal(unsafe {
+            Tensor::<i32>::from_dlpack(producer.versioned(integers(258, &[1]), 0), &rig.a)
+        }),
         "the memory does not start on the 4-byte boundary that i32 needs"
     );
     assert_eq!(producer.deletions(rig), 0);

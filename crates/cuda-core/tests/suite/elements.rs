@@ -17,8 +17,7 @@ fn any_byte_is_a_bool_and_all_but_zero_are_true(rig: &Rig) {
 
 #[test]
 fn an_array_of_any_length_is_an_argument() {
-    const PTX: &str =
-        ".version 8.1\n.target sm_80\n.address_size 64\n.entry k(.param .align 4 .b8 a[32000]) { ret; }";
+    const PTX: &str = ".version 8.1\n.target sm_80\n.address_size 64\n.entry k(.param .align 4 .b8 a[32000]) { ret; }";
     run(Config::cuda(13, 0), |fake| {
         let rig = Rig::new();
         let kernel = Image::from_ptx(PTX).unwrap().load(&rig.device).unwrap().kernel("k").unwrap();
@@ -89,10 +88,20 @@ mod from_other_crates {
             run(Config::cuda(13, 99), |_| {
                 let image = Program::new(SOURCE).compile(ImageKind::Ptx, Arch::new(9, 0)).unwrap();
                 let (narrow, scale) = kernels(&image.load(&Rig::new().device).unwrap());
-                let swapped = narrow.untyped().typed::<fn(*const f32, *mut F8E5M2, *mut F8E4M3, *mut Bool)>();
+                let swapped =
+                    narrow.untyped().typed::<fn(*const f32, *mut F8E5M2, *mut F8E4M3, *mut Bool)>();
                 let error = refusal(swapped);
-                assert!(error.ends_with("parameter 2 points to `__nv_fp8_e4m3`, not `__nv_fp8_e5m2`"), "{error}");
-                let narrower = scale.untyped().typed::<fn(bool, Complex32, *const Complex32, *mut Complex32, *mut Complex<f16>)>();
+                assert!(
+                    error.ends_with("parameter 2 points to `__nv_fp8_e4m3`, not `__nv_fp8_e5m2`"),
+                    "{error}"
+                );
+                let narrower = scale.untyped().typed::<fn(
+                    bool,
+                    Complex32,
+                    *const Complex32,
+                    *mut Complex32,
+                    *mut Complex<f16>,
+                )>();
                 let error = refusal(narrower);
                 assert!(error.ends_with("complex<double>`, not `float2`"), "{error}");
             });

@@ -102,7 +102,10 @@ fn each_broken_rule_is_named(rig: &Rig) {
         (new(&[65], &[4]), "the tensor spans 65 elements, but the buffer has 64"),
         (good().strides(&[20, 1]), "the tensor spans 76 elements, but the buffer has 64"),
         (good().l2_promotion(32), "the L2 promotion is 32 bytes, but must be 64, 128 or 256"),
-        (good().fill_with_nan(true), "a tensor of u32 cannot be filled with NaN: only f16, bf16, f32 and f64 can"),
+        (
+            good().fill_with_nan(true),
+            "a tensor of u32 cannot be filled with NaN: only f16, bf16, f32 and f64 can",
+        ),
     ] {
         assert_eq!(refusal(buffer.view().tensor_map(&tiling)), rule);
     }

@@ -182,8 +182,9 @@ impl Description {
         if self.memory != M::KIND {
             let found = self.memory;
             let message = format!("the tensor is in {found:?}Memory, not {:?}Memory", M::KIND);
-            return Err(Error::invalid(message)
-                .advise(format!("take it as an `AnyTensor`, and call `into_tensor::<_, {found:?}Memory>`")));
+            return Err(Error::invalid(message).advise(format!(
+                "take it as an `AnyTensor`, and call `into_tensor::<_, {found:?}Memory>`"
+            )));
         }
         self.check_writable()?;
         if self.layout.origin != 0 {

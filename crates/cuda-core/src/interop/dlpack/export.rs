@@ -51,7 +51,8 @@ impl AnyTensor {
         let layout = &description.layout;
         let rank = layout.shape.len();
         let sizes = layout.shape.iter().map(|size| *size as i64);
-        let axes: Vec<_> = sizes.chain(layout.strides.iter().map(|stride| *stride as i64)).collect();
+        let axes: Vec<_> =
+            sizes.chain(layout.strides.iter().map(|stride| *stride as i64)).collect();
         let (device_type, device_id) = description.dlpack_device;
         let tensor = DlTensor {
             // Not in `byte_offset`, which some consumers ignore.

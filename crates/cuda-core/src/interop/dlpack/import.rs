@@ -102,7 +102,19 @@ unsafe fn read_layout(tensor: &DlTensor) -> Result<Layout> {
         // SAFETY: the caller vouches for the length.
         (rank > 0 && !numbers.is_null()).then(|| unsafe { slice::from_raw_parts(numbers, rank) })
     };
-    Layout::new(read(tensor.shape).unwrap_or_default(), read(tensor.strides))
+    let element_bytes = i64::from(tensor.element_type.bits() / 8);
+    let strides: Option<Vec<_>> = read(tensor.strides)
+        .map(|strides| strides.iter().map(|stride| restore_sign(*stride, element_bytes)).collect());
+    Layout::new(read(tensor.shape).unwrap_or_default(), strides.as_deref())
+}
+
+/// Undoes CuPy's way of exporting a negative stride: CuPy 14 divides the stride in bytes by the
+/// element's size as an unsigned number, so -3 doubles arrive as 2^61 - 3.
+fn restore_sign(stride: i64, element_bytes: i64) -> i64 {
+    match u64::try_from(i128::from(stride) * i128::from(element_bytes)).map(u64::cast_signed) {
+        Ok(bytes) if bytes < 0 => bytes / element_bytes,
+        _ => stride,
+    }
 }
 
 /// The lowest address that a tensor reaches, its bytes from there on, and how many of those come
