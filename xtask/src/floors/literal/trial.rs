@@ -11,6 +11,11 @@ use crate::floors::reasons::Reason;
 use crate::workspace::{CORE, CORE_MANIFEST, Workspace, sys_dir, sys_name};
 use crate::{git, releases};
 
+/// Tests of the compiler's messages and of Cargo's builds. Each builds cuda-core again in a folder
+/// of its own, which takes minutes and shows nothing about a floor that the trial's builds do not.
+const LEFT_OUT_OF_THE_COPY: [&str; 2] =
+    ["crates/cuda-core/tests/compile_fail.rs", "crates/cuda-core/tests/dependants.rs"];
+
 /// Where a trial takes a sys crate from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -75,6 +80,7 @@ pub fn run(workspace: &Workspace, selection: &Selection, shown: bool) -> Result<
 /// cuda-loader stays the tree's: a program has one copy of it, and that must be the one cuda-core needs.
 fn copy(workspace: &Workspace, selection: &Selection) -> Result<Workspace> {
     let mut files = git::working_files(workspace)?;
+    files.retain(|path, _| !LEFT_OUT_OF_THE_COPY.contains(&path.as_str()));
     let mut manifest = Manifest::read(workspace)?;
     for (major, source) in selection {
         let Source::Release(version) = source else { continue };
