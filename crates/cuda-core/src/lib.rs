@@ -36,7 +36,7 @@
 //! | Kinds of memory | [`PinnedBuffer`], [`ManagedBuffer`], [`GrowableBuffer`] | [`DeviceMemory`], [`PinnedMemory`], [`ManagedMemory`], [`GrowableMemory`], [`RegisteredMemory`], [`ShareableMemory`], [`HostAccessible`] |
 //! | Pools | [`Pool`] | [`PoolOptions`], [`PoolStatistics`] |
 //! | Copies | [`Stream::upload`], [`Stream::copy`] | [`CopyOptions`], [`Source`], [`SourceOrder`], [`Region`], [`set_copy_threads`], [`set_staging_limit`] |
-//! | Compiling | [`Program`] | [`Image`], [`ImageKind`], [`Linker`], [`Cache`], `Fatbin` |
+//! | Compiling | [`Program`] | [`Image`], [`ImageKind`], [`Linker`], [`Cache`], [`Fatbin`] |
 //! | Launching | [`Kernel`], [`LaunchConfig`] | [`Module`], [`KernelAttributes`], [`Dim3`], [`Arg`], [`Args`], [`ArgList`], [`Indirect`] |
 //! | Typed kernels | [`Signature`] | [`Parameter`], [`Fits`], [`CppType`], [`Untyped`] |
 //! | Graphs | [`Graph`] | [`GraphExec`], [`Node`] |
@@ -54,7 +54,7 @@
 //! arguments.
 //!
 //! `system` adds the module of that name, which monitors GPUs. `nvvm` lets a [`Program`] be NVVM IR,
-//! and `nvfatbin` adds `Fatbin`. `runtime`, `nvml`, `cufile`, `cublas`, `cublaslt`, `curand` and `nccl`
+//! and `nvfatbin` adds `Fatbin::pack`. `runtime`, `nvml`, `cufile`, `cublas`, `cublaslt`, `curand` and `nccl`
 //! turn on those modules of the raw bindings.
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
@@ -113,9 +113,7 @@ pub use base::arch::Arch;
 pub use base::dim3::Dim3;
 pub use base::element::{CppType, TensorElement};
 pub use base::error::{Error, ErrorKind, Result};
-#[cfg(feature = "nvfatbin")]
-pub use compile::Fatbin;
-pub use compile::{Cache, Image, ImageKind, Linker, Program};
+pub use compile::{Cache, Fatbin, Image, ImageKind, Linker, Program};
 pub use cuda_loader::Version;
 pub use device::attribute::{
     ComputeMode, Decompression, DeviceAttribute, HandleTypes, MemoryType, PointerAccess,

@@ -1,19 +1,22 @@
 //! What a cubin's ELF headers say about it.
 
+use cuda_loader::Version;
 use elf::ElfBytes;
-use elf::abi::STT_FUNC;
+use elf::abi::{ET_EXEC, STT_FUNC};
 use elf::endian::LittleEndian;
 
 use crate::base::arch::Arch;
+use crate::base::dim3::Dim3;
 use crate::base::error::{Error, Result};
-use cuda_loader::Version;
 
 pub(super) const EM_CUDA: u16 = 190;
 
-/// Its architecture, and the oldest driver that can load it.
+/// A cubin's architecture, and the oldest driver that can load it.
 ///
 /// NVIDIA does not document these fields. The tests check them against real compilers.
 pub(super) fn header(bytes: &[u8]) -> Result<(Arch, Version)> {
+    /// The ABI version that began in CUDA 12.8, and moved the fields within `e_flags`.
+    const NEW_ABI: u8 = 8;
     let wrong = |what: String| Error::invalid(format!("this is not a whole cubin: {what}"));
     let file =
         ElfBytes::<LittleEndian>::minimal_parse(bytes).map_err(|error| wrong(error.to_string()))?;
@@ -22,8 +25,8 @@ pub(super) fn header(bytes: &[u8]) -> Result<(Arch, Version)> {
     }
     let section = |name| section(&file, name);
     let flags = file.ehdr.e_flags;
-    // The toolkit is written as 129 for 12.9. The newer format began in 12.8.
-    let (number, specific, toolkit) = if file.ehdr.abiversion < 8 {
+    // The toolkit is written as 129 for 12.9.
+    let (number, specific, toolkit) = if file.ehdr.abiversion < NEW_ABI {
         (flags & 0xff, flags & 0x800 != 0, file.ehdr.version)
     } else {
         let specific = flags & 0x8 != 0 || section(".nv.compat").is_some_and(is_specific);
@@ -34,16 +37,35 @@ pub(super) fn header(bytes: &[u8]) -> Result<(Arch, Version)> {
     Ok((if specific { arch.specific() } else { arch }, Version::new(toolkit / 10, 0)))
 }
 
+/// Whether a cubin is already linked, and so is not relocatable.
+pub(super) fn is_whole_program(bytes: &[u8]) -> bool {
+    ElfBytes::<LittleEndian>::minimal_parse(bytes).is_ok_and(|file| file.ehdr.e_type == ET_EXEC)
+}
+
 /// How many parameters a kernel has, if the cubin says so in a way that is known here.
 pub(super) fn parameter_count(bytes: &[u8], kernel: &str) -> Option<usize> {
     const ONE_PARAMETER: [u8; 2] = [0x17, 0x45];
     const ALL_PARAMETERS: [u8; 2] = [0x0a, 0x19];
-    let info = section(&ElfBytes::minimal_parse(bytes).ok()?, &format!(".nv.info.{kernel}"))?;
+    let info = kernel_info(bytes, kernel)?;
     let count = |kinds: [u8; 2]| attributes(info).filter(|(kind, _)| kinds.contains(kind)).count();
     Some(count(ONE_PARAMETER)).filter(|found| *found > 0 || count(ALL_PARAMETERS) == 0)
 }
 
-/// The symbols of its kernels.
+/// The block that `.reqntid` fixed for a kernel, if any.
+pub(super) fn required_block(bytes: &[u8], kernel: &str) -> Option<Dim3> {
+    const REQUIRED_THREADS: u8 = 0x10;
+    let mut attributes = attributes(kernel_info(bytes, kernel)?);
+    let (_, sizes) = attributes.find(|(kind, _)| *kind == REQUIRED_THREADS)?;
+    let [x, y, z] = bytemuck::try_pod_read_unaligned::<[u32; 3]>(sizes).ok()?.map(u32::from_le);
+    Some(Dim3 { x, y, z })
+}
+
+/// The section that holds a kernel's attributes.
+fn kernel_info<'a>(bytes: &'a [u8], kernel: &str) -> Option<&'a [u8]> {
+    section(&ElfBytes::minimal_parse(bytes).ok()?, &format!(".nv.info.{kernel}"))
+}
+
+/// The symbols of a cubin's kernels.
 pub(super) fn kernels(bytes: &[u8]) -> Option<Vec<&str>> {
     const IS_ENTRY: u8 = 0x10;
     let (symbols, names) =
@@ -54,21 +76,30 @@ pub(super) fn kernels(bytes: &[u8]) -> Option<Vec<&str>> {
     kernels.map(|symbol| names.get(symbol.st_name as usize).ok()).collect()
 }
 
+/// Whether a `.nv.compat` section gives the architecture the suffix `a`.
 fn is_specific(compatibility: &[u8]) -> bool {
-    attributes(compatibility).any(|attribute| attribute == (9, 1))
+    const IS_SPECIFIC: u8 = 9;
+    attributes(compatibility).any(|attribute| matches!(attribute, (IS_SPECIFIC, [1, 0])))
 }
 
-fn section<'a>(file: &ElfBytes<'a, LittleEndian>, name: &str) -> Option<&'a [u8]> {
+pub(super) fn section<'a>(file: &ElfBytes<'a, LittleEndian>, name: &str) -> Option<&'a [u8]> {
     let header = file.section_header_by_name(name).ok()??;
     Some(file.section_data(&header).ok()?.0)
 }
 
-/// Each is a format, a kind and a 16-bit value, which in format 4 counts bytes that follow.
-fn attributes(mut section: &[u8]) -> impl Iterator<Item = (u8, u16)> {
+/// The kind and the value of each attribute in a `.nv.info` or `.nv.compat` section.
+///
+/// An attribute is a format, a kind and two bytes. Those are its value, or in one format the length
+/// of the value that follows.
+fn attributes(mut section: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
+    const VALUE_FOLLOWS: u8 = 4;
     std::iter::from_fn(move || {
         let ([format, kind, low, high], rest) = section.split_first_chunk()?;
-        let value = u16::from_le_bytes([*low, *high]);
-        section = rest.get(if *format == 4 { value.into() } else { 0 }..)?;
+        let (value, rest) = match *format {
+            VALUE_FOLLOWS => rest.split_at_checked(u16::from_le_bytes([*low, *high]).into())?,
+            _ => (&section[2..4], rest),
+        };
+        section = rest;
         Some((*kind, value))
     })
 }

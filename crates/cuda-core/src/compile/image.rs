@@ -29,6 +29,9 @@ pub struct Image {
     arch: Arch,
     min_driver: Version,
     ptx_version: Option<Version>,
+    /// `Some` if the bytes are a fatbin around compressed code. It holds the symbols of the
+    /// kernels, which are known only once the driver has loaded that.
+    compressed_kernels: Option<Arc<[String]>>,
     pub(super) log: Arc<str>,
     pub(super) names: Arc<Names>,
 }
@@ -47,6 +50,10 @@ pub enum ImageKind {
 
 impl Image {
     /// Takes PTX text. Only its `.version` and `.target` are read before it is loaded.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if the text does not start as PTX does, or has a NUL before its end.
     pub fn from_ptx(text: &str) -> Result<Self> {
         // NVRTC's own output ends in a NUL, and people save it so.
         let text = without_bom(text).trim_end_matches('\0');
@@ -56,7 +63,11 @@ impl Image {
         Ok(Self { ptx_version: Some(version), ..image })
     }
 
-    /// Takes the bytes of a cubin. Other kinds of file, and most cut-off ones, are an error.
+    /// Takes the bytes of a cubin.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` for any other kind of file, and for most cubins that are cut off.
     ///
     /// # Safety
     ///
@@ -77,50 +88,85 @@ impl Image {
             arch,
             min_driver,
             ptx_version: None,
+            compressed_kernels: None,
             log: Arc::default(),
             names: Arc::default(),
         }
     }
 
-    /// Its form.
+    /// Compressed code of this kind, in a fatbin that holds nothing else.
+    pub(super) fn compressed(
+        fatbin: &[u8],
+        kind: ImageKind,
+        arch: Arch,
+        min_driver: Version,
+        ptx_version: Option<Version>,
+    ) -> Self {
+        let compressed_kernels = Some(Arc::default());
+        Self { ptx_version, compressed_kernels, ..Self::new(fatbin, kind, arch, min_driver) }
+    }
+
+    /// This compressed image, with the symbols of the kernels that the driver found in it.
+    pub(crate) fn with_kernel_symbols(&self, symbols: Vec<String>) -> Self {
+        Self { compressed_kernels: Some(symbols.into()), names: Arc::default(), ..self.clone() }
+    }
+
+    /// Whether the image is a compressed part of a [`Fatbin`](crate::Fatbin).
+    ///
+    /// Such an image loads and links like any other. Its bytes are a fatbin that holds only it, and
+    /// the names of its kernels are known only to a [`Module`](crate::Module) that it is loaded as.
+    pub fn is_compressed(&self) -> bool {
+        self.compressed_kernels.is_some()
+    }
+
+    /// Whether the image is PTX, a cubin or LTO-IR.
     pub fn kind(&self) -> ImageKind {
         self.kind
     }
 
-    /// What it was compiled for. A cubin does not keep the suffix `f`, which changes nothing there.
+    /// The architecture that the image was compiled for. A cubin does not keep the suffix `f`, which changes nothing there.
     pub fn arch(&self) -> Arch {
         self.arch
     }
 
-    /// The `.version` of PTX.
+    /// The image's `.version`, if it is PTX.
     pub fn ptx_version(&self) -> Option<Version> {
         self.ptx_version
     }
 
-    /// The CUDA release whose driver is the first to load it, or for LTO-IR the one that wrote it.
+    /// The CUDA release whose driver is the first to load the image, or for LTO-IR the one that wrote it.
     pub fn min_driver(&self) -> Version {
         self.min_driver
     }
 
-    /// The warnings of the compiler that made it, if any.
+    /// The warnings of the compiler that made the image, if any.
     pub fn log(&self) -> &str {
         &self.log
     }
 
-    /// Its contents, as a file would hold them.
+    /// The image's contents, as a file would hold them.
     pub fn as_bytes(&self) -> &[u8] {
         &self.terminated()[..self.len]
     }
 
+    /// The PTX, cubin or LTO-IR itself, unless it is compressed.
+    pub(super) fn plain_code(&self) -> Option<&[u8]> {
+        (!self.is_compressed()).then(|| self.as_bytes())
+    }
+
     pub(crate) fn parameter_count(&self, kernel: &str) -> Option<usize> {
+        let code = self.plain_code()?;
         match self.kind {
-            ImageKind::Ptx => ptx::parameter_count(str::from_utf8(self.as_bytes()).ok()?, kernel),
-            ImageKind::Cubin => cubin::parameter_count(self.as_bytes(), kernel),
+            ImageKind::Ptx => ptx::parameter_count(str::from_utf8(code).ok()?, kernel),
+            ImageKind::Cubin => cubin::parameter_count(code, kernel),
             ImageKind::LtoIr => None,
         }
     }
 
     pub(super) fn kernel_symbols(&self) -> Vec<&str> {
+        if let Some(symbols) = &self.compressed_kernels {
+            return symbols.iter().map(String::as_str).collect();
+        }
         match self.kind {
             ImageKind::Ptx => str::from_utf8(self.as_bytes()).map(ptx::kernels).unwrap_or_default(),
             ImageKind::Cubin => cubin::kernels(self.as_bytes()).unwrap_or_default(),
@@ -128,20 +174,22 @@ impl Image {
         }
     }
 
+    /// The image's bytes and at least one NUL, as `cuModuleLoadDataEx` takes them.
     pub(crate) fn terminated(&self) -> &[u8] {
         bytemuck::cast_slice(&self.words)
     }
 }
 
-/// Its form and architecture, as in "PTX 8.7 for sm_90a".
+/// The image's kind and architecture, as in "PTX 8.7 for sm_90a".
 impl fmt::Display for Image {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.ptx_version {
-            Some(version) => write!(f, "PTX {version} for {}", self.arch),
-            None if self.kind == ImageKind::LtoIr => {
-                write!(f, "CUDA {} LTO-IR for {}", self.min_driver, self.arch)
-            }
-            None => write!(f, "a CUDA {} cubin for {}", self.min_driver.major(), self.arch),
+        let Self { arch, min_driver, .. } = self;
+        match (self.ptx_version, self.is_compressed()) {
+            (Some(version), false) => write!(f, "PTX {version} for {arch}"),
+            (Some(version), true) => write!(f, "compressed PTX {version} for {arch}"),
+            (None, true) => write!(f, "a compressed cubin for {arch}"),
+            _ if self.kind == ImageKind::LtoIr => write!(f, "CUDA {min_driver} LTO-IR for {arch}"),
+            _ => write!(f, "a CUDA {} cubin for {arch}", min_driver.major()),
         }
     }
 }

@@ -4,7 +4,6 @@ mod build;
 mod cache;
 mod compiler;
 mod cubin;
-#[cfg(feature = "nvfatbin")]
 mod fatbin;
 #[cfg(test)]
 mod fuzz;
@@ -18,12 +17,12 @@ mod mangled;
 mod names;
 mod program;
 mod ptx;
+mod required_block;
 mod select;
 mod stack;
 mod toolkit;
 
 pub use cache::Cache;
-#[cfg(feature = "nvfatbin")]
 pub use fatbin::Fatbin;
 pub use image::{Image, ImageKind};
 pub use link::Linker;

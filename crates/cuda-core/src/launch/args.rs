@@ -12,7 +12,7 @@ use crate::stream::ordering::Use;
 ///
 /// | Rust | C++ |
 /// |---|---|
-/// | a number, `bool`, or `#[repr(C)]` struct that is [`bytemuck::NoUninit`] | the same, by value |
+/// | a number, `bool`, array, or `#[repr(C)]` struct that is [`bytemuck::NoUninit`] | the same, by value |
 /// | `&Buffer<T>`, `View<T>`, or a shared reference to a view | `const T*` |
 /// | `&mut Buffer<T>`, `ViewMut<T>`, or a mutable reference to one | `T*` |
 /// | a reference to a [`TensorMap`](crate::TensorMap) | `CUtensorMap` |
@@ -52,7 +52,7 @@ pub trait Args<'a, S = Untyped>: sealed::Args<'a> {}
 #[derive(Debug)]
 pub struct Indirect<B>(pub B);
 
-/// Arguments as the driver takes them.
+/// A launch's arguments as `cuLaunchKernel` takes them, with their sizes and the buffers they use.
 #[derive(Debug)]
 pub struct Lowered<'a> {
     pub(super) values: &'a [*const u8],

@@ -12,7 +12,7 @@ use crate::launch::{Kernel, LaunchConfig, explain, with_raw_config};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct KernelAttributes {
-    /// The largest block that its registers and `__launch_bounds__` allow.
+    /// The largest block that the kernel's registers and `__launch_bounds__` allow.
     pub max_threads_per_block: u32,
     /// The registers of each thread.
     pub registers: u32,
@@ -29,7 +29,7 @@ pub struct KernelAttributes {
 }
 
 impl<S> Kernel<S> {
-    /// What it uses, and its limits.
+    /// The registers and memory that the kernel uses, and its limits.
     #[doc(alias = "cuFuncGetAttribute")]
     pub fn attributes(&self) -> Result<KernelAttributes> {
         let _current = self.device().enter()?;
@@ -54,20 +54,35 @@ impl<S> Kernel<S> {
         })
     }
 
+    /// The only block that the kernel can be launched with, if its PTX fixes one by `.reqntid`, as
+    /// Triton's does.
+    ///
+    /// The driver does not report this, so it is read from the code, and is `None` for a
+    /// [compressed](crate::Image::is_compressed) image.
+    #[doc(alias = "reqntid")]
+    pub fn required_block(&self) -> Option<Dim3> {
+        let image = self.module().image();
+        image.required_block(&image.kernel_symbol(self.name()).ok()?)
+    }
+
     /// Lets launches ask for up to this much dynamic shared memory, past the usual 48 KiB.
     ///
     /// The limit belongs to every handle to the kernel, so it is only ever raised.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput`, with the limit, if the device does not have that much for a block.
     #[doc(alias = "cuFuncSetAttribute")]
     pub fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
         static RAISING: Mutex<()> = Mutex::new(());
         crate::base::fork::check()?;
-        let _alone = lock(&RAISING);
-        let now = self.attributes()?;
-        if bytes <= now.max_dynamic_shared_memory {
+        let _raising = lock(&RAISING);
+        let attributes = self.attributes()?;
+        if bytes <= attributes.max_dynamic_shared_memory {
             return Ok(());
         }
         let most = self.device().limits()?.shared_memory_per_block;
-        let most = most.saturating_sub(now.static_shared_memory);
+        let most = most.saturating_sub(attributes.static_shared_memory);
         if bytes > most {
             return Err(Error::invalid(format!(
                 "kernel `{}` can have at most {most} bytes of dynamic shared memory on this device, not {bytes}",
@@ -114,11 +129,18 @@ impl<S> Kernel<S> {
     }
 
     /// The threads a block that keep the most of the device busy, given each block's dynamic
-    /// shared memory.
+    /// shared memory. For a kernel with a [required block](Self::required_block), that block's.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if no block fits with that much shared memory.
     #[doc(alias = "cuOccupancyMaxPotentialBlockSize")]
     pub fn suggested_block_size(&self, shared_bytes: u32) -> Result<u32> {
         let _current = self.device().enter()?;
-        let (mut grid, mut block, shared) = (0, 0, shared_bytes as usize);
+        let required = self.required_block();
+        let shared = shared_bytes as usize;
+        let mut grid = 0;
+        let mut block = 0;
         // SAFETY: the kernel is loaded, and the two results are all that it writes.
         unsafe {
             call!(cuOccupancyMaxPotentialBlockSize(
@@ -131,9 +153,11 @@ impl<S> Kernel<S> {
             ))
         }?;
         if block == 0 {
-            let config = LaunchConfig::new(1, 1).shared_memory(shared_bytes);
+            let config =
+                LaunchConfig::new(1, required.unwrap_or(1.into())).shared_memory(shared_bytes);
             return Err(explain(Error::invalid("no block fits"), self.erased(), config));
         }
-        Ok(block.unsigned_abs())
+        let required_threads = required.and_then(|required| required.volume().try_into().ok());
+        Ok(required_threads.unwrap_or(block.unsigned_abs()))
     }
 }

@@ -4,6 +4,9 @@
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::launch::{Kernel, LaunchConfig};
 
+/// The largest cluster that every device with clusters runs.
+const PORTABLE_CLUSTER_BLOCKS: u32 = 8;
+
 /// Adds the broken limit to an error, if there is one.
 #[cold]
 #[inline(never)]
@@ -23,6 +26,11 @@ fn broken_limit(kernel: &Kernel, config: &LaunchConfig) -> Result<Option<String>
     if block.is_empty() {
         return Ok(Some(format!("a block of {block} has no threads")));
     }
+    if let Some(required) = kernel.required_block().filter(|required| *required != block) {
+        return Ok(Some(format!(
+            "the block is {block} threads, but its code requires exactly {required}"
+        )));
+    }
     for (what, unit, size, limits) in
         [("grid", "blocks", grid, device.grid), ("block", "threads", block, device.block)]
     {
@@ -36,7 +44,8 @@ fn broken_limit(kernel: &Kernel, config: &LaunchConfig) -> Result<Option<String>
         }
     }
     let attributes = kernel.attributes()?;
-    let (threads, most) = (block.volume(), attributes.max_threads_per_block);
+    let threads = block.volume();
+    let most = attributes.max_threads_per_block;
     if threads > most.into() {
         let cause = match most < device.threads_per_block {
             true => "its registers or `__launch_bounds__` set a limit of",
@@ -68,8 +77,11 @@ fn broken_limit(kernel: &Kernel, config: &LaunchConfig) -> Result<Option<String>
         }
         let most = largest_cluster(kernel, config)?;
         if cluster.volume() > most.into() {
-            let hint =
-                if most == 8 { ", which `Kernel::allow_large_clusters` may raise" } else { "" };
+            let hint = if most == PORTABLE_CLUSTER_BLOCKS {
+                ", which `Kernel::allow_large_clusters` may raise"
+            } else {
+                ""
+            };
             return Ok(Some(format!(
                 "the cluster has {} blocks, but the limit is {most}{hint}",
                 cluster.volume()
@@ -90,6 +102,7 @@ fn broken_limit(kernel: &Kernel, config: &LaunchConfig) -> Result<Option<String>
     Ok(None)
 }
 
+/// The most blocks that a cluster of this kernel can have, by `cuOccupancyMaxPotentialClusterSize`.
 fn largest_cluster(kernel: &Kernel, config: &LaunchConfig) -> Result<u32> {
     let _current = kernel.device().enter()?;
     let plain = LaunchConfig::new(config.grid, config.block).shared_memory(config.shared_bytes);

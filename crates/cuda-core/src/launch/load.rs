@@ -2,11 +2,16 @@
 
 use super::Module;
 use crate::base::error::Result;
-use crate::compile::{Image, Linker, Program};
+use crate::compile::{Fatbin, Image, Linker, Program};
 use crate::device::Device;
 
 impl Image {
     /// Loads this image on a device.
+    ///
+    /// # Errors
+    ///
+    /// `Unsupported` if the image does not suit the device or its driver, and `Compilation`, with
+    /// the driver's log, if it is PTX with a mistake in it.
     #[doc(alias = "cuModuleLoadData")]
     pub fn load(&self, device: &Device) -> Result<Module> {
         Module::load(self, device)
@@ -17,6 +22,11 @@ impl Program {
     /// Compiles this program for a device and loads it there.
     ///
     /// It goes by way of a cubin, which unlike PTX loads on drivers older than the compiler.
+    ///
+    /// # Errors
+    ///
+    /// `Compilation`, with the compiler's log, if the source has a mistake in it, and `Unavailable`
+    /// if NVRTC is not installed.
     pub fn load(&self, device: &Device) -> Result<Module> {
         self.image_for(device)?.load(device)
     }
@@ -26,16 +36,29 @@ impl Linker {
     /// Links for a device and loads the result there.
     ///
     /// Without nvJitLink it uses the driver's linker, which takes no LTO-IR and no options.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`link`](Self::link).
     #[doc(alias = "cuLinkComplete")]
     pub fn load(&self, device: &Device) -> Result<Module> {
         self.image_for(device)?.load(device)
     }
 }
 
-#[cfg(feature = "nvfatbin")]
-impl crate::compile::Fatbin {
-    /// Loads the image that [`Image::best_for`] chooses.
+impl Fatbin {
+    /// Loads the best of the fatbin's images that the driver takes, in the order of
+    /// [`Image::best_for`].
+    ///
+    /// # Errors
+    ///
+    /// `Unsupported`, with the reason for each, if no image suits the device and its driver. If one
+    /// that suits them is faulty and no other loads, the error is that image's.
+    #[doc(alias = "cuModuleLoadFatBinary")]
     pub fn load(&self, device: &Device) -> Result<Module> {
-        Image::best_for(device, self.images())?.load(device)
+        Image::try_best_first(device, self.images(), |image| image.load(device)).or_else(|error| {
+            let whole = self.image_of_unknown_entries(device.arch());
+            whole.and_then(|whole| whole.load(device).ok()).ok_or(error)
+        })
     }
 }

@@ -11,6 +11,7 @@ mod list;
 mod load;
 mod module;
 mod node;
+mod symbols;
 mod typed;
 mod variable;
 

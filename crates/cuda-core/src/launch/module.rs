@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 
+use super::symbols::kernel_symbols;
 use crate::base::error::Result;
 use crate::base::text::until_nul;
 use crate::compile::Image;
@@ -40,7 +41,7 @@ impl Module {
         let values: [*mut c_void; 2] =
             [log.as_mut_ptr().cast(), ptr::without_provenance_mut(LOG_BYTES)];
         let bytes = image.terminated().as_ptr().cast();
-        // SAFETY: an `Image` is terminated PTX or a whole cubin, and the log has the size given.
+        // SAFETY: an `Image` is terminated PTX, a cubin or a fatbin, and the log has the size given.
         let loaded = crate::memory::after_trimming(device, || unsafe {
             // The driver overwrites the log's size with what it used.
             get!(cuModuleLoadDataEx(bytes, 2, options.as_mut_ptr(), { values }.as_mut_ptr()))
@@ -66,31 +67,39 @@ impl Module {
                 Ok(()) => error,
             }
         })?;
-        Ok(Self(Arc::new(Loaded {
-            raw: Handle(raw),
-            device: device.clone(),
-            image: image.clone(),
-        })))
+        let mut loaded = Loaded { raw: Handle(raw), device: device.clone(), image: image.clone() };
+        if image.is_compressed() {
+            // SAFETY: `loaded` keeps the module loaded, and its context is current.
+            loaded.image = image.with_kernel_symbols(unsafe { kernel_symbols(raw) }?);
+        }
+        Ok(Self(Arc::new(loaded)))
     }
 
     /// The kernel with this name: as the source spells it, such as `saxpy` or `sums::reduce<float,
     /// 256>`, or mangled.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput`, with the names to choose from, if no kernel or more than one has that name.
     #[doc(alias = "cuModuleGetFunction")]
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         Kernel::find(self, name)
     }
 
-    /// The names of its kernels; see [`Image::kernel_names`].
+    /// The names of the module's kernels; see [`Image::kernel_names`].
+    ///
+    /// For a [compressed](Image::is_compressed) image they come from the driver. One older than
+    /// CUDA 12.4 lists none, and [`kernel`](Self::kernel) then needs a C++ kernel's mangled name.
     pub fn kernel_names(&self) -> Vec<String> {
         self.image().kernel_names()
     }
 
-    /// The device that it is on.
+    /// The device that the module is loaded on.
     pub fn device(&self) -> &Device {
         &self.0.device
     }
 
-    /// A handle that keeps it loaded.
+    /// A handle that keeps the module loaded.
     pub(crate) fn keep_alive(&self) -> KeepAlive {
         Arc::clone(&self.0) as KeepAlive
     }

@@ -83,7 +83,7 @@ mod real_libraries {
 
     #[test]
     #[ignore = "needs nvFatbin"]
-    fn a_compressed_one_is_refused_with_the_remedy() {
+    fn one_that_nvfatbin_compressed_is_read_but_not_packed_again() {
         #[cfg(all(feature = "cuda-12", not(feature = "cuda-13")))]
         use cuda_core::sys_12::nvfatbin::*;
         #[cfg(feature = "cuda-13")]
@@ -106,8 +106,8 @@ mod real_libraries {
             bytes
         };
         assert_eq!(
-            error_of(read(&bytes), ErrorKind::Unsupported).to_string(),
-            "the fatbin is compressed: build it with nvcc's `--no-compress`"
+            refusal(Fatbin::pack(read(&bytes).unwrap().images())),
+            "nvFatbin cannot pack a compressed cubin for sm_90: build it with nvcc's `--no-compress`"
         );
     }
 }

@@ -176,6 +176,63 @@ mod real_libraries {
 
     #[test]
     #[ignore = "needs NVRTC and nvJitLink"]
+    fn lto_ir_that_uses_its_family_s_features_links_for_each_device_of_the_family() {
+        let source = r#"extern "C" __global__ void k() {
+            asm volatile("tcgen05.fence::before_thread_sync;");
+        }"#;
+        let image = build(source, ImageKind::LtoIr, Arch::new(10, 0).family());
+        // SAFETY: NVRTC wrote it.
+        let from_bytes = unsafe { Linker::new().bytes("k", image.as_bytes()) }.unwrap();
+        for linker in [Linker::new().image(&image), from_bytes] {
+            for arch in [Arch::new(10, 0), Arch::new(10, 3)] {
+                let linked = linker.link(arch).unwrap();
+                assert_eq!((linked.arch(), linked.kernel_names()), (arch, vec!["k".to_owned()]));
+            }
+        }
+    }
+
+    #[test]
+    #[ignore = "needs NVRTC and nvJitLink"]
+    fn a_cubin_that_is_not_relocatable_is_an_error() {
+        let cubin =
+            Program::new("__global__ void k() {}").compile(ImageKind::Cubin, SM_90).unwrap();
+        assert_eq!(
+            refusal(Linker::new().program(Program::new(CALLEE)).image(&cubin).link(SM_90)),
+            format!(
+                "{cubin} has no relocatable code for sm_90, so the linker would skip it: compile it \
+                 with nvcc's `-rdc=true` or `Program::relocatable`, or load it by itself"
+            )
+        );
+    }
+
+    /// In a process of its own, whose exit before the end `isolate` would not take for a pass.
+    #[test]
+    #[ignore = "needs NVRTC and nvJitLink"]
+    fn an_option_that_would_end_the_process_is_an_error() {
+        let both = Linker::new().program(Program::new(CALLER)).program(Program::new(CALLEE));
+        let link = |options: &[&str]| {
+            options.iter().copied().fold(both.clone(), Linker::option).link(SM_90)
+        };
+        for options in [
+            &["-Xptxas=--version"][..],
+            &[" -Xptxas=-V\r\n"],
+            &["-Xptxas=-h"],
+            &["-Xnvvm=-Xopt", "-Xnvvm=-help"],
+            &["-Xnvvm=-Xllc", "-Xnvvm=--version"],
+        ] {
+            let option = options.last().unwrap().trim();
+            assert_eq!(
+                refusal(link(options)),
+                format!(
+                    "the option `{option}` would end the process instead of linking: remove it"
+                )
+            );
+        }
+        assert_eq!(link(&["-Xptxas=-v", "-lineinfo"]).unwrap().kernel_names(), ["k"]);
+    }
+
+    #[test]
+    #[ignore = "needs NVRTC and nvJitLink"]
     fn lto_ir_cannot_be_loaded_unlinked() {
         run(Config::cuda(13, 0), |_| {
             let image = build(CALLEE, ImageKind::LtoIr, SM_90);

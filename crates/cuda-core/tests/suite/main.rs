@@ -30,6 +30,7 @@ mod launch_options;
 mod launching;
 mod linking;
 mod memory_kinds;
+mod nvcc;
 #[cfg(feature = "nvvm")]
 mod nvvm_ir;
 mod ordering;

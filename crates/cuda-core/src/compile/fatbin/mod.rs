@@ -1,29 +1,31 @@
 //! Several builds of the same code in one file.
 
-mod entries;
+pub(super) mod entries;
+#[cfg(feature = "nvfatbin")]
 mod nvfatbin;
 
 use std::fmt;
 use std::sync::Arc;
 
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::compile::Image;
-use crate::ffi::major::Major;
+use cuda_loader::Version;
 
-/// Builds of the same code for several architectures, in NVIDIA's container, with the feature
-/// `nvfatbin`. The driver, nvJitLink and NVIDIA's tools read its bytes.
+use crate::base::arch::Arch;
+use crate::base::error::Result;
+use crate::compile::{Image, ImageKind};
+
+/// Builds of the same code for several architectures, in the container that `nvcc -fatbin` writes.
+///
+/// Reading and loading one needs only the driver, whatever its compression. With the feature
+/// `nvfatbin`, `Fatbin::pack` makes one.
 ///
 /// ```no_run
-/// use cuda_core::{Arch, Device, Fatbin, ImageKind, Program};
+/// use cuda_core::{Device, Fatbin};
 ///
-/// let program = Program::new("__global__ void nothing() {}");
-/// let fatbin = Fatbin::pack(&[
-///     program.compile(ImageKind::Cubin, Arch::new(8, 0))?,
-///     program.compile(ImageKind::Cubin, Arch::new(9, 0))?,
-///     program.compile(ImageKind::Ptx, Arch::new(9, 0))?,
-/// ])?;
-/// let kernel = fatbin.load(&Device::new(0)?)?.kernel("nothing")?;
-/// # Ok::<(), cuda_core::Error>(())
+/// let bytes = std::fs::read("kernels.fatbin")?;
+/// // SAFETY: nvcc wrote the file.
+/// let fatbin = unsafe { Fatbin::from_bytes(&bytes) }?;
+/// let kernel = fatbin.load(&Device::new(0)?)?.kernel("saxpy")?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
 pub struct Fatbin {
@@ -32,54 +34,45 @@ pub struct Fatbin {
 }
 
 impl Fatbin {
-    /// Packs images, with no compression. This needs nvFatbin, but no GPU.
-    #[doc(alias = "nvFatbinCreate")]
-    pub fn pack<'a>(images: impl IntoIterator<Item = &'a Image>) -> Result<Self> {
-        let images: Vec<_> = images.into_iter().cloned().collect();
-        if images.is_empty() {
-            return Err(Error::invalid("there is nothing to pack").advise("give it an image"));
-        }
-        for (index, image) in images.iter().enumerate() {
-            let is_twin =
-                |other: &Image| (other.kind(), other.arch()) == (image.kind(), image.arch());
-            if images[..index].iter().any(is_twin) {
-                return Err(Error::invalid(format!(
-                    "{image} is given twice, and only one would be loaded"
-                ))
-                .advise("join different code with a `Linker` first"));
-            }
-        }
-        let mut reasons = Vec::new();
-        for major in Major::all() {
-            match library_of!(major, nvfatbin).load() {
-                Ok(_) => return Ok(Self { bytes: nvfatbin::pack(major, &images)?.into(), images }),
-                Err(error) => reasons.push(error.to_string()),
-            }
-        }
-        Err(Error::new(ErrorKind::Unavailable, reasons.join("\n")))
-    }
-
-    /// Takes the bytes of a fatbin that is not compressed. This needs no library.
+    /// Takes the bytes of a fatbin, compressed or not. This needs no library and no GPU.
     ///
     /// They do not hold what [`export`](crate::Program::export) noted, so its kernels go by their
     /// demangled names, as those of [`Image::from_cubin`] do.
     ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if the bytes are not one whole fatbin.
+    ///
     /// # Safety
     ///
-    /// As for [`Image::from_cubin`], for each cubin in it.
+    /// If they pass for a fatbin, they must be one as a compiler wrote it: the driver trusts the
+    /// offsets in its cubins and its compressed code.
     pub unsafe fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        // SAFETY: the caller vouches for the cubins.
-        Ok(Self { images: unsafe { entries::images(bytes) }?, bytes: bytes.into() })
+        let mut images = Vec::new();
+        for entry in entries::read(bytes)? {
+            // SAFETY: the caller vouches for the entries.
+            images.extend(unsafe { entry.image() }?);
+        }
+        Ok(Self { bytes: bytes.into(), images })
     }
 
-    /// Its contents, as a file would hold them.
+    /// The fatbin's contents, as a file would hold them.
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    /// What is in it. One that was read from bytes lists only its cubins and PTX.
+    /// The builds in the fatbin. One that was read from bytes lists only its cubins and PTX.
     pub fn images(&self) -> &[Image] {
         &self.images
+    }
+
+    /// The whole fatbin as one image for a device, if it has entries of a kind that is not known
+    /// here. A newer driver may be able to load those.
+    pub(crate) fn image_of_unknown_entries(&self, device: Arch) -> Option<Image> {
+        let entries = entries::read(&self.bytes).ok()?;
+        entries.iter().any(|entry| entry.kind.is_none()).then(|| {
+            Image::compressed(&self.bytes, ImageKind::Cubin, device, Version::new(12, 0), None)
+        })
     }
 }
 

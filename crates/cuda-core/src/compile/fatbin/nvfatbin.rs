@@ -1,15 +1,69 @@
-//! Running nvFatbin.
+//! Packing a fatbin with nvFatbin.
 
 use std::ffi::c_void;
 use std::ptr;
 
+use super::Fatbin;
 use crate::base::error::{Error, ErrorKind, Result, log_failure};
 use crate::compile::stack::on_compiler_stack;
 use crate::compile::{Image, ImageKind, c_string};
 use crate::ffi::major::{CallStatus, Major};
 
-/// Gives the bytes of a fatbin that holds these images.
-pub(super) fn pack(major: Major, images: &[Image]) -> Result<Vec<u8>> {
+impl Fatbin {
+    /// Packs images into a fatbin, with no compression. This needs the feature `nvfatbin` and that
+    /// library, but no GPU.
+    ///
+    /// ```no_run
+    /// use cuda_core::{Arch, Fatbin, ImageKind, Program};
+    ///
+    /// let program = Program::new("__global__ void nothing() {}");
+    /// let fatbin = Fatbin::pack(&[
+    ///     program.compile(ImageKind::Cubin, Arch::new(8, 0))?,
+    ///     program.compile(ImageKind::Cubin, Arch::new(9, 0))?,
+    ///     program.compile(ImageKind::Ptx, Arch::new(9, 0))?,
+    /// ])?;
+    /// # Ok::<(), cuda_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// `Unavailable` if nvFatbin is not installed. `InvalidInput` if there is no image, one is
+    /// compressed, or two have the same kind and architecture.
+    #[doc(alias = "nvFatbinCreate")]
+    pub fn pack<'a>(images: impl IntoIterator<Item = &'a Image>) -> Result<Self> {
+        let images: Vec<_> = images.into_iter().cloned().collect();
+        check_packable(&images)?;
+        let mut reasons = Vec::new();
+        for major in Major::all() {
+            match library_of!(major, nvfatbin).load() {
+                Ok(_) => return Ok(Self { bytes: pack_with(major, &images)?.into(), images }),
+                Err(error) => reasons.push(error.to_string()),
+            }
+        }
+        Err(Error::new(ErrorKind::Unavailable, reasons.join("\n")))
+    }
+}
+
+fn check_packable(images: &[Image]) -> Result<()> {
+    if images.is_empty() {
+        return Err(Error::invalid("there is nothing to pack").advise("give it an image"));
+    }
+    for (index, image) in images.iter().enumerate() {
+        if image.is_compressed() {
+            return Err(Error::invalid(format!("nvFatbin cannot pack {image}"))
+                .advise("build it with nvcc's `--no-compress`"));
+        }
+        let is_twin = |other: &Image| (other.kind(), other.arch()) == (image.kind(), image.arch());
+        if images[..index].iter().any(is_twin) {
+            let message = format!("{image} is given twice, and only one would be loaded");
+            return Err(Error::invalid(message).advise("join different code with a `Linker` first"));
+        }
+    }
+    Ok(())
+}
+
+/// The bytes of a fatbin that holds these images, from the nvFatbin of one major.
+fn pack_with(major: Major, images: &[Image]) -> Result<Vec<u8>> {
     on_compiler_stack(|| {
         let packer = Packer::new(major)?;
         images.iter().try_for_each(|image| packer.add(image))?;
@@ -60,8 +114,11 @@ impl Packer {
         let Self { major, raw } = *self;
         let arch = c_string("an architecture", &image.arch().tail())?;
         let name = c_string("a name", &format!("{:?}_{}", image.kind(), image.arch()))?;
-        let (bytes, len) = (image.terminated().as_ptr(), image.as_bytes().len());
-        let (arch, name, options) = (arch.as_ptr(), name.as_ptr(), c"".as_ptr());
+        let arch = arch.as_ptr();
+        let name = name.as_ptr();
+        let options = c"".as_ptr();
+        let bytes = image.terminated().as_ptr();
+        let len = image.as_bytes().len();
         // SAFETY: the handle is alive, and an `Image` is whole, of its kind, and ends in a NUL.
         let status = unsafe {
             match image.kind() {

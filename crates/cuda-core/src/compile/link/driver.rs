@@ -15,7 +15,7 @@ use crate::ffi::sys::{CUjit_option as Setting, CUjitInputType as Input, CUlinkSt
 const LOG_BYTES: usize = 16 << 10;
 const CU_COMPUTE_ACCELERATED_TARGET_BASE: usize = 0x10000;
 
-/// Gives the cubin and the warnings.
+/// Links with `cuLinkComplete`, and gives the cubin and the warnings.
 pub(super) fn link(device: &Device, arch: Arch, parts: &[Part]) -> Result<(Vec<u8>, String)> {
     on_compiler_stack(|| link_on_this_thread(device, arch, parts))
 }

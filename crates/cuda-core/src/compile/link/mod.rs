@@ -1,19 +1,21 @@
 //! Joining separately compiled code into one cubin.
 
 mod driver;
+mod gathered;
 mod nvjitlink;
+mod options;
 mod part;
+mod whole_program;
 
 use std::path::Path;
-use std::sync::Arc;
 
+use self::gathered::Gathered;
 use self::nvjitlink::NvJitLink;
-use self::part::{Form, Part};
+use self::part::Part;
 use super::build::Build;
 use super::compiler::Nvrtc;
 use super::names::Names;
 use crate::base::arch::Arch;
-use crate::base::arch::Suffix;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::compile::{Image, ImageKind, Program};
 use crate::device::Device;
@@ -72,6 +74,13 @@ impl Linker {
     /// Adds PTX, LTO-IR, a cubin, a fatbin, an object file or a static library, told apart by
     /// their contents. The name is for messages.
     ///
+    /// Machine code that nvcc built without `-rdc=true` cannot be linked. The PTX beside it in a
+    /// fatbin or an object is linked in its place, and with no such PTX the link is an error.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if the bytes are none of those.
+    ///
     /// # Safety
     ///
     /// If they pass for a binary, they must be one as a compiler wrote it: the linker trusts the
@@ -83,6 +92,10 @@ impl Linker {
     }
 
     /// Adds a file, of any kind that [`bytes`](Self::bytes) takes.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if the file cannot be read, or is of another kind.
     ///
     /// # Safety
     ///
@@ -105,6 +118,12 @@ impl Linker {
     }
 
     /// Links for an architecture. This needs nvJitLink, but no GPU.
+    ///
+    /// # Errors
+    ///
+    /// `Compilation`, with the log, if a program does not compile or the parts do not link.
+    /// `InvalidInput` for a bad option or a part that is not relocatable, `Unsupported` if no build
+    /// suits the architecture, and `Unavailable` if nvJitLink is not installed.
     #[doc(alias = "nvJitLinkComplete")]
     pub fn link(&self, arch: Arch) -> Result<Image> {
         self.with_nvjitlink(arch)?
@@ -118,8 +137,7 @@ impl Linker {
                 let why = format!("LTO-IR and options need nvJitLink: {absent}");
                 return Err(Error::new(absent.kind(), why));
             }
-            let (cubin, log) = driver::link(device, gathered.arch, &gathered.parts)?;
-            gathered.finish(&cubin, &log)
+            gathered.link(&[], &|arch, _, parts| driver::link(device, arch, parts))
         })
     }
 
@@ -129,7 +147,8 @@ impl Linker {
         let (mut linkers, others): (Vec<_>, Vec<_>) =
             NvJitLink::usable().partition(|linker| self.has_lto_ir_of(linker.major.number()));
         linkers.extend(others);
-        let (mut kind, mut reasons) = (ErrorKind::Unavailable, Vec::new());
+        let mut kind = ErrorKind::Unavailable;
+        let mut reasons = Vec::new();
         for linker in linkers {
             match linker.open_for(arch) {
                 Ok(release) => {
@@ -138,8 +157,9 @@ impl Linker {
                         if gathered.has_lto_ir() && !options.iter().any(|option| option == "-lto") {
                             options.push("-lto".to_owned());
                         }
-                        let (cubin, log) = linker.link(gathered.arch, &options, &gathered.parts)?;
-                        gathered.finish(&cubin, &log)
+                        gathered.link(&options, &|arch, options, parts| {
+                            linker.link(arch, options, parts)
+                        })
                     }));
                 }
                 Err(error) => {
@@ -166,6 +186,7 @@ impl Linker {
                 Error::invalid("there is nothing to link").advise("add an image or a program")
             );
         }
+        self.options.iter().try_for_each(|option| options::check(option))?;
         let reads = |written: Version| {
             optimizes && written.major() == release.major() && written <= release
         };
@@ -205,10 +226,7 @@ impl Linker {
                     (program.name.clone(), image)
                 }
             };
-            // Code for `sm_90a` links only into `sm_90a`.
-            if image.arch().suffix == Suffix::Specific {
-                all.arch = image.arch();
-            }
+            all.allow_features_of(&image);
             all.names.exports.extend(image.names.exports.iter().cloned());
             all.names.origins.extend(image.names.origins.iter().cloned());
             all.parts.push(Part::of_image(&name, &image)?.restamped(release));
@@ -217,7 +235,8 @@ impl Linker {
     }
 }
 
-/// Of those that suit the architecture: one that the linker is sure to read, then the latest.
+/// The image to link, of those that suit the architecture: one that the linker is sure to read,
+/// and then the latest.
 fn best(images: &[Image], arch: Arch, is_readable: impl Fn(&Image) -> bool) -> Result<&Image> {
     let suitable = images.iter().filter(|image| image.check_arch(arch).is_ok());
     let rank = |image: &&Image| {
@@ -228,25 +247,4 @@ fn best(images: &[Image], arch: Arch, is_readable: impl Fn(&Image) -> bool) -> R
         Error::new(ErrorKind::Unsupported, format!("none of {images:?} can be linked for {arch}"))
             .advise(format!("add a build for {arch}"))
     })
-}
-
-struct Gathered {
-    arch: Arch,
-    parts: Vec<Part>,
-    names: Names,
-    log: String,
-}
-
-impl Gathered {
-    fn has_lto_ir(&self) -> bool {
-        self.parts.iter().any(|part| part.form == Form::LtoIr)
-    }
-
-    fn finish(self, cubin: &[u8], log: &str) -> Result<Image> {
-        // SAFETY: the linker has just written it.
-        let mut image = unsafe { Image::from_cubin(cubin) }?;
-        image.log = (self.log + log).into();
-        image.names = Arc::new(self.names);
-        Ok(image)
-    }
 }

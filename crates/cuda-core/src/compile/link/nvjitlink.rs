@@ -30,7 +30,7 @@ impl NvJitLink {
         Major::usable().map(|major| Self { major })
     }
 
-    /// Opens it, if it is installed and knows this architecture, and gives its release.
+    /// Opens the library, if it is installed and knows this architecture, and gives its release.
     pub(super) fn open_for(self, arch: Arch) -> Result<Version> {
         let loaded = library_of!(self.major, nvjitlink).load()?;
         Link::new(self.major, arch, &[]).map_err(|_| {
@@ -39,11 +39,11 @@ impl NvJitLink {
                 format!("nvJitLink {loaded} cannot link for {arch}."),
             )
         })?;
-        // The first ones cannot tell.
+        // The first nvJitLinks have no `nvJitLinkVersion`.
         Ok(loaded.version().unwrap_or(Version::new(self.major.number(), 0)))
     }
 
-    /// Gives the cubin and the warnings.
+    /// Links with `nvJitLinkComplete`, and gives the cubin and the warnings.
     pub(super) fn link(
         self,
         arch: Arch,

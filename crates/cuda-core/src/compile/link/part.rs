@@ -8,7 +8,7 @@ use crate::base::error::{Error, Result};
 use crate::compile::{Image, ImageKind, c_string, cubin, ptx};
 use cuda_loader::Version;
 
-/// The numbers are those of `nvJitLinkInputType`.
+/// What kind of file a part is. The numbers are those of `nvJitLinkInputType`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Form {
     Cubin = 1,
@@ -23,6 +23,8 @@ pub(super) enum Form {
 pub(super) struct Part {
     pub(super) name: CString,
     pub(super) form: Form,
+    /// Whether it was given as bytes, so that its architecture is not known as an image's is.
+    pub(super) is_from_bytes: bool,
     /// Aligned as ELF requires, and ending in at least one NUL as PTX does.
     words: Arc<[u64]>,
     len: usize,
@@ -32,19 +34,21 @@ impl Part {
     fn new(name: CString, form: Form, bytes: &[u8]) -> Self {
         let mut words = vec![0_u64; bytes.len() / size_of::<u64>() + 1];
         bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
-        Self { name, form, words: words.into(), len: bytes.len() }
+        Self { name, form, is_from_bytes: true, words: words.into(), len: bytes.len() }
     }
 
     pub(super) fn of_image(name: &str, image: &Image) -> Result<Self> {
         let form = match image.kind() {
+            _ if image.is_compressed() => Form::Fatbin,
             ImageKind::Ptx => Form::Ptx,
             ImageKind::Cubin => Form::Cubin,
             ImageKind::LtoIr => Form::LtoIr,
         };
-        Ok(Self::new(c_string("an input's name", name)?, form, image.as_bytes()))
+        let part = Self::new(c_string("an input's name", name)?, form, image.as_bytes());
+        Ok(Self { is_from_bytes: false, ..part })
     }
 
-    /// Early nvJitLinks and the driver's linker must be told the form.
+    /// Tells a file's form from its first bytes, as early nvJitLinks and `cuLinkAddData` cannot.
     pub(super) fn recognize(name: &str, bytes: &[u8]) -> Result<Self> {
         let is_for_gpu = bytes.get(18..20) == Some(&cubin::EM_CUDA.to_le_bytes());
         let form = match bytes {
@@ -60,7 +64,7 @@ impl Part {
                         "{name} is no cubin, fatbin, LTO-IR, object or library, and {why}"
                     ))
                 })?;
-                return Self::of_image(name, &image);
+                return Ok(Self { is_from_bytes: true, ..Self::of_image(name, &image)? });
             }
         };
         Ok(Self::new(c_string("an input's name", name)?, form, bytes))
@@ -68,15 +72,23 @@ impl Part {
 
     /// Makes PTX from a later release acceptable to this one.
     pub(super) fn restamped(self, release: Version) -> Self {
-        let bytes =
-            Some(&bytemuck::cast_slice(&self.words)[..self.len]).filter(|_| self.form == Form::Ptx);
+        let bytes = Some(self.bytes()).filter(|_| self.form == Form::Ptx);
         match bytes.and_then(|bytes| ptx::restamp(str::from_utf8(bytes).ok()?, release)) {
-            Some(text) => Self::new(self.name, self.form, text.as_bytes()),
+            Some(text) => self.with_contents(self.form, text.as_bytes()),
             None => self,
         }
     }
 
-    /// Its address and size, which for PTX counts the NUL.
+    /// A part of the same name that holds something else.
+    pub(super) fn with_contents(&self, form: Form, bytes: &[u8]) -> Self {
+        Self { is_from_bytes: self.is_from_bytes, ..Self::new(self.name.clone(), form, bytes) }
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.words)[..self.len]
+    }
+
+    /// The part's address and size for a linker, where the size of PTX counts the NUL.
     pub(super) fn data(&self) -> (*const c_void, usize) {
         (self.words.as_ptr().cast(), self.len + usize::from(self.form == Form::Ptx))
     }

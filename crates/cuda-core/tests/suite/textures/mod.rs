@@ -152,3 +152,15 @@ fn an_array_is_refused_on_another_device() {
         );
     });
 }
+
+#[test]
+fn each_of_20_000_textures_of_one_buffer_is_made_once() {
+    const COUNT: usize = 20_000;
+    run(Config::cuda(13, 0), |fake| {
+        let buffer = Rig::new().a.alloc::<f32>(COUNT).unwrap();
+        for len in (1..=COUNT).chain(1..=COUNT) {
+            buffer.slice(..len).unwrap().texture(&Sampling::new()).unwrap();
+        }
+        assert_eq!(fake.texture_objects(), COUNT);
+    });
+}
