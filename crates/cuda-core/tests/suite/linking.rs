@@ -205,10 +205,14 @@ mod real_libraries {
         );
     }
 
-    /// In a process of its own, whose exit before the end `isolate` would not take for a pass.
+    /// It has a process of its own, since an exit with status 0 would pass for success here.
     #[test]
     #[ignore = "needs NVRTC and nvJitLink"]
     fn an_option_that_would_end_the_process_is_an_error() {
+        fake_driver::isolate(&[()], |(), _| (), |()| refuses_options_that_exit());
+    }
+
+    fn refuses_options_that_exit() {
         let both = Linker::new().program(Program::new(CALLER)).program(Program::new(CALLEE));
         let link = |options: &[&str]| {
             options.iter().copied().fold(both.clone(), Linker::option).link(SM_90)
