@@ -1,12 +1,12 @@
-//! A diagnosis, for programs. docs/troubleshooting.md describes the fields.
+//! A diagnosis as JSON, for programs. docs/troubleshooting.md describes the fields.
 
 use json_writer::{JSONObjectWriter, JSONWriter, PrettyJSONWriter};
 
-use super::{Description, Diagnosis};
+use super::{DeviceReport, Diagnosis};
 use crate::device::Obstacle;
 
 impl Diagnosis {
-    /// The same findings as JSON. Later releases may add fields, but change none.
+    /// The diagnosis as JSON. Later releases may add fields, but change none.
     pub fn to_json(&self) -> String {
         let mut json = String::new();
         let mut pretty = PrettyJSONWriter::new(&mut json);
@@ -16,7 +16,8 @@ impl Diagnosis {
 
         let mut libraries = root.array("libraries");
         for (library, outcome) in &self.libraries {
-            let (mut entry, loaded) = (libraries.object(), outcome.as_ref().ok());
+            let mut entry = libraries.object();
+            let loaded = outcome.as_ref().ok();
             entry.value("name", &library.to_string());
             entry.value(
                 "version",
@@ -28,15 +29,15 @@ impl Diagnosis {
         libraries.end();
 
         let mut devices = root.array("devices");
-        self.devices.iter().for_each(|description| device(devices.object(), description));
+        self.devices.iter().for_each(|report| write_device(devices.object(), report));
         devices.end();
         root.end();
         json
     }
 }
 
-fn device(mut entry: JSONObjectWriter<'_, impl JSONWriter>, description: &Description) {
-    let Description { device, name, uuid, pci_bus_id, memory, abilities } = description;
+fn write_device(mut entry: JSONObjectWriter<'_, impl JSONWriter>, report: &DeviceReport) {
+    let DeviceReport { device, name, uuid, pci_bus_id, memory, abilities } = report;
     entry.value("ordinal", device.ordinal() as u64);
     entry.value("name", name);
     entry.value("arch", &device.arch().to_string());

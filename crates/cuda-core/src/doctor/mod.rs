@@ -22,14 +22,16 @@ use crate::launch::LaunchConfig;
 /// ```
 #[derive(Debug)]
 pub struct Diagnosis {
-    /// The driver comes first.
+    /// Each library and whether it loaded, with the driver first.
     libraries: Vec<(&'static Library, Result<&'static Loaded>)>,
-    devices: Vec<Description>,
+    devices: Vec<DeviceReport>,
+    /// Whether the devices could be listed, and the trial kernel ran.
     outcome: Result<()>,
 }
 
+/// What a diagnosis says of one device.
 #[derive(Debug)]
-struct Description {
+struct DeviceReport {
     device: Device,
     name: String,
     uuid: Uuid,
@@ -39,32 +41,33 @@ struct Description {
 }
 
 impl Diagnosis {
-    /// Looks at everything, then compiles and runs a kernel on the first device.
+    /// Checks the libraries and the devices, then compiles and runs a kernel on the first device.
     ///
     /// It opens every library that there are bindings for, and they stay open.
     pub fn run() -> Self {
         let mut libraries = vec![(&DRIVER, DRIVER.load().map_err(Error::from))];
         for &library in LIBRARIES.iter().copied().flatten() {
-            // Every major has NVML, and it is the same one.
+            // Every major's bindings name NVML, but it is one library, so it is listed once.
             if !libraries.iter().any(|(listed, _)| listed.to_string() == library.to_string()) {
                 libraries.push((library, library.load().map_err(Error::from)));
             }
         }
         let mut devices = Vec::new();
         let described = Device::all().and_then(|all| {
-            all.into_iter().try_for_each(|device| describe(device).map(|found| devices.push(found)))
+            all.into_iter()
+                .try_for_each(|device| report_on(device).map(|found| devices.push(found)))
         });
         Self { libraries, devices, outcome: described.and_then(|()| run_a_kernel()) }
     }
 
-    /// What kept the kernel from running, with the remedy. `None` if all is well.
+    /// What kept the trial kernel from running, with the remedy. `None` if all is well.
     pub fn problem(&self) -> Option<&Error> {
         self.outcome.as_ref().err()
     }
 }
 
-fn describe(device: Device) -> Result<Description> {
-    Ok(Description {
+fn report_on(device: Device) -> Result<DeviceReport> {
+    Ok(DeviceReport {
         name: device.name()?,
         uuid: device.uuid()?,
         pci_bus_id: device.pci_bus_id()?,

@@ -1,18 +1,18 @@
-//! A diagnosis, for people.
+//! A diagnosis as text, for people.
 
 use std::fmt;
 
-use super::{Description, Diagnosis};
+use super::{DeviceReport, Diagnosis};
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "Libraries")?;
         for (library, outcome) in &self.libraries {
-            // Where one matters, the problem below lists the places tried.
+            // If a missing library is what breaks CUDA, the last line lists the places tried.
             let found = outcome.as_ref().map_or("not found".to_owned(), ToString::to_string);
             writeln!(f, "  {library}: {found}")?;
         }
-        for Description { device, name, uuid, pci_bus_id, memory, abilities } in &self.devices {
+        for DeviceReport { device, name, uuid, pci_bus_id, memory, abilities } in &self.devices {
             writeln!(
                 f,
                 "\nDevice {}: {name}, {}, {} MiB",

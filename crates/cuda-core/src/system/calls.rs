@@ -7,8 +7,8 @@ use cuda_loader::Function;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::ffi::nvml::nvmlReturn_t as Status;
 
-/// Calls a function of NVML, and gives `Result<(), Failure>`. As unsafe as the function.
-macro_rules! nvml {
+/// Calls a function of NVML, and gives `Result<(), NvmlFailure>`. As unsafe as the function.
+macro_rules! nvml_call {
     ($function:ident($($argument:expr),* $(,)?)) => {{
         use $crate::ffi::nvml as bindings;
         let status = bindings::$function($($argument),*);
@@ -16,38 +16,39 @@ macro_rules! nvml {
     }};
 }
 
-/// Like `nvml!`, for a function whose last parameter is where it writes its result.
-macro_rules! read {
+/// Like `nvml_call!`, for a function whose last parameter is where it writes its result.
+macro_rules! nvml_get {
     ($function:ident($($argument:expr),* $(,)?)) => {{
         let mut result = Default::default();
-        nvml!($function($($argument,)* &mut result)).map(|()| result)
+        nvml_call!($function($($argument,)* &mut result)).map(|()| result)
     }};
 }
 
-/// A status that some callers take as an answer. [`Error::status`] is only for the driver's.
+/// A failed NVML call. It keeps NVML's status, which some callers take as an answer and which
+/// [`Error::status`] cannot hold, as that is a `CUresult`.
 #[derive(Debug)]
-pub(super) struct Failure {
+pub(super) struct NvmlFailure {
     function: &'static Function,
     pub(super) status: Status,
 }
 
-pub(super) fn check(function: &'static Function, status: Status) -> Result<(), Failure> {
-    if status == Status::NVML_SUCCESS { Ok(()) } else { Err(Failure { function, status }) }
+pub(super) fn check(function: &'static Function, status: Status) -> Result<(), NvmlFailure> {
+    if status == Status::NVML_SUCCESS { Ok(()) } else { Err(NvmlFailure { function, status }) }
 }
 
-/// Turns these statuses into `None`.
-pub(super) fn unless<T>(
+/// Turns a call's failure into `None` if it has one of these statuses.
+pub(super) fn none_on_status<T>(
     statuses: &[Status],
-    outcome: Result<T, Failure>,
-) -> Result<Option<T>, Failure> {
+    outcome: Result<T, NvmlFailure>,
+) -> Result<Option<T>, NvmlFailure> {
     match outcome {
         Err(failure) if statuses.contains(&failure.status) => Ok(None),
         other => other.map(Some),
     }
 }
 
-impl From<Failure> for Error {
-    fn from(Failure { function, status }: Failure) -> Self {
+impl From<NvmlFailure> for Error {
+    fn from(NvmlFailure { function, status }: NvmlFailure) -> Self {
         if let Err(unavailable) = function.address() {
             return unavailable.into();
         }
@@ -80,12 +81,13 @@ impl From<Failure> for Error {
     }
 }
 
-/// NVML counts its users. This one never leaves, so other code's balanced shutdowns leave it running.
+/// Calls `nvmlInit_v2`, once. NVML counts those calls, and this crate never calls `nvmlShutdown`,
+/// so other code's balanced shutdowns leave NVML running.
 pub(super) fn init() -> Result<()> {
     static IS_STARTED: AtomicBool = AtomicBool::new(false);
     if !IS_STARTED.load(Ordering::Acquire) {
-        // SAFETY: it may be called on any thread, any number of times.
-        unsafe { nvml!(nvmlInit_v2()) }?;
+        // SAFETY: `nvmlInit_v2` may be called on any thread, any number of times.
+        unsafe { nvml_call!(nvmlInit_v2()) }?;
         IS_STARTED.store(true, Ordering::Release);
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! What changes while a GPU works.
+//! Readings that change while a GPU works: memory, load, clocks, temperature and power.
 
 use super::Gpu;
 use crate::base::error::Result;
@@ -8,13 +8,13 @@ use crate::ffi::nvml::{self, nvmlClockType_t, nvmlTemperatureSensors_t};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Memory {
-    /// All that is installed.
+    /// The bytes that are installed.
     pub total: u64,
-    /// What the driver and the firmware keep.
+    /// The bytes that the driver and the firmware keep.
     pub reserved: u64,
-    /// What processes have allocated.
+    /// The bytes that processes have allocated.
     pub used: u64,
-    /// What is left.
+    /// The bytes that are left to allocate.
     pub free: u64,
 }
 
@@ -32,13 +32,13 @@ pub struct Utilization {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Clock {
-    /// That of the graphics units.
+    /// The clock of the graphics units.
     Graphics,
-    /// That of the multiprocessors, which run kernels.
+    /// The clock of the multiprocessors, which run kernels.
     Multiprocessor,
-    /// That of the memory.
+    /// The clock of the memory.
     Memory,
-    /// That of the video encoders and decoders.
+    /// The clock of the video encoders and decoders.
     Video,
 }
 
@@ -54,68 +54,96 @@ impl Clock {
 }
 
 impl Gpu {
-    /// Its memory.
+    /// How much of the GPU's memory is used and free.
     #[doc(alias = "nvmlDeviceGetMemoryInfo")]
     pub fn memory(&self) -> Result<Memory> {
         let mut raw = nvml::nvmlMemory_v2_t::default();
         raw.version = nvml::nvmlMemory_v2;
         // SAFETY: the struct is of the version that it states.
-        self.answer(unsafe { nvml!(nvmlDeviceGetMemoryInfo_v2(self.raw, &mut raw)) })?;
+        self.explain_for_mig(unsafe {
+            nvml_call!(nvmlDeviceGetMemoryInfo_v2(self.raw, &mut raw))
+        })?;
         Ok(Memory { total: raw.total, reserved: raw.reservedBytes, used: raw.used, free: raw.free })
     }
 
-    /// How busy it is. A GPU in MIG mode cannot tell.
+    /// How busy the GPU was in its last sample.
+    ///
+    /// # Errors
+    ///
+    /// `Unsupported` on a GPU in MIG mode.
     #[doc(alias = "nvmlDeviceGetUtilizationRates")]
     pub fn utilization(&self) -> Result<Utilization> {
-        // SAFETY: the result is all that it writes.
+        // SAFETY: NVML writes only the result.
         let raw: nvml::nvmlUtilization_t =
-            self.answer(unsafe { read!(nvmlDeviceGetUtilizationRates(self.raw)) })?;
+            self.explain_for_mig(unsafe { nvml_get!(nvmlDeviceGetUtilizationRates(self.raw)) })?;
         Ok(Utilization { compute: raw.gpu, memory: raw.memory })
     }
 
     /// A clock's rate now, in MHz.
+    ///
+    /// # Errors
+    ///
+    /// `Unsupported` on a MIG instance, or a GPU that does not report it.
     #[doc(alias = "nvmlDeviceGetClockInfo")]
     pub fn clock_mhz(&self, clock: Clock) -> Result<u32> {
-        // SAFETY: the result is all that it writes.
-        self.answer(unsafe { read!(nvmlDeviceGetClockInfo(self.raw, clock.raw())) })
+        // SAFETY: NVML writes only the result.
+        self.explain_for_mig(unsafe { nvml_get!(nvmlDeviceGetClockInfo(self.raw, clock.raw())) })
     }
 
     /// A clock's highest rate, in MHz.
+    ///
+    /// # Errors
+    ///
+    /// `Unsupported` on a MIG instance, or a GPU that does not report it.
     #[doc(alias = "nvmlDeviceGetMaxClockInfo")]
     pub fn max_clock_mhz(&self, clock: Clock) -> Result<u32> {
-        // SAFETY: the result is all that it writes.
-        self.answer(unsafe { read!(nvmlDeviceGetMaxClockInfo(self.raw, clock.raw())) })
+        // SAFETY: NVML writes only the result.
+        self.explain_for_mig(unsafe { nvml_get!(nvmlDeviceGetMaxClockInfo(self.raw, clock.raw())) })
     }
 
-    /// The temperature of its die, in degrees Celsius.
+    /// The temperature of the GPU's die, in degrees Celsius.
+    ///
+    /// # Errors
+    ///
+    /// `Unsupported` on a MIG instance, or a GPU that does not report it.
     #[doc(alias = "nvmlDeviceGetTemperature")]
     pub fn temperature_celsius(&self) -> Result<i32> {
         let sensor = nvmlTemperatureSensors_t::NVML_TEMPERATURE_GPU;
-        // Early 12.x drivers have only the function that CUDA 13 deprecates.
+        // Early 12.x drivers have only `nvmlDeviceGetTemperature`, which CUDA 13 deprecates.
         if nvml::functions::nvmlDeviceGetTemperatureV.address().is_err() {
-            // SAFETY: the result is all that it writes.
-            let degrees = unsafe { read!(nvmlDeviceGetTemperature(self.raw, sensor)) };
-            return self.answer(degrees).map(u32::cast_signed);
+            // SAFETY: NVML writes only the result.
+            let degrees = unsafe { nvml_get!(nvmlDeviceGetTemperature(self.raw, sensor)) };
+            return self.explain_for_mig(degrees).map(u32::cast_signed);
         }
         let mut raw = nvml::nvmlTemperature_v1_t::default();
-        (raw.version, raw.sensorType) = (nvml::nvmlTemperature_v1, sensor);
+        raw.version = nvml::nvmlTemperature_v1;
+        raw.sensorType = sensor;
         // SAFETY: the struct is of the version that it states.
-        self.answer(unsafe { nvml!(nvmlDeviceGetTemperatureV(self.raw, &mut raw)) })?;
+        self.explain_for_mig(unsafe { nvml_call!(nvmlDeviceGetTemperatureV(self.raw, &mut raw)) })?;
         Ok(raw.temperature)
     }
 
-    /// The power that its board draws, in watts. Recent GPUs give the mean of the last second.
+    /// The power that the GPU's board draws, in watts. Recent GPUs give the mean of the last second.
+    ///
+    /// # Errors
+    ///
+    /// `Unsupported` on a MIG instance, or a GPU that does not report it.
     #[doc(alias = "nvmlDeviceGetPowerUsage")]
     pub fn power_watts(&self) -> Result<f64> {
-        // SAFETY: the result is all that it writes.
-        self.answer(unsafe { read!(nvmlDeviceGetPowerUsage(self.raw)) }).map(watts)
+        // SAFETY: NVML writes only the result.
+        self.explain_for_mig(unsafe { nvml_get!(nvmlDeviceGetPowerUsage(self.raw)) }).map(watts)
     }
 
-    /// The power that it is held to, in watts.
+    /// The power that the GPU is held to, in watts.
+    ///
+    /// # Errors
+    ///
+    /// `Unsupported` on a MIG instance, or a GPU that does not report it.
     #[doc(alias = "nvmlDeviceGetEnforcedPowerLimit")]
     pub fn power_limit_watts(&self) -> Result<f64> {
-        // SAFETY: the result is all that it writes.
-        self.answer(unsafe { read!(nvmlDeviceGetEnforcedPowerLimit(self.raw)) }).map(watts)
+        // SAFETY: NVML writes only the result.
+        self.explain_for_mig(unsafe { nvml_get!(nvmlDeviceGetEnforcedPowerLimit(self.raw)) })
+            .map(watts)
     }
 }
 

@@ -2,20 +2,20 @@
 //!
 //! Each wraps a borrow of its memory, so it is ordered as that borrow would be.
 
+mod arguments;
 mod array;
 mod copy;
 mod objects;
 mod sampling;
 mod tensor_map;
 mod texel;
-mod texture;
 mod tiling;
 
+pub use arguments::{Surface, Texture};
 pub use array::{Array, ArrayShape};
 pub use sampling::{EdgeMode, Sampling};
 pub use tensor_map::TensorMap;
 pub use texel::Texel;
-pub use texture::{Surface, Texture};
 pub use tiling::{Swizzle, Tiling};
 
 use crate::base::element::CppType;

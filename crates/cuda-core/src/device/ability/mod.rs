@@ -10,7 +10,7 @@ pub use table::Ability;
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::device::Device;
-use crate::device::attribute::Row;
+use crate::device::attribute::AttributeKey;
 use crate::ffi::NEWEST_MAJOR;
 use crate::ffi::major::Major;
 use cuda_loader::Version;
@@ -39,23 +39,23 @@ pub enum Obstacle {
         /// The library's name.
         name: &'static str,
     },
-    /// The device or its platform cannot do it.
+    /// The device or its platform cannot do what the ability names.
     #[non_exhaustive]
     Device,
 }
 
 /// One condition of an ability.
 #[derive(Clone, Copy)]
-enum Need {
+enum Requirement {
     /// A driver function. It is `None` where it takes CUDA 13's bindings, and the build lacks them.
     Function(Option<&'static Function>),
     /// A driver that takes new values in a function that it already had.
     Driver(Version),
     /// CUDA 13's bindings, for their types.
     Cuda13,
-    /// An attribute that is not zero.
-    Attribute(Row),
-    /// A library, and whether it is there.
+    /// A device attribute, which must not be zero.
+    Attribute(AttributeKey),
+    /// A library's name, and a function that tells whether it is installed.
     Library(&'static str, fn() -> bool),
 }
 
@@ -67,7 +67,7 @@ fn has_nvjitlink() -> bool {
     Major::usable().any(|major| library_of!(major, nvjitlink).load().is_ok())
 }
 
-/// A device's answers so far.
+/// For each ability, whether one device has it, once that has been asked.
 pub(crate) struct Answers([OnceLock<Result<(), Obstacle>>; Ability::ALL.len()]);
 
 impl Default for Answers {
@@ -91,34 +91,37 @@ impl Device {
     /// ```
     #[inline]
     pub fn supports(&self, ability: Ability) -> Result<(), Obstacle> {
-        self.answer(ability).unwrap_or(Err(Obstacle::Device))
+        self.cached_support(ability).unwrap_or(Err(Obstacle::Device))
     }
 
-    /// As [`supports`](Self::supports), but a driver that fails to answer is an error.
+    /// Whether an ability is available. Unlike in [`supports`](Self::supports), a driver that fails
+    /// to answer is an error.
     #[inline]
     pub(crate) fn has(&self, ability: Ability) -> Result<bool> {
-        Ok(self.answer(ability)?.is_ok())
+        Ok(self.cached_support(ability)?.is_ok())
     }
 
+    /// Gives an `Unsupported` error that names the obstacle, unless an ability is available.
     pub(crate) fn require(&self, ability: Ability) -> Result<()> {
-        self.answer(ability)?.map_err(|obstacle| {
+        self.cached_support(ability)?.map_err(|obstacle| {
             Error::new(ErrorKind::Unsupported, format!("Ability::{ability:?} is missing"))
                 .advise(obstacle.to_string())
         })
     }
 
+    /// The outer error is that the driver failed to answer, which is not remembered.
     #[inline]
-    fn answer(&self, ability: Ability) -> Result<Result<(), Obstacle>> {
+    fn cached_support(&self, ability: Ability) -> Result<Result<(), Obstacle>> {
         self.0.abilities.0[ability as usize]
             .get()
-            .map_or_else(|| self.find_out(ability), |answer| Ok(*answer))
+            .map_or_else(|| self.check_requirements(ability), |answer| Ok(*answer))
     }
 
     #[cold]
-    fn find_out(&self, ability: Ability) -> Result<Result<(), Obstacle>> {
+    fn check_requirements(&self, ability: Ability) -> Result<Result<(), Obstacle>> {
         let mut answer = Ok(());
-        for need in ability.needs() {
-            if let Some(obstacle) = self.obstacle(need)? {
+        for requirement in ability.requirements() {
+            if let Some(obstacle) = self.obstacle_to(requirement)? {
                 answer = Err(obstacle);
                 break;
             }
@@ -126,32 +129,35 @@ impl Device {
         Ok(*self.0.abilities.0[ability as usize].get_or_init(|| answer))
     }
 
-    fn obstacle(&self, need: Need) -> Result<Option<Obstacle>> {
-        let (feature, found) = (Obstacle::Feature { name: "cuda-13" }, self.0.driver);
-        if let Some(needs) = need.min_driver().filter(|needs| *needs > found) {
+    fn obstacle_to(&self, requirement: Requirement) -> Result<Option<Obstacle>> {
+        let feature = Obstacle::Feature { name: "cuda-13" };
+        let found = self.0.driver;
+        if let Some(needs) = requirement.min_driver().filter(|needs| *needs > found) {
             return Ok(Some(Obstacle::Driver { needs, found }));
         }
-        Ok(match need {
-            Need::Function(None) => Some(feature),
-            Need::Function(Some(function)) => {
+        Ok(match requirement {
+            Requirement::Function(None) => Some(feature),
+            Requirement::Function(Some(function)) => {
                 function.address().is_err().then_some(Obstacle::Library { name: "the CUDA driver" })
             }
-            Need::Driver(_) => None,
-            Need::Cuda13 => (NEWEST_MAJOR < 13).then_some(feature),
-            Need::Attribute(row) => match self.device_value(row) {
+            Requirement::Driver(_) => None,
+            Requirement::Cuda13 => (NEWEST_MAJOR < 13).then_some(feature),
+            Requirement::Attribute(key) => match self.device_value(key) {
                 Err(error) if error.kind() == ErrorKind::Unsupported => Some(Obstacle::Device),
                 value => (value?[0] == 0).then_some(Obstacle::Device),
             },
-            Need::Library(name, is_there) => (!is_there()).then_some(Obstacle::Library { name }),
+            Requirement::Library(name, is_installed) => {
+                (!is_installed()).then_some(Obstacle::Library { name })
+            }
         })
     }
 }
 
-impl Need {
+impl Requirement {
     fn min_driver(self) -> Option<Version> {
         match self {
             Self::Function(function) => function?.min_driver(),
-            Self::Attribute(row) => Some(row.since),
+            Self::Attribute(key) => Some(key.since),
             Self::Driver(version) => Some(version),
             Self::Cuda13 | Self::Library(..) => None,
         }
@@ -179,20 +185,20 @@ mod tests {
     use crate::ffi::{OLDEST_MAJOR, sys};
 
     fn row(ability: Ability) -> String {
-        let needs = ability.needs();
-        let driver = needs
+        let requirements = ability.requirements();
+        let driver = requirements
             .iter()
-            .filter_map(|need| need.min_driver())
+            .filter_map(|requirement| requirement.min_driver())
             .fold(Version::new(12, 0), Version::max);
         let mut others = Vec::new();
-        for need in needs {
-            match need {
-                Need::Function(Some(own))
+        for requirement in requirements {
+            match requirement {
+                Requirement::Function(Some(own))
                     if sys::functions::ALL.iter().any(|old| old.name() == own.name()) => {}
-                Need::Function(_) | Need::Cuda13 => others.push("feature `cuda-13`"),
-                Need::Driver(_) => {}
-                Need::Attribute(_) => others.push("the device"),
-                Need::Library(name, _) => others.push(name),
+                Requirement::Function(_) | Requirement::Cuda13 => others.push("feature `cuda-13`"),
+                Requirement::Driver(_) => {}
+                Requirement::Attribute(_) => others.push("the device"),
+                Requirement::Library(name, _) => others.push(name),
             }
         }
         others.dedup();

@@ -1,13 +1,13 @@
 //! Each ability and what it takes. The table in docs/abilities.md is generated from this.
 
-use super::Need::{self, Attribute, Cuda13, Driver, Function, Library};
+use super::Requirement::{self, Attribute, Cuda13, Driver, Function, Library};
 use super::has_nvrtc;
 use crate::device::attribute::device as attribute;
 use crate::ffi::sys::functions;
 use cuda_loader::Version;
 
 macro_rules! abilities {
-    ($(#[doc = $doc:literal] $name:ident = $needs:expr;)*) => {
+    ($(#[doc = $doc:literal] $name:ident = $requirements:expr;)*) => {
         /// Something that not every build, driver and device can do; see
         /// [`Device::supports`](crate::Device::supports).
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,7 +17,7 @@ macro_rules! abilities {
         }
 
         impl Ability {
-            /// All of them.
+            /// Every ability.
             pub const ALL: &'static [Self] = &[$(Self::$name),*];
 
             pub(crate) fn description(self) -> &'static str {
@@ -26,9 +26,9 @@ macro_rules! abilities {
                 }
             }
 
-            pub(super) fn needs(self) -> Vec<Need> {
+            pub(super) fn requirements(self) -> Vec<Requirement> {
                 match self {
-                    $(Self::$name => $needs.into(),)*
+                    $(Self::$name => $requirements.into(),)*
                 }
             }
         }
@@ -41,9 +41,9 @@ abilities! {
     /// Linking with no GPU, with options or with link-time optimization; else the driver links.
     LinkTimeOptimization = [Library("nvJitLink", super::has_nvjitlink)];
     /// Launching blocks in clusters.
-    Clusters = [Attribute(attribute::CLUSTER_LAUNCH.row)];
+    Clusters = [Attribute(attribute::CLUSTER_LAUNCH.key)];
     /// Launching a grid whose blocks synchronize with each other.
-    CooperativeLaunch = [Attribute(attribute::COOPERATIVE_LAUNCH.row)];
+    CooperativeLaunch = [Attribute(attribute::COOPERATIVE_LAUNCH.key)];
     /// Checking the number and sizes of a launch's arguments; else they go unchecked.
     ArgumentChecks = [Function(Some(&functions::cuFuncGetParamInfo))];
     /// The driver's own call for one copy with options; else it is emulated.
@@ -53,19 +53,19 @@ abilities! {
     /// Host NUMA nodes as locations.
     NumaLocations = [Function(Some(&functions::cuMemPrefetchAsync_v2))];
     /// A device's locality domains as locations.
-    LocalityDomains = [Cuda13, Attribute(attribute::LOCALITY_DOMAIN_COUNT.row)];
+    LocalityDomains = [Cuda13, Attribute(attribute::LOCALITY_DOMAIN_COUNT.key)];
     /// Pools of device memory; else each allocation and free goes to the driver and may block.
-    DevicePools = [Attribute(attribute::MEMORY_POOLS_SUPPORTED.row)];
+    DevicePools = [Attribute(attribute::MEMORY_POOLS_SUPPORTED.key)];
     /// Pools of pinned memory.
-    PinnedPools = [Attribute(attribute::HOST_NUMA_MEMORY_POOLS_SUPPORTED.row)];
+    PinnedPools = [Attribute(attribute::HOST_NUMA_MEMORY_POOLS_SUPPORTED.key)];
     /// Managed memory that the host may use while kernels run, which Windows and Jetson lack.
-    ManagedMemory = [Attribute(attribute::CONCURRENT_MANAGED_ACCESS.row)];
+    ManagedMemory = [Attribute(attribute::CONCURRENT_MANAGED_ACCESS.key)];
     /// Discarding managed memory; else it is only prefetched.
     Discarding = [Function(function_of_13!(cuMemDiscardAndPrefetchBatchAsync))];
     /// Pinning memory that the program already has.
-    HostRegistration = [Attribute(attribute::HOST_REGISTER_SUPPORTED.row)];
+    HostRegistration = [Attribute(attribute::HOST_REGISTER_SUPPORTED.key)];
     /// Buffers that grow in place.
-    GrowableBuffers = [Attribute(attribute::VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED.row)];
+    GrowableBuffers = [Attribute(attribute::VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED.key)];
     /// Splitting a device's multiprocessors into green contexts.
     Partitions = [Function(Some(&functions::cuGreenCtxStreamCreate))];
     /// The driver's own call for a split into unequal parts; else they are joined from equal ones.
@@ -75,7 +75,7 @@ abilities! {
     /// `switch` nodes, and `if` nodes with a second body.
     SwitchNodes = [Driver(Version::new(12, 8))];
     /// Tensor maps, for the tensor memory accelerator of `sm_90` and later.
-    TensorMaps = [Attribute(attribute::TENSOR_MAP_ACCESS_SUPPORTED.row)];
+    TensorMaps = [Attribute(attribute::TENSOR_MAP_ACCESS_SUPPORTED.key)];
     /// Sharing buffers and events with other processes.
-    ProcessSharing = [Attribute(attribute::IPC_EVENT_SUPPORTED.row)];
+    ProcessSharing = [Attribute(attribute::IPC_EVENT_SUPPORTED.key)];
 }

@@ -8,9 +8,9 @@
 macro_rules! attributes {
     ($kind:ident, $prefix:literal: $($name:ident = $id:literal: $ty:ty, $decode:ident $(, since $major:literal $minor:literal)?;)*) => {
         $(
-            #[doc = concat!("`", $prefix, stringify!($name), "`." $(, " NodeResources a driver for CUDA ", $major, ".", $minor, ".")?)]
+            #[doc = concat!("`", $prefix, stringify!($name), "`." $(, " It needs a driver for CUDA ", $major, ".", $minor, ".")?)]
             pub const $name: $kind<$ty> = $kind {
-                row: super::Row {
+                key: super::AttributeKey {
                     name: concat!($prefix, stringify!($name)),
                     id: $id,
                     since: [$(cuda_loader::Version::new($major, $minor),)? cuda_loader::Version::new(12, 0)][0],
@@ -20,8 +20,8 @@ macro_rules! attributes {
         )*
 
         #[cfg(test)]
-        pub(super) const ALL: &[(super::Row, fn(super::Raw) -> Option<String>)] =
-            &[$(($name.row, |raw| Some(format!("{:?}", ($name.decode)(raw)?)))),*];
+        pub(super) const ALL: &[(super::AttributeKey, fn(super::RawValue) -> Option<String>)] =
+            &[$(($name.key, |raw| Some(format!("{:?}", ($name.decode)(raw)?)))),*];
     };
 }
 
@@ -44,46 +44,47 @@ use crate::ffi::Status;
 use crate::ffi::sys::{CUdevice_attribute, CUpointer_attribute};
 use cuda_loader::Version;
 
-/// Room for the widest value. The driver writes only the low bytes of a narrower one.
-type Raw = [u64; 2];
+/// An attribute's value as the driver writes it, with room for the widest. The driver writes only the low bytes of a narrower one.
+type RawValue = [u64; 2];
 
+/// An attribute's C name and number, and the first CUDA version that has it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Row {
+pub(crate) struct AttributeKey {
     name: &'static str,
     id: u32,
     pub(crate) since: Version,
 }
 
-macro_rules! kind {
+macro_rules! attribute_type {
     ($(#[$doc:meta])* $kind:ident) => {
         $(#[$doc])*
         #[derive(Clone, Copy)]
         pub struct $kind<T> {
-            pub(crate) row: Row,
+            pub(crate) key: AttributeKey,
             /// `None` for a value that the header does not allow.
-            decode: fn(Raw) -> Option<T>,
+            decode: fn(RawValue) -> Option<T>,
         }
 
         impl<T> fmt::Debug for $kind<T> {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(self.row.name)
+                f.write_str(self.key.name)
             }
         }
     };
 }
 
-kind! {
+attribute_type! {
     /// A question about a device whose answer is a `T`; see [`device_attribute`](crate::device_attribute).
     DeviceAttribute
 }
 
-kind! {
+attribute_type! {
     /// A question about an address whose answer is a `T`; see [`pointer_attribute`](crate::pointer_attribute).
     PointerAttribute
 }
 
 impl Device {
-    /// An attribute of this device. One that the driver predates is `Unsupported`.
+    /// The value of one of this device's attributes.
     ///
     /// ```no_run
     /// use cuda_core::{Device, device_attribute};
@@ -93,12 +94,17 @@ impl Device {
     /// let nearest_node: Option<u32> = device.attribute(device_attribute::HOST_NUMA_ID)?;
     /// # Ok::<(), cuda_core::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// `Unsupported` if the driver predates the attribute, or gives a value that is newer than this
+    /// crate.
     #[doc(alias = "cuDeviceGetAttribute")]
     pub fn attribute<T>(&self, attribute: DeviceAttribute<T>) -> Result<T> {
-        attribute.row.decode(self.device_value(attribute.row)?, attribute.decode)
+        attribute.key.decode(self.device_value(attribute.key)?, attribute.decode)
     }
 
-    /// An attribute of any address, as this device's context sees it.
+    /// The value of an attribute of any address, as this device's context sees it.
     ///
     /// ```no_run
     /// use cuda_core::{Device, pointer_attribute::DEVICE_ORDINAL};
@@ -109,39 +115,46 @@ impl Device {
     /// assert_eq!(device.pointer_attribute(DEVICE_ORDINAL, "host".as_ptr() as u64)?, None);
     /// # Ok::<(), cuda_core::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// `Unsupported` if the driver predates the attribute, or gives a value that is newer than this
+    /// crate.
     #[doc(alias = "cuPointerGetAttribute", alias = "cuPointerGetAttributes")]
     pub fn pointer_attribute<T>(&self, attribute: PointerAttribute<T>, address: u64) -> Result<T> {
-        attribute.row.decode(self.pointer_value(attribute.row, address)?, attribute.decode)
+        attribute.key.decode(self.pointer_value(attribute.key, address)?, attribute.decode)
     }
 
-    /// The `int` that the driver gives.
-    pub(crate) fn device_value(&self, row: Row) -> Result<Raw> {
-        row.check_driver(self)?;
-        match crate::device::raw_attribute(self.0.raw, CUdevice_attribute(row.id)) {
+    /// The `int` that `cuDeviceGetAttribute` gives.
+    pub(crate) fn device_value(&self, key: AttributeKey) -> Result<RawValue> {
+        key.check_driver(self)?;
+        match crate::device::raw_attribute(self.0.raw, CUdevice_attribute(key.id)) {
             Err(error) if error.is(Status::CUDA_ERROR_INVALID_VALUE) => Err(error
                 .with_kind(ErrorKind::Unsupported)
-                .advise(format!("this driver does not know {}", row.name))),
+                .advise(format!("this driver does not know {}", key.name))),
             value => Ok([value?.cast_unsigned().into(), 0]),
         }
     }
 
-    fn pointer_value(&self, row: Row, address: u64) -> Result<Raw> {
-        // The call for several attributes takes an unknown address without an error, but lacks these.
-        let only_alone = [
-            pointer::P2P_TOKENS.row,
-            pointer::ACCESS_FLAGS.row,
-            pointer::MAPPING_SIZE.row,
-            pointer::MAPPING_BASE_ADDR.row,
-            pointer::MEMORY_BLOCK_ID.row,
-            pointer::LOCALITY_DOMAIN_ORDINAL.row,
+    fn pointer_value(&self, key: AttributeKey, address: u64) -> Result<RawValue> {
+        // `cuPointerGetAttributes` takes an unknown address without an error, but lacks these
+        // attributes, which only `cuPointerGetAttribute` has.
+        let singular_only = [
+            pointer::P2P_TOKENS.key,
+            pointer::ACCESS_FLAGS.key,
+            pointer::MAPPING_SIZE.key,
+            pointer::MAPPING_BASE_ADDR.key,
+            pointer::MEMORY_BLOCK_ID.key,
+            pointer::LOCALITY_DOMAIN_ORDINAL.key,
         ];
-        row.check_driver(self)?;
+        key.check_driver(self)?;
         let _current = self.enter()?;
-        let (mut raw, mut id) = ([0; 2], CUpointer_attribute(row.id));
+        let mut raw = [0; 2];
+        let mut id = CUpointer_attribute(key.id);
         let mut value = (&raw mut raw).cast();
         // SAFETY: there is room for any attribute, and the address is only looked up.
         let outcome = unsafe {
-            match only_alone.iter().any(|other| other.id == row.id) {
+            match singular_only.iter().any(|other| other.id == key.id) {
                 true => call!(cuPointerGetAttribute(value, id, address)),
                 false => call!(cuPointerGetAttributes(1, &mut id, &mut value, address)),
             }
@@ -152,8 +165,8 @@ impl Device {
                     || error.is(Status::CUDA_ERROR_NOT_FOUND) =>
             {
                 let is_index =
-                    [pointer::DEVICE_ORDINAL.row.id, pointer::LOCALITY_DOMAIN_ORDINAL.row.id]
-                        .contains(&row.id);
+                    [pointer::DEVICE_ORDINAL.key.id, pointer::LOCALITY_DOMAIN_ORDINAL.key.id]
+                        .contains(&key.id);
                 Ok(if is_index { [u64::MAX, 0] } else { [0; 2] })
             }
             outcome => outcome.map(|()| raw),
@@ -161,9 +174,10 @@ impl Device {
     }
 }
 
-impl Row {
+impl AttributeKey {
     fn check_driver(self, device: &Device) -> Result<()> {
-        let (Self { name, since, .. }, found) = (self, device.0.driver);
+        let Self { name, since, .. } = self;
+        let found = device.0.driver;
         if since <= found {
             return Ok(());
         }
@@ -174,7 +188,7 @@ impl Row {
         .advise("update the NVIDIA driver"))
     }
 
-    fn decode<T>(self, raw: Raw, decode: fn(Raw) -> Option<T>) -> Result<T> {
+    fn decode<T>(self, raw: RawValue, decode: fn(RawValue) -> Option<T>) -> Result<T> {
         decode(raw).ok_or_else(|| {
             Error::new(
                 ErrorKind::Unsupported,

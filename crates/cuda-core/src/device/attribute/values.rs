@@ -4,11 +4,11 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ComputeMode {
-    /// Any number of processes.
+    /// Any number of processes may use the device.
     Default,
-    /// None.
+    /// No process may use the device.
     Prohibited,
-    /// One process at a time.
+    /// One process at a time may use the device.
     ExclusiveProcess,
 }
 
@@ -16,11 +16,11 @@ pub enum ComputeMode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum RdmaOrdering {
-    /// None.
+    /// No device sees the writes without a flush.
     None,
-    /// The one that owns the memory.
+    /// The device that owns the memory sees the writes.
     Owner,
-    /// All of them.
+    /// Every device sees the writes.
     AllDevices,
 }
 
@@ -28,13 +28,13 @@ pub enum RdmaOrdering {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum MemoryType {
-    /// On the host.
+    /// The memory is the host's.
     Host,
-    /// On a device. Managed memory counts as this.
+    /// The memory is a device's. Managed memory counts as this.
     Device,
-    /// In an array.
+    /// The memory is a CUDA array's.
     Array,
-    /// On either.
+    /// The memory may be the host's or a device's.
     Unified,
 }
 
@@ -42,11 +42,11 @@ pub enum MemoryType {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PointerAccess {
-    /// Nothing.
+    /// The device may not use the memory.
     None,
-    /// Read it.
+    /// The device may only read the memory.
     Read,
-    /// Read and write it.
+    /// The device may read and write the memory.
     ReadWrite,
 }
 
@@ -68,9 +68,9 @@ pub struct HandleTypes {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct RdmaFlush {
-    /// By a call on the host.
+    /// Whether `cuFlushGPUDirectRDMAWrites` on the host can flush the writes.
     pub host: bool,
-    /// By a memory operation in a stream.
+    /// Whether a memory operation in a stream can flush the writes.
     pub stream: bool,
 }
 
@@ -78,10 +78,10 @@ pub struct RdmaFlush {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Decompression {
-    /// Deflate.
+    /// Whether the device decompresses Deflate.
     pub deflate: bool,
-    /// Snappy.
+    /// Whether the device decompresses Snappy.
     pub snappy: bool,
-    /// LZ4.
+    /// Whether the device decompresses LZ4.
     pub lz4: bool,
 }

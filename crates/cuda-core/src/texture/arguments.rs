@@ -1,4 +1,4 @@
-//! Textures and surfaces.
+//! Textures and surfaces as kernel arguments, and the hardware's rules for their memory.
 
 use super::objects::{Layout, Object};
 use super::texel::Format;
