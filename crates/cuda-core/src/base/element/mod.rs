@@ -3,6 +3,7 @@
 mod boolean;
 mod cpp;
 mod element_type;
+pub mod public;
 
 pub use boolean::Bool;
 pub use cpp::CppType;

@@ -10,6 +10,7 @@ mod export;
 mod import;
 mod layout;
 mod memory_kind;
+pub mod public;
 mod tensor;
 
 pub use any::AnyTensor;
