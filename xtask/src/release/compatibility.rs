@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use semver::{Version, VersionReq};
 
-use super::Crate;
 use super::public_api::{self, Listing};
+use super::{Crate, rewordings};
 use crate::bindings::ApiChanges;
 use crate::floors::notes::{self, BREAKING, Notes};
 use crate::releases::{self, Snapshot};
@@ -32,12 +32,13 @@ pub fn check_release(workspace: &Workspace, package: &Crate) -> Result<()> {
     let released = build_listing(&releases::snapshot(workspace, name, last)?, name)?;
     println!("{name} {version} against {last}:");
     print!("{}", public_api::difference(&released, &current));
+    let lost = rewordings::lost_items(workspace, name, last, &released, &current)?;
     ensure!(
-        released.is_subset(&current) || !VersionReq::parse(&format!("^{last}"))?.matches(version),
+        lost.is_empty() || !VersionReq::parse(&format!("^{last}"))?.matches(version),
         "{name} has lost or changed items, yet Cargo would update {last} to {version}; \
          restore them, or give it an incompatible version"
     );
-    require_release_notes(workspace, name, last, &(&released - &current))
+    require_release_notes(workspace, name, last, &lost)
 }
 
 /// The everyday check of a hand-written crate, whose version may wait for the release to be raised.
@@ -50,11 +51,13 @@ pub fn check_listing(workspace: &Workspace, package: &str, current: &Listing) ->
     let listed = release.workspace.read_if_present(&public_api::file(package))?;
     // The release's own listing spares a build. Another toolchain wrote it and may have worded an
     // item differently, so a loss is confirmed by documenting the release with this one.
+    let lost_from =
+        |released: &Listing| rewordings::lost_items(workspace, package, &last, released, current);
     let released = match listed.map(|text| public_api::parse(package, &text)) {
-        Some(listed) if listed.is_subset(current) => listed,
+        Some(listed) if lost_from(&listed)?.is_empty() => listed,
         _ => build_listing(&release, package)?,
     };
-    let lost = &released - current;
+    let lost = lost_from(&released)?;
     require_release_notes(workspace, package, &last, &lost)?;
     let added = current.difference(&released).count();
     println!("{package} against {last}: {added} added, {} lost or changed.", lost.len());
@@ -98,9 +101,11 @@ fn require_release_notes(
     ensure!(
         unannounced.is_empty(),
         "{package} has lost or changed these items since {last}:\n{}Restore them, or name each \
-         (a member by its type) under \"{BREAKING}\" in {} with the step to upgrade",
+         (a member by its type) under \"{BREAKING}\" in {} with the step to upgrade. \
+         Declare a change that breaks no program in {} (see RELEASE.md)",
         public_api::difference(&unannounced, &Listing::new()),
-        notes::FILE
+        notes::FILE,
+        rewordings::file(package)
     );
     Ok(())
 }

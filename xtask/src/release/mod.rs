@@ -3,6 +3,7 @@
 pub mod compatibility;
 mod packages;
 pub mod public_api;
+mod rewordings;
 
 use anyhow::{Context, Result, ensure};
 use semver::Version;

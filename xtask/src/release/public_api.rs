@@ -74,11 +74,7 @@ fn without_private_paths(package: &str, lines: Listing) -> Listing {
 /// The names that release notes may call a line's item by: its module's, and its type's or, if it
 /// has no type, its own. A method's name, such as `new` or `from`, would match unrelated prose.
 pub fn names_of(package: &str, line: &str) -> Vec<String> {
-    // Generic parameters hold other items' paths. Each pass takes out the innermost.
-    let mut line = line.replace("->", "");
-    while GENERICS.is_match(&line) {
-        line = GENERICS.replace_all(&line, "").into_owned();
-    }
+    let line = without_generics(line);
     // An `impl` is about the type after `for`, or about the trait if the type is another crate's.
     let own_prefix = format!("{}::", library_name(package));
     let own_type = line.split_once(" for ").filter(|(_, subject)| subject.contains(&own_prefix));
@@ -90,6 +86,15 @@ pub fn names_of(package: &str, line: &str) -> Vec<String> {
         names.truncate(type_name + 1);
     }
     names.into_iter().map(str::to_owned).collect()
+}
+
+/// A line without its generic parameters and arguments, which hold other items' paths.
+pub fn without_generics(line: &str) -> String {
+    let mut line = line.replace("->", "");
+    while GENERICS.is_match(&line) {
+        line = GENERICS.replace_all(&line, "").into_owned();
+    }
+    line
 }
 
 /// A line for each item that `new` has lost, then one for each that it has gained.

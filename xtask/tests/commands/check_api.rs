@@ -82,3 +82,23 @@ fn a_sys_crate_may_lose_nothing() {
     clone.write(calls, "");
     assert_has(&clone.fails(&["check-api"]), "  removed  driver::cuOld\n");
 }
+
+#[test]
+fn a_change_that_is_declared_compatible_may_reword_an_item_and_not_remove_it() {
+    let scratch = listed();
+    scratch.write(CORE_SOURCE, "pub struct Tensor(u8);\nimpl Tensor { pub fn len(&self) {} }");
+    scratch.passes(&["check-api", "--update"]);
+    let clone = release_and_clone(&scratch);
+    clone.replace(CORE_SOURCE, "Tensor(u8);\nimpl Tensor", "Tensor<M = u8>(M);\nimpl<M> Tensor<M>");
+    let declarations = "crates/cuda-core/compatible-changes.toml";
+    clone
+        .write(declarations, "[[change]]\nitem = 'Tensor'\nsince = '0.0.1'\nreason = 'A default.'");
+    assert_has(&clone.fails(&["check-api", "--update"]), "  removed  pub struct cuda_core::Tensor");
+    clone.replace(declarations, "0.0.1", "0.1.0");
+    assert_has(&clone.passes(&["check-api", "--update"]).stdout, " 0 lost or changed.\ncrates/");
+    clone.replace(CORE_SOURCE, "fn len", "fn size");
+    assert_has(
+        &clone.fails(&["check-api", "--update"]),
+        "since 0.1.0:\n  removed  pub fn cuda_core::Tensor::len(&self)\nRestore",
+    );
+}
