@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use cuda_core::dlpack::AnyTensor;
 use cuda_core::element::{Bool, ElementType};
-use cuda_core::{Device, Result, Stream, Tensor, TensorElement};
+use cuda_core::{Device, Result, Stream, TensorElement};
 use float8::{F8E4M3, F8E5M2};
 use half::{bf16, f16};
 use num_complex::Complex;
@@ -55,9 +55,9 @@ unsafe extern "C" fn take(pointer: NonNull<c_void>, is_versioned: bool) -> Box<H
 #[unsafe(no_mangle)]
 extern "C" fn make(memory: u32) -> Box<Held> {
     let tensor = || match memory {
-        0 => Tensor::new(STREAM.alloc::<f32>(3)?, &[3])?.into_any(),
-        1 => Tensor::new(STREAM.alloc_pinned::<f32>(3)?, &[3])?.into_any(),
-        _ => Tensor::new(STREAM.alloc_managed::<f32>(3)?, &[3])?.into_any(),
+        0 => AnyTensor::new(STREAM.alloc::<f32>(3)?, &[3]),
+        1 => AnyTensor::new(STREAM.alloc_pinned::<f32>(3)?, &[3]),
+        _ => AnyTensor::new(STREAM.alloc_managed::<f32>(3)?, &[3]),
     };
     let mut tensor = tensor().unwrap();
     let values = STREAM.upload(&[1.0_f32, 2.0, 3.0]).unwrap();

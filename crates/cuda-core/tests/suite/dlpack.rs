@@ -170,7 +170,7 @@ fn a_tensor_tells_its_type_and_is_viewed_only_as_that(rig: &Rig) {
     }
     let mask = import(6, 8, 1, 0);
     assert_eq!(mask.element_type(), ElementType::BOOL);
-    let mask = mask.into_tensor::<Bool, DeviceMemory>().unwrap();
+    let mask = mask.into_tensor::<Bool>().unwrap();
     assert_eq!(rig.b.download(mask.buffer()).unwrap(), [false, true, true, true]);
 }
 
@@ -191,7 +191,8 @@ fn a_read_only_tensor_is_read_and_passed_on_but_never_written(rig: &Rig) {
         tensor.view_mut::<i32>().map(drop),
         tensor.bytes_mut().map(drop),
         marked.bytes_mut().map(drop),
-        import().into_tensor::<i32, DeviceMemory>().map(drop),
+        import().into_tensor::<i32>().map(drop),
+        import().into_buffer::<i32, DeviceMemory>().map(drop),
         // SAFETY: the memory outlives the tensor.
         unsafe { Tensor::<i32>::from_dlpack(producer.versioned(offered, READ_ONLY), &rig.a) }
             .map(drop),
@@ -207,7 +208,7 @@ fn a_read_only_tensor_is_read_and_passed_on_but_never_written(rig: &Rig) {
          use `into_dlpack`, or export a copy"
     );
     // The one that `Tensor::from_dlpack` refused is still the producer's.
-    assert_eq!(producer.deletions(rig), 3);
+    assert_eq!(producer.deletions(rig), 4);
 }
 
 on_fake_and_gpu!(pinned_and_managed_tensors_are_taken_as_what_they_are);
@@ -221,14 +222,15 @@ fn pinned_and_managed_tensors_are_taken_as_what_they_are(rig: &Rig) {
             (tensor.memory_kind(), tensor.dlpack_device()),
             (MemoryKind::Pinned, (label, 0))
         );
-        let mut tensor = tensor.into_tensor::<i32, PinnedMemory>().unwrap();
+        let mut buffer = tensor.into_buffer::<i32, PinnedMemory>().unwrap();
         rig.stall(&rig.b);
-        rig.b.fill(tensor.view_mut(), label).unwrap();
-        assert_eq!(*tensor.buffer().read().unwrap(), [label; 2]);
+        rig.b.fill(&mut buffer, label).unwrap();
+        assert_eq!(*buffer.read().unwrap(), [label; 2]);
 
         // The consumer of pinned memory may be the CPU, so an export waits.
         rig.stall(&rig.b);
-        rig.b.fill(tensor.view_mut(), -label).unwrap();
+        rig.b.fill(&mut buffer, -label).unwrap();
+        let tensor = AnyTensor::new(buffer, &[2]).unwrap();
         // SAFETY: the consumer only reads it, on the host, and then deletes it.
         unsafe {
             let managed = tensor.into_dlpack(rig.c.as_raw()).unwrap().cast::<Versioned>().as_ptr();
@@ -242,15 +244,15 @@ fn pinned_and_managed_tensors_are_taken_as_what_they_are(rig: &Rig) {
     assert_eq!(
         // SAFETY: the memory outlives the tensor.
         refusal(unsafe { Tensor::<i32>::from_dlpack(producer.versioned(offered, 0), &rig.a) }),
-        "the tensor is in ManagedMemory, not DeviceMemory: take it as an `AnyTensor`, and call \
-         `into_tensor::<_, ManagedMemory>`"
+        "the tensor is in ManagedMemory, not DeviceMemory: use it as an `AnyTensor`, or call that \
+         type's `into_buffer::<_, ManagedMemory>`"
     );
     let mut tensor = producer.import(offered, 0, &rig.a).unwrap();
     rig.stall(&rig.b);
     rig.b.fill(tensor.view_mut().unwrap(), 5).unwrap();
-    let tensor = tensor.into_tensor::<i32, ManagedMemory>().unwrap();
-    assert_eq!(*tensor.buffer().read().unwrap(), [5, 5]);
-    assert_eq!(export(tensor.into_any().unwrap(), &rig.b).3, [CUDA_MANAGED, 0]);
+    let buffer = tensor.into_buffer::<i32, ManagedMemory>().unwrap();
+    assert_eq!(*buffer.read().unwrap(), [5, 5]);
+    assert_eq!(export(AnyTensor::new(buffer, &[2]).unwrap(), &rig.b).3, [CUDA_MANAGED, 0]);
     assert_eq!(producer.deletions(rig), 3);
 }
 
@@ -268,9 +270,9 @@ fn a_reversed_axis_is_kept_with_the_place_of_its_first_element(rig: &Rig) {
     assert_eq!(export(tensor, &rig.b).2, first);
     let as_cupy_gives_it = DlTensor { strides: const { &[(1 << 62) - 3, 2] }.as_ptr(), ..offered };
     assert_eq!(import(as_cupy_gives_it).strides(), [-3, 2]);
-    error_of(import(offered).into_tensor::<i32, DeviceMemory>(), ErrorKind::Unsupported);
+    error_of(import(offered).into_tensor::<i32>(), ErrorKind::Unsupported);
     let one_row = import(DlTensor { shape: const { &[1, 2] }.as_ptr(), ..offered });
-    let one_row = one_row.into_tensor::<i32, DeviceMemory>().unwrap();
+    let one_row = one_row.into_tensor::<i32>().unwrap();
     assert_eq!(rig.b.download(one_row.buffer()).unwrap(), [4, 5, 6]);
 }
 

@@ -6,12 +6,13 @@ use super::layout::Layout;
 use super::{MemoryKind, Tensor, TensorMemory, abi};
 use crate::base::element::{ElementType, TensorElement};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::memory::{Allocation, Backing, Buffer, Span, View, ViewMut};
+use crate::memory::{Allocation, Backing, Buffer, DeviceMemory, Span, View, ViewMut};
 
 /// Any tensor that DLPack can describe and a device can reach: of any element type, in device,
 /// pinned or managed memory, read-only or not, and with strides of either sign.
 ///
-/// Ask it what it is, and then take a typed [`view`](Self::view) of it, or make it a [`Tensor`].
+/// Ask it what it is, and then take a typed [`view`](Self::view) of it, or make it a buffer or a
+/// [`Tensor`].
 ///
 /// ```no_run
 /// use cuda_core::dlpack::AnyTensor;
@@ -47,6 +48,31 @@ pub(super) struct Description {
 }
 
 impl AnyTensor {
+    /// A row-major tensor with no gaps, over device, pinned or managed memory.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if the buffer is too short for the shape.
+    pub fn new<T: TensorElement, M: TensorMemory>(
+        buffer: Buffer<T, M>,
+        shape: &[usize],
+    ) -> Result<Self> {
+        Self::with_layout(buffer, Layout::new(shape, None)?)
+    }
+
+    /// A tensor whose strides count elements, over device, pinned or managed memory.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if the buffer is too short, or there is not one stride for each axis.
+    pub fn with_strides<T: TensorElement, M: TensorMemory>(
+        buffer: Buffer<T, M>,
+        shape: &[usize],
+        strides: &[usize],
+    ) -> Result<Self> {
+        Self::with_layout(buffer, Layout::new(shape, Some(strides))?)
+    }
+
     /// The type of the tensor's elements.
     pub fn element_type(&self) -> ElementType {
         self.description.element_type
@@ -123,24 +149,36 @@ impl AnyTensor {
         self.bytes_mut()?.cast()
     }
 
-    /// Makes this a typed tensor, whose buffer has all the methods of its kind of memory `M`.
+    /// The elements of [`view`](Self::view) as a buffer, with all the methods of its kind of memory
+    /// `M`, such as the host's access to pinned memory. It keeps the producer's memory alive.
     ///
     /// # Errors
     ///
     /// `InvalidInput` if the element type or the kind of memory is another, and `Unsupported` if
-    /// the tensor is read-only or has a reversed axis. The tensor is then dropped.
-    pub fn into_tensor<T: TensorElement, M: TensorMemory>(self) -> Result<Tensor<T, M>> {
-        self.description.check_typed::<T, M>(self.bytes.address())?;
+    /// the tensor is read-only. The tensor is then dropped.
+    pub fn into_buffer<T: TensorElement, M: TensorMemory>(self) -> Result<Buffer<T, M>> {
+        self.description.check_buffer::<T, M>()?;
+        reinterpret(self.bytes)
+    }
+
+    /// Makes this a typed tensor in device memory.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`into_buffer`](Self::into_buffer), and `Unsupported` if an axis is reversed.
+    pub fn into_tensor<T: TensorElement>(self) -> Result<Tensor<T>> {
+        self.description.check_tensor::<T>(self.bytes.address())?;
         let Layout { shape, strides, .. } = &self.description.layout;
         // Any negative stride that is left is on an axis with no second element.
         let strides: Vec<_> = strides.iter().map(|stride| stride.unsigned_abs()).collect();
         Tensor::with_strides(reinterpret(self.bytes)?, shape, &strides)
     }
 
-    pub(super) fn of_tensor<T: TensorElement, M: TensorMemory>(
+    pub(super) fn with_layout<T: TensorElement, M: TensorMemory>(
         buffer: Buffer<T, M>,
         layout: Layout,
     ) -> Result<Self> {
+        layout.check_fits(buffer.len())?;
         let description = Description {
             element_type: T::ELEMENT_TYPE,
             layout,
@@ -173,20 +211,22 @@ impl Description {
             .advise("read it through `AnyTensor::view`, or write to a copy"))
     }
 
-    /// Whether the tensor, with its memory at `address`, can be a `Tensor<T, M>`.
-    pub(super) fn check_typed<T: TensorElement, M: TensorMemory>(
-        &self,
-        address: u64,
-    ) -> Result<()> {
+    /// Checks that the tensor's memory can be a `Buffer<T, M>`.
+    fn check_buffer<T: TensorElement, M: TensorMemory>(&self) -> Result<()> {
         self.check_element::<T>()?;
-        if self.memory != M::KIND {
-            let found = self.memory;
-            let message = format!("the tensor is in {found:?}Memory, not {:?}Memory", M::KIND);
-            return Err(Error::invalid(message).advise(format!(
-                "take it as an `AnyTensor`, and call `into_tensor::<_, {found:?}Memory>`"
-            )));
+        if self.memory == M::KIND {
+            return self.check_writable();
         }
-        self.check_writable()?;
+        let found = self.memory;
+        let message = format!("the tensor is in {found:?}Memory, not {:?}Memory", M::KIND);
+        Err(Error::invalid(message).advise(format!(
+            "use it as an `AnyTensor`, or call that type's `into_buffer::<_, {found:?}Memory>`"
+        )))
+    }
+
+    /// Checks that the tensor, with its memory at `address`, can be a `Tensor<T>`.
+    pub(super) fn check_tensor<T: TensorElement>(&self, address: u64) -> Result<()> {
+        self.check_buffer::<T, DeviceMemory>()?;
         if self.layout.origin != 0 {
             return Err(Error::new(ErrorKind::Unsupported, "the tensor has a negative stride")
                 .advise("use it as an `AnyTensor`, or have the producer make it contiguous"));

@@ -35,6 +35,15 @@ impl Layout {
         })
     }
 
+    /// Checks that the tensor lies within a buffer of `len` elements.
+    pub(super) fn check_fits(&self, len: usize) -> Result<()> {
+        let extent = self.extent;
+        if extent <= len {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("the tensor spans {extent} elements, but the buffer has {len}")))
+    }
+
     fn measure(sizes: &[isize], strides: Vec<isize>) -> Option<Self> {
         if sizes.len() != strides.len() || i32::try_from(sizes.len()).is_err() {
             return None;

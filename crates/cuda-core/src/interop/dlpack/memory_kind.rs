@@ -18,8 +18,8 @@ pub enum MemoryKind {
     Managed,
 }
 
-/// A kind of memory that a [`Tensor`](crate::Tensor) can be in: [`DeviceMemory`], [`PinnedMemory`]
-/// or [`ManagedMemory`].
+/// A kind of memory that an [`AnyTensor`](super::AnyTensor) can be in, as a type: [`DeviceMemory`],
+/// [`PinnedMemory`] or [`ManagedMemory`].
 pub trait TensorMemory: Sealed {
     /// This kind of memory as a run-time value.
     const KIND: MemoryKind;

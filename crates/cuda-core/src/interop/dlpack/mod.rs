@@ -2,7 +2,7 @@
 //!
 //! The *producer* of a tensor hands over a struct that describes it, and the *consumer* calls the
 //! struct's *deleter* when it is done. [`AnyTensor`] holds whatever such a struct can describe, and
-//! does all importing and exporting. [`Tensor`] is the typed, writable case of it.
+//! does all importing and exporting. [`Tensor`] is the case of a known type in device memory.
 
 mod abi;
 mod any;

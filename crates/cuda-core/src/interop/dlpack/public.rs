@@ -1,5 +1,5 @@
 //! DLPack tensors whose element type, memory and access are known only at run time.
 //!
-//! Where all three are known in advance, [`Tensor`](crate::Tensor) is enough.
+//! For a writable tensor of a known type in device memory, [`Tensor`](crate::Tensor) is enough.
 
 pub use super::{AnyTensor, MemoryKind, TensorMemory};

@@ -1,23 +1,23 @@
-//! A tensor whose element type and kind of memory are known at compile time.
+//! A tensor in device memory whose element type is known at compile time.
 
 use std::ffi::c_void;
 use std::ptr::NonNull;
 
+use super::AnyTensor;
 use super::abi::{Unversioned, Versioned};
 use super::any::Description;
 use super::import::import;
 use super::layout::Layout;
-use super::{AnyTensor, TensorMemory};
 use crate::base::element::TensorElement;
-use crate::base::error::{Error, Result};
-use crate::memory::{Buffer, DeviceMemory, ViewMut};
+use crate::base::error::Result;
+use crate::memory::{Buffer, ViewMut};
 use crate::stream::Stream;
 
 /// A buffer with a shape and strides, which DLPack carries to and from PyTorch, JAX and CuPy.
 ///
 /// In Python, a capsule named `dltensor_versioned` holds the pointer of [`from_dlpack`] and
 /// [`into_dlpack`], and one named `dltensor` holds that of their `_unversioned` forms. For a tensor
-/// that is read-only, or whose type or memory is known only at run time, use [`AnyTensor`].
+/// that is read-only, pinned or managed, or whose type is known only at run time, use [`AnyTensor`].
 ///
 /// ```no_run
 /// # let stream = cuda_core::Device::new(0)?.stream()?;
@@ -31,20 +31,20 @@ use crate::stream::Stream;
 /// [`from_dlpack`]: Self::from_dlpack
 /// [`into_dlpack`]: Self::into_dlpack
 #[derive(Debug)]
-pub struct Tensor<T, M = DeviceMemory> {
-    buffer: Buffer<T, M>,
+pub struct Tensor<T> {
+    buffer: Buffer<T>,
     layout: Layout,
     /// The layout's strides, none of which is negative.
     strides: Vec<usize>,
 }
 
-impl<T: TensorElement, M: TensorMemory> Tensor<T, M> {
+impl<T: TensorElement> Tensor<T> {
     /// A row-major tensor with no gaps.
     ///
     /// # Errors
     ///
     /// `InvalidInput` if the buffer is too short for the shape.
-    pub fn new(buffer: Buffer<T, M>, shape: &[usize]) -> Result<Self> {
+    pub fn new(buffer: Buffer<T>, shape: &[usize]) -> Result<Self> {
         Self::with_layout(buffer, Layout::new(shape, None)?)
     }
 
@@ -53,18 +53,12 @@ impl<T: TensorElement, M: TensorMemory> Tensor<T, M> {
     /// # Errors
     ///
     /// `InvalidInput` if the buffer is too short, or there is not one stride for each axis.
-    pub fn with_strides(buffer: Buffer<T, M>, shape: &[usize], strides: &[usize]) -> Result<Self> {
+    pub fn with_strides(buffer: Buffer<T>, shape: &[usize], strides: &[usize]) -> Result<Self> {
         Self::with_layout(buffer, Layout::new(shape, Some(strides))?)
     }
 
-    fn with_layout(buffer: Buffer<T, M>, layout: Layout) -> Result<Self> {
-        if layout.extent > buffer.len() {
-            return Err(Error::invalid(format!(
-                "the tensor spans {} elements, but the buffer has {}",
-                layout.extent,
-                buffer.len()
-            )));
-        }
+    fn with_layout(buffer: Buffer<T>, layout: Layout) -> Result<Self> {
+        layout.check_fits(buffer.len())?;
         let strides = layout.strides.iter().map(|stride| stride.unsigned_abs()).collect();
         Ok(Self { buffer, layout, strides })
     }
@@ -80,7 +74,7 @@ impl<T: TensorElement, M: TensorMemory> Tensor<T, M> {
     }
 
     /// The tensor's memory from its first element on, including any gaps that its strides leave.
-    pub fn buffer(&self) -> &Buffer<T, M> {
+    pub fn buffer(&self) -> &Buffer<T> {
         &self.buffer
     }
 
@@ -90,13 +84,13 @@ impl<T: TensorElement, M: TensorMemory> Tensor<T, M> {
     }
 
     /// The tensor's buffer, which for an imported tensor keeps the producer's memory alive.
-    pub fn into_buffer(self) -> Buffer<T, M> {
+    pub fn into_buffer(self) -> Buffer<T> {
         self.buffer
     }
 
-    /// Makes the element type and the kind of memory into run-time values.
+    /// Makes this a tensor whose element type is a run-time value.
     pub fn into_any(self) -> Result<AnyTensor> {
-        AnyTensor::of_tensor(self.buffer, self.layout)
+        AnyTensor::with_layout(self.buffer, self.layout)
     }
 
     /// Hands the tensor, as a `DLManagedTensorVersioned`, to a consumer that will use it on `stream`
@@ -119,9 +113,7 @@ impl<T: TensorElement, M: TensorMemory> Tensor<T, M> {
         // SAFETY: the caller's contract is the same.
         unsafe { self.into_any()?.into_dlpack_unversioned(stream) }
     }
-}
 
-impl<T: TensorElement> Tensor<T> {
     /// Takes a `DLManagedTensorVersioned` in device memory, from a producer that was told to make it
     /// ready on `stream`. Its deleter is called once the buffer is dropped and idle.
     ///
@@ -134,7 +126,7 @@ impl<T: TensorElement> Tensor<T> {
     ///
     /// As for [`AnyTensor::from_dlpack`].
     pub unsafe fn from_dlpack(tensor: NonNull<c_void>, stream: &Stream) -> Result<Self> {
-        let check = Description::check_typed::<T, DeviceMemory>;
+        let check = Description::check_tensor::<T>;
         // SAFETY: the caller's contract is the same.
         unsafe { import::<Versioned>(tensor, stream, check) }?.into_tensor()
     }
@@ -150,7 +142,7 @@ impl<T: TensorElement> Tensor<T> {
         tensor: NonNull<c_void>,
         stream: &Stream,
     ) -> Result<Self> {
-        let check = Description::check_typed::<T, DeviceMemory>;
+        let check = Description::check_tensor::<T>;
         // SAFETY: the caller's contract is the same.
         unsafe { import::<Unversioned>(tensor, stream, check) }?.into_tensor()
     }
