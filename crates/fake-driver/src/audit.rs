@@ -52,7 +52,9 @@ impl Fake {
     pub fn touch_from_host(&self, address: u64, bytes: usize, writes: bool) {
         let range = (address, bytes, if writes { Touch::Write } else { Touch::Read });
         driver::with(|driver| {
-            let touched = driver.memory.touch(range, ((0, 0), &driver.timeline.host), "the host");
+            let touched = crate::api::check_reach(driver, HOST, address, bytes).and_then(|()| {
+                driver.memory.touch(range, ((0, 0), &driver.timeline.host), "the host")
+            });
             driver.violations.extend(touched.err().map(|what| format!("the host {what}")));
         });
     }
@@ -70,6 +72,7 @@ impl Fake {
             owned.for_each(|object| *counts.entry(object.created_by).or_default() += 1);
             for block in driver.memory.live() {
                 let kind = match block.device {
+                    _ if block.is_mapping() => "cuMemMap",
                     HOST if block.len >= 512 && block.len.is_power_of_two() => {
                         Self::CACHED_PINNED_BLOCKS
                     }
@@ -78,6 +81,11 @@ impl Fake {
                 };
                 *counts.entry(kind).or_default() += 1;
             }
+            let others = [
+                ("cuMemCreate", driver.physical_memory.len()),
+                ("cuMemAddressReserve", driver.memory.reservations.len()),
+            ];
+            counts.extend(others.into_iter().filter(|(_, count)| *count > 0));
             counts.insert("textures and surfaces", driver.texture_objects.len());
             counts
         })
@@ -90,8 +98,9 @@ impl Fake {
         driver::with(|driver| {
             driver.finish();
             driver.memory.clear_history();
+
             (driver.timeline.host, driver.queued) = Default::default();
-            (driver.calls, driver.launches, driver.hints) = Default::default();
+            (driver.calls, driver.launches, driver.hints, driver.stalls) = Default::default();
             driver.blocking_sync_events.retain(|event| driver.objects.contains_key(event));
             for object in driver.objects.values_mut() {
                 if let Kind::Stream(clock)

@@ -6,6 +6,7 @@ use std::sync::{Arc, Barrier, LazyLock, Mutex};
 
 use crate::faults::{FaultState, NextCallFault};
 use crate::memory::{HOST, Memory, Touch};
+use crate::polling;
 use crate::status::*;
 use crate::timeline::{Clock, Handle, Timeline, Work};
 
@@ -18,6 +19,8 @@ pub struct Config {
     pub devices: usize,
     /// The bytes of memory on each device.
     pub memory: usize,
+    /// The bytes of host memory that can be pinned or managed.
+    pub host_memory: usize,
     /// Whether the devices support memory pools.
     pub pools: bool,
     /// The devices' compute capability.
@@ -27,7 +30,14 @@ pub struct Config {
 impl Config {
     /// One `sm_90` device, under a driver for this CUDA version.
     pub fn cuda(major: u32, minor: u32) -> Self {
-        Self { version: (major, minor), devices: 1, memory: 1 << 30, pools: true, arch: (9, 0) }
+        Self {
+            version: (major, minor),
+            devices: 1,
+            memory: 1 << 30,
+            host_memory: 16 << 30,
+            pools: true,
+            arch: (9, 0),
+        }
     }
 
     pub(crate) fn encoded_version(&self) -> i32 {
@@ -51,7 +61,7 @@ pub struct Launch {
 /// How many driver objects of each kind exist.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct LiveObjects {
-    /// The number of allocations of device memory.
+    /// The number of allocations of device memory, and of its pieces from `cuMemCreate`.
     pub allocations: usize,
     /// The bytes of pinned, registered and managed memory.
     pub host_bytes: usize,
@@ -78,8 +88,6 @@ pub enum Kind {
     Partition(crate::api::Partition),
     Pool(crate::api::Pool),
     Event(Clock),
-    /// Physical memory from `cuMemCreate`, or a mapping from `cuMemMap`.
-    VirtualMemory,
     /// A `CUgraph`, or an instance of one (a `CUgraphExec`).
     Graph,
     Module {
@@ -112,11 +120,21 @@ pub struct Driver {
     pub objects: BTreeMap<Handle, Object>,
     next_handle: Handle,
     pub memory: Memory,
+    pub physical_memory: BTreeMap<Handle, crate::api::PhysicalMemory>,
+    /// The stream, the device and the memory of each `cuMemFreeAsync` whose memory is not yet free.
+    pub unseen_frees: Vec<(Handle, usize, std::ops::Range<u64>)>,
+    /// Each device that `cuCtxEnablePeerAccess` has let in, and the device whose memory it reaches.
+    pub peer_access: Vec<(usize, usize)>,
     pub timeline: Timeline,
     pub graphs: crate::graphs::Graphs,
     /// All that was ever queued on each device, including on streams since destroyed.
     pub queued: BTreeMap<usize, Clock>,
+    /// The name of the driver function that is running.
+    pub current_call: &'static str,
     pub calls: Vec<&'static str>,
+    /// The log that [`Fake::take_stalls`](crate::Fake::take_stalls) returns.
+    pub stalls: Vec<&'static str>,
+    pub lets_release_thread_work: bool,
     pub launches: Vec<Launch>,
     pub next_call_faults: Vec<NextCallFault>,
     pub fault_state: FaultState,
@@ -159,18 +177,31 @@ pub fn enter(name: &'static str, work: impl FnOnce(&mut Driver) -> Outcome) -> u
     if crate::faults::is_refused_in_child() {
         return NOT_INITIALIZED;
     }
-    if let Some((_, barrier)) = with(|driver| driver.pause.take_if(|pause| pause.0 == name)) {
+    let is_hidden = polling::is_release_thread() && !with(|driver| driver.lets_release_thread_work);
+    if !is_hidden
+        && let Some((_, barrier)) = with(|driver| driver.pause.take_if(|pause| pause.0 == name))
+    {
         barrier.wait();
         barrier.wait();
     }
     crate::audit::run_interleaved(name);
+    let work = |driver: &mut Driver| work(driver).map(|()| driver.stall_if_call_waits_for_device());
     let outcome = with(|driver| {
-        driver.calls.push(name);
+        polling::note_call(name);
+        driver.current_call = name;
+        driver.calls.extend((!is_hidden).then_some(name));
         if !driver.is_initialized && name != "cuInit" {
             return Err(driver.record_violation(NOT_INITIALIZED, "comes before cuInit"));
         }
         if !driver.graphs.captures.is_empty() {
             driver.check_allowed_during_capture(name)?;
+        }
+        if is_hidden {
+            return if name.ends_with("Query") {
+                Err(NOT_READY)
+            } else {
+                crate::faults::run_without_new_faults(driver, name, work)
+            };
         }
         let fault_index = driver.next_call_faults.iter().position(|fault| fault.function == name);
         match fault_index.map(|index| driver.next_call_faults.remove(index)) {
@@ -188,6 +219,11 @@ pub fn context_of(device: usize) -> Handle {
     0x100 + device
 }
 
+/// The device of this thread's current context.
+pub fn device_of_thread() -> Option<usize> {
+    CONTEXTS.with(|stack| stack.borrow().last().map(|context| context - context_of(0)))
+}
+
 impl Driver {
     pub fn new(config: Config) -> Self {
         Self {
@@ -202,10 +238,16 @@ impl Driver {
             objects: BTreeMap::new(),
             next_handle: 0x1000,
             memory: Memory::default(),
+            physical_memory: BTreeMap::new(),
+            unseen_frees: Vec::new(),
+            peer_access: Vec::new(),
             timeline: Timeline::default(),
             graphs: Default::default(),
             queued: BTreeMap::new(),
+            current_call: "",
             calls: Vec::new(),
+            stalls: Vec::new(),
+            lets_release_thread_work: false,
             launches: Vec::new(),
             next_call_faults: Vec::new(),
             fault_state: Default::default(),
@@ -214,21 +256,16 @@ impl Driver {
         }
     }
 
-    /// The name of the driver function that is running.
-    pub fn current_call(&self) -> &'static str {
-        self.calls.last().unwrap()
-    }
-
     /// Records the current call as a violation, and returns the status for it to fail with.
     pub fn record_violation(&mut self, status: u32, what: &str) -> u32 {
-        self.violations.push(format!("{} {what}", self.current_call()));
+        self.violations.push(format!("{} {what}", self.current_call));
         status
     }
 
     pub fn create(&mut self, device: usize, kind: Kind) -> Handle {
         self.next_handle += 0x10;
         self.objects
-            .insert(self.next_handle, Object { device, kind, created_by: self.current_call() });
+            .insert(self.next_handle, Object { device, kind, created_by: self.current_call });
         self.next_handle
     }
 
@@ -250,10 +287,7 @@ impl Driver {
     }
 
     pub fn current_device(&mut self) -> Outcome<usize> {
-        let current = CONTEXTS.with(|stack| stack.borrow().last().copied());
-        current
-            .map(|context| context - context_of(0))
-            .ok_or_else(|| self.record_violation(INVALID_CONTEXT, "has no context"))
+        device_of_thread().ok_or_else(|| self.record_violation(INVALID_CONTEXT, "has no context"))
     }
 
     /// The device of a stream, for a call that from CUDA 13 on needs no context.
@@ -288,8 +322,8 @@ impl Driver {
     ) -> Outcome<Clock> {
         let (device, mut clock) = (self.stream_device(stream)?, self.timeline.host.clone());
         if self.graphs.captures.contains_key(&stream)
-            && !self.current_call().starts_with("cuMemAlloc")
-            && self.current_call() != "cuMemFreeAsync"
+            && !self.current_call.starts_with("cuMemAlloc")
+            && self.current_call != "cuMemFreeAsync"
         {
             let action =
                 crate::graphs::Action::Work(touches.to_vec(), Arc::new(Mutex::new(work)), None);
@@ -311,7 +345,8 @@ impl Driver {
     ) -> Outcome {
         let operation = clock.tick(queue);
         for touch in touches {
-            if let Err(what) = self.memory.touch(*touch, (operation, clock), self.current_call()) {
+            let touched = self.memory.touch(*touch, (operation, clock), self.current_call);
+            if let Err(what) = touched {
                 return Err(self.record_violation(INVALID_VALUE, &what));
             }
         }
@@ -337,14 +372,15 @@ impl Driver {
     pub fn live(&self) -> LiveObjects {
         let count =
             |is: fn(&Kind) -> bool| self.objects.values().filter(|object| is(&object.kind)).count();
+        let allocations = || self.memory.live().filter(|block| !block.is_mapping());
+        let created = self.physical_memory.values().map(|memory| (memory.device, memory.len));
+        let (on_host, on_devices): (Vec<_>, Vec<_>) = allocations()
+            .map(|block| (block.device, block.len))
+            .chain(created)
+            .partition(|(device, _)| *device == HOST);
         LiveObjects {
-            allocations: self.memory.live().filter(|block| block.device != HOST).count(),
-            host_bytes: self
-                .memory
-                .live()
-                .filter(|block| block.device == HOST)
-                .map(|block| block.len)
-                .sum(),
+            allocations: on_devices.len(),
+            host_bytes: on_host.iter().map(|(_, len)| len).sum(),
             streams: count(|kind| matches!(kind, Kind::Stream(_))),
             events: count(|kind| matches!(kind, Kind::Event(_))),
             graphs: count(|kind| matches!(kind, Kind::Graph)),

@@ -71,7 +71,7 @@ pub fn calls_since_fork() -> usize {
 }
 
 fn is_release(name: &str) -> bool {
-    ["Free", "Destroy", "Unload", "Release", "Unregister", "Unmap", "EndCapture"]
+    ["Free", "Destroy", "Unload", "Release", "Unregister", "Unmap", "EndCapture", "Close"]
         .iter()
         .any(|verb| name.contains(verb))
 }
@@ -88,6 +88,7 @@ fn creates_resource(name: &str) -> bool {
         "Instantiate",
         "Begin",
         "Clone",
+        "Open",
     ];
     verbs.iter().any(|verb| name.contains(verb))
 }
@@ -109,26 +110,35 @@ pub fn run_with_faults(
     work: impl FnOnce(&mut Driver) -> Outcome,
 ) -> Outcome {
     let fault_state = &mut driver.fault_state;
-    if fault_state.is_shut_down {
-        return Err(DEINITIALIZED);
-    }
     let due = fault_state.planned.take_if(|(before, _)| *before == 0).map(|(_, fault)| fault);
     fault_state.planned.iter_mut().for_each(|(before, _)| *before -= 1);
     fault_state.faulted_function = fault_state.faulted_function.or(due.map(|_| name));
-    match (due, fault_state.sticky_status) {
-        (Some(InjectedFault::Fails(status)), _) => Err(status),
-        (Some(InjectedFault::Misreports(status)), _) if creates_resource(name) => Err(status),
-        (Some(InjectedFault::Misreports(status)), _) => {
+    match due {
+        Some(InjectedFault::Fails(status)) => Err(status),
+        Some(InjectedFault::Misreports(status)) if creates_resource(name) => Err(status),
+        Some(InjectedFault::Misreports(status)) => {
             _ = work(driver);
             Err(status)
         }
-        (Some(InjectedFault::LosesContext(status)), _) => {
+        Some(InjectedFault::LosesContext(status)) => {
             lose_context(driver, status);
             Err(status)
         }
+        None => run_without_new_faults(driver, name, work),
+    }
+}
+
+/// Runs the body of a driver call, unless a lost context or a shutdown stops it.
+pub fn run_without_new_faults(
+    driver: &mut Driver,
+    name: &'static str,
+    work: impl FnOnce(&mut Driver) -> Outcome,
+) -> Outcome {
+    match driver.fault_state.sticky_status {
+        _ if driver.fault_state.is_shut_down => Err(DEINITIALIZED),
         // The object is released despite the error, so that a retry shows as a double release.
-        (None, Some(status)) if is_release(name) => work(driver).and(Err(status)),
-        (None, Some(status)) if !works_after_context_loss(name) => Err(status),
+        Some(status) if is_release(name) => work(driver).and(Err(status)),
+        Some(status) if !works_after_context_loss(name) => Err(status),
         _ => work(driver),
     }
 }

@@ -1,10 +1,10 @@
 //! The state of graphs and stream captures, and how `cuGraphLaunch` queues a graph's nodes.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
+use crate::capture_rules::CaptureMode;
 use crate::driver::{Driver, Kind, Launch};
 use crate::memory::Touch;
 use crate::status::*;
@@ -12,12 +12,6 @@ use crate::timeline::{Clock, Handle, Work};
 
 pub const CAPTURE_UNSUPPORTED: u32 = 900;
 pub const CAPTURE_INVALIDATED: u32 = 901;
-const CAPTURE_MODE_RELAXED: u32 = 2;
-
-thread_local! {
-    /// This thread's mode, as `cuThreadExchangeStreamCaptureMode` sets it.
-    pub static CAPTURE_MODE: Cell<u32> = const { Cell::new(0) };
-}
 
 /// What a graph node does.
 #[derive(Clone)]
@@ -44,7 +38,16 @@ pub struct Capture {
     /// The nodes that the next captured node will depend on.
     pub dependencies: Vec<Handle>,
     pub thread: ThreadId,
+    pub mode: CaptureMode,
     pub is_invalidated: bool,
+}
+
+impl Capture {
+    /// A capture by this thread.
+    pub fn new(graph: Handle, mode: CaptureMode) -> Self {
+        let thread = thread::current().id();
+        Self { graph, dependencies: Vec::new(), thread, mode, is_invalidated: false }
+    }
 }
 
 #[derive(Default)]
@@ -115,24 +118,6 @@ impl Driver {
         } else if let Kind::Module { launches, .. } = &mut self.object(module)?.kind {
             launches.join(end);
             self.launches.push(launch);
-        }
-        Ok(())
-    }
-
-    /// Refuses a call that is not allowed during a capture, and invalidates that capture.
-    pub fn check_allowed_during_capture(&mut self, name: &str) -> Outcome {
-        let waits_for_all = ["cuCtxSynchronize", "cuCtxRecordEvent"].contains(&name);
-        let is_unsafe = ["cuMemAlloc", "cuMemFree", "cuMemHostAlloc", "Synchronize", "Query"];
-        let is_unsafe = CAPTURE_MODE.get() != CAPTURE_MODE_RELAXED
-            && is_unsafe.iter().any(|part| name.contains(part));
-        let device = if waits_for_all { Some(self.current_device()?) } else { None };
-        for (stream, capture) in &mut self.graphs.captures {
-            if device == Some(self.objects[stream].device)
-                || (is_unsafe && capture.thread == thread::current().id())
-            {
-                capture.is_invalidated = true;
-                return Err(CAPTURE_UNSUPPORTED);
-            }
         }
         Ok(())
     }

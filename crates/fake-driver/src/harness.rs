@@ -70,6 +70,7 @@ pub struct Fake {
 impl Fake {
     fn install(config: &Config, shim: &Path) -> Self {
         driver::with(|driver| *driver = Driver::new(config.clone()));
+        crate::memory::HostPages::prepare();
         // SAFETY: the file is the shim, whose function has this type.
         unsafe {
             let shim = Box::leak(Box::new(libloading::Library::new(shim).unwrap()));

@@ -25,6 +25,17 @@ impl Clock {
         self.0.get(&stream).copied().unwrap_or(0) >= number
     }
 
+    /// Whether all that is before `other` is before this point too.
+    pub fn covers(&self, other: &Self) -> bool {
+        other.0.iter().all(|(stream, count)| self.has_seen((*stream, *count)))
+    }
+
+    /// Moves this point to after an operation.
+    pub fn include(&mut self, (stream, number): OperationId) {
+        let count = self.0.entry(stream).or_default();
+        *count = number.max(*count);
+    }
+
     pub fn tick(&mut self, stream: Handle) -> OperationId {
         let count = self.0.entry(stream).or_default();
         *count += 1;

@@ -1,7 +1,7 @@
 //! Copies and fills. Host memory is always treated as pinned: a copy uses it as late as it may.
 
 use crate::driver::{Driver, Kind, context_of};
-use crate::memory::{HOST, Touch};
+use crate::memory::{HOST, Origin, Touch};
 use crate::status::*;
 use crate::timeline::Handle;
 
@@ -15,32 +15,64 @@ fn copy(driver: &mut Driver, to: u64, from: u64, bytes: usize, stream: Handle) -
     let touches = [(from, bytes, Touch::Read), (to, bytes, Touch::Write)];
     // SAFETY: `enqueue` checks device ranges, and the caller keeps host ones valid until it waits.
     let work = Box::new(move |memory: &mut crate::memory::Memory| unsafe {
-        std::ptr::copy(memory.bytes(from, bytes), memory.bytes(to, bytes), bytes);
+        memory.copy(to, from, bytes);
     });
     driver.enqueue(stream, &touches, work).map(drop)
 }
 
-/// Checks that a context can reach an address. Without peer access, only `cuMemcpyPeerAsync`
-/// reaches another device's memory.
-fn require_device(driver: &mut Driver, address: u64, context: Handle) -> Outcome {
-    let found = driver.memory.block(address, 1).map(|(_, block)| (block.device, block.pool));
-    let is_in_reach = found.is_some_and(|(device, pool)| {
-        match driver.objects.get(&pool).map(|object| &object.kind) {
-            Some(Kind::Pool(pool)) => pool.is_accessible_from(context - context_of(0)),
-            _ => device == HOST || context_of(device) == context,
-        }
-    });
-    if is_in_reach {
-        Ok(())
-    } else {
-        Err(driver.record_violation(INVALID_VALUE, "got memory of another device"))
+/// A real driver copies between two pinned ranges on the calling thread, once the stream is idle.
+fn stall_if_both_pinned(driver: &mut Driver, to: u64, from: u64, stream: Handle) -> Outcome {
+    let is_pinned = |address| {
+        let block = driver.memory.block(address).map(|(_, block)| block);
+        block.is_some_and(|block| block.device == HOST && block.origin != Origin::Managed)
+    };
+    if is_pinned(to) && is_pinned(from) && !driver.graphs.captures.contains_key(&stream) {
+        let earlier_work = driver.clock(stream)?.clone();
+        driver.stall_until(&earlier_work);
     }
+    Ok(())
 }
 
-/// Checks that a stream's device can reach an address.
-pub fn require_local(driver: &mut Driver, address: u64, stream: Handle) -> Outcome {
+/// Checks that a device, or `HOST` for the CPU, can reach every byte of a range.
+pub fn check_reach(
+    driver: &Driver,
+    accessor: usize,
+    address: u64,
+    bytes: usize,
+) -> Result<(), String> {
+    if accessor != HOST && driver.memory.is_pageable(address) {
+        return Err("got pageable memory".to_owned());
+    }
+    for (start, _) in driver.memory.translate(address, bytes)? {
+        let block = &driver.memory.blocks[&start];
+        let is_own = [accessor, HOST].contains(&block.device);
+        let is_in_reach = match block.origin {
+            Origin::Mapped(_) => block.accessors.contains(&accessor),
+            Origin::Pool(pool) if accessor != HOST => {
+                matches!(&driver.objects[&pool].kind, Kind::Pool(pool) if pool.is_accessible_from(accessor))
+            }
+            _ => is_own || driver.peer_access.contains(&(accessor, block.device)),
+        };
+        if !is_in_reach {
+            let what =
+                if is_own { "memory that it has no access to" } else { "memory of another device" };
+            return Err(format!("got {what}"));
+        }
+    }
+    Ok(())
+}
+
+/// Checks that a context can reach a range. Without peer access, only `cuMemcpyPeerAsync` reaches
+/// another device's memory.
+fn require_device(driver: &mut Driver, (address, bytes): (u64, usize), context: Handle) -> Outcome {
+    let reached = check_reach(driver, context - context_of(0), address, bytes);
+    reached.map_err(|what| driver.record_violation(INVALID_VALUE, &what))
+}
+
+/// Checks that a stream's device can reach a range.
+pub fn require_local(driver: &mut Driver, range: (u64, usize), stream: Handle) -> Outcome {
     let context = context_of(driver.stream_device(stream)?);
-    require_device(driver, address, context)
+    require_device(driver, range, context)
 }
 
 pub fn fill<const N: usize>(
@@ -50,13 +82,13 @@ pub fn fill<const N: usize>(
     count: usize,
     stream: Handle,
 ) -> Outcome {
-    require_local(driver, to, stream)?;
+    require_local(driver, (to, N * count), stream)?;
     if !to.is_multiple_of(N as u64) {
         return Err(driver.record_violation(INVALID_VALUE, "is misaligned"));
     }
     // SAFETY: `enqueue` checks the range.
     let work = Box::new(move |memory: &mut crate::memory::Memory| unsafe {
-        std::slice::from_raw_parts_mut(memory.bytes(to, N * count).cast(), count).fill(word);
+        memory.fill(to, &word, N * count);
     });
     driver.enqueue(stream, &[(to, N * count, Touch::Write)], work).map(drop)
 }
@@ -78,12 +110,12 @@ fn copy_with_attributes(
     driver.hints.push(attributes);
     // With DURING_API_CALL, a real driver writes host memory ahead of the stream's earlier work.
     if attributes[0] == SRC_ACCESS_ORDER_DURING_API_CALL
-        && driver.memory.block(to, bytes).is_some_and(|found| found.1.device == HOST)
+        && driver.memory.block(to).is_some_and(|found| found.1.device == HOST)
     {
         super::memory::require_idle(driver, to, bytes)?;
     }
     // Pageable memory is still read late, since a real driver does not always obey DURING_API_CALL.
-    match (attributes[0], driver.memory.block(from, bytes).is_some()) {
+    match (attributes[0], driver.memory.block(from).is_some()) {
         (SRC_ACCESS_ORDER_INVALID, _) | (SRC_ACCESS_ORDER_DURING_API_CALL.., true) => {
             Err(driver.record_violation(INVALID_VALUE, "may read a buffer out of order"))
         }
@@ -127,10 +159,11 @@ fn copy_batch(
 /// device can reach.
 pub fn copy_any(driver: &mut Driver, to: u64, from: u64, bytes: usize, stream: Handle) -> Outcome {
     for address in [to, from] {
-        if driver.memory.block(address, 1).is_some() {
-            require_local(driver, address, stream)?;
+        if !driver.memory.is_pageable(address) {
+            require_local(driver, (address, bytes), stream)?;
         }
     }
+    stall_if_both_pinned(driver, to, from, stream)?;
     copy(driver, to, from, bytes, stream)
 }
 
@@ -173,24 +206,29 @@ functions! {
     }
 
     fn cuMemcpyHtoDAsync(driver, to: u64, from: u64, bytes: usize, stream: Handle) since 3020 {
-        require_local(driver, to, stream)?;
+        require_local(driver, (to, bytes), stream)?;
         copy(driver, to, from, bytes, stream)
     }
 
     fn cuMemcpyDtoHAsync(driver, to: u64, from: u64, bytes: usize, stream: Handle) since 3020 {
-        require_local(driver, from, stream)?;
+        require_local(driver, (from, bytes), stream)?;
         copy(driver, to, from, bytes, stream)
     }
 
     fn cuMemcpyDtoDAsync(driver, to: u64, from: u64, bytes: usize, stream: Handle) since 3020 {
-        require_local(driver, to, stream).and(require_local(driver, from, stream))?;
+        require_local(driver, (to, bytes), stream).and(require_local(driver, (from, bytes), stream))?;
+        stall_if_both_pinned(driver, to, from, stream)?;
         copy(driver, to, from, bytes, stream)
     }
 
     fn cuMemcpyPeerAsync(
         driver, to: u64, to_context: Handle, from: u64, from_context: Handle, bytes: usize, stream: Handle
     ) since 4000 {
-        require_device(driver, to, to_context).and(require_device(driver, from, from_context))?;
+        if let Some(capture) = driver.graphs.captures.get_mut(&stream) {
+            capture.is_invalidated = true;
+            return Err(crate::graphs::CAPTURE_UNSUPPORTED);
+        }
+        require_device(driver, (to, bytes), to_context).and(require_device(driver, (from, bytes), from_context))?;
         copy(driver, to, from, bytes, stream)
     }
 

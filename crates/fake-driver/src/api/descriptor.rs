@@ -5,6 +5,7 @@
 
 use super::memory::{free_bytes, free_now, require_idle};
 use crate::driver::Driver;
+use crate::memory::Origin;
 use crate::status::*;
 
 /// A `CUDA_ARRAY3D_DESCRIPTOR`: three sizes, then the format, the channels and the flags.
@@ -42,7 +43,7 @@ functions! {
         if bytes > free_bytes(driver, device) {
             return Err(OUT_OF_MEMORY);
         }
-        *array = driver.memory.allocate(device, bytes);
+        *array = driver.memory.allocate(device, Origin::Allocated, bytes);
         driver.descriptions.push(format!("array {sizes:?} {options:?}"));
         Ok(())
     }

@@ -4,11 +4,19 @@ use crate::driver::{CONTEXTS, Driver, context_of};
 use crate::status::*;
 use crate::timeline::Handle;
 
+const PEER_ACCESS_UNSUPPORTED: u32 = 217;
+const PEER_ACCESS_ALREADY_ENABLED: u32 = 704;
+
 fn device(driver: &Driver, device: i32) -> Outcome<usize> {
     usize::try_from(device)
         .ok()
         .filter(|device| *device < driver.config.devices)
         .ok_or(INVALID_DEVICE)
+}
+
+/// Only devices 0 and 1 are peers of each other.
+pub fn are_peers(device: usize, other: usize) -> bool {
+    device + other == 1
 }
 
 /// What `cuDeviceGetAttribute` reports for a `CUdevice_attribute` that the test has not set.
@@ -90,6 +98,8 @@ functions! {
             75 => driver.config.arch.0, // COMPUTE_CAPABILITY_MAJOR
             76 => driver.config.arch.1, // COMPUTE_CAPABILITY_MINOR
             115 => driver.config.pools.into(), // MEMORY_POOLS_SUPPORTED
+            // HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
+            141 if !driver.attributes.contains_key(&141) => (driver.config.version >= (12, 9)).into(),
             other => driver.attributes.get(&other).copied().unwrap_or_else(|| default_attribute(other)),
         };
         Ok(())
@@ -111,9 +121,20 @@ functions! {
         Ok(())
     }
 
-    // Only devices 0 and 1 are peers of each other.
     fn cuDeviceCanAccessPeer(_, can: &mut i32, ordinal: i32, peer: i32) since 4000 {
-        *can = (ordinal + peer == 1).into();
+        *can = are_peers(ordinal as usize, peer as usize).into();
+        Ok(())
+    }
+
+    fn cuCtxEnablePeerAccess(driver, peer_context: Handle, _flags: u32) since 4000 {
+        let pair = (driver.current_device()?, peer_context - context_of(0));
+        if !are_peers(pair.0, pair.1) {
+            return Err(PEER_ACCESS_UNSUPPORTED);
+        }
+        if driver.peer_access.contains(&pair) {
+            return Err(PEER_ACCESS_ALREADY_ENABLED);
+        }
+        driver.peer_access.push(pair);
         Ok(())
     }
 
@@ -151,6 +172,7 @@ functions! {
     fn cuCtxSynchronize(driver) since 2000 {
         let device = driver.current_device()?;
         driver.wait(&driver.queued.get(&device).cloned().unwrap_or_default());
+        super::memory::see_frees(driver, |_, owner| owner == device);
         Ok(())
     }
 }

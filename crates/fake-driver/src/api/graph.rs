@@ -4,8 +4,9 @@ use std::ffi::{CStr, c_char};
 use std::mem::discriminant;
 
 use super::{copy, module};
+use crate::capture_rules::{CaptureMode, THREAD_MODE};
 use crate::driver::{Driver, Kind, Launch};
-use crate::graphs::{Action, CAPTURE_INVALIDATED, CAPTURE_MODE, Capture, Node, graph_and_index};
+use crate::graphs::{Action, CAPTURE_INVALIDATED, Capture, Node, graph_and_index};
 use crate::status::*;
 use crate::timeline::{Clock, Handle};
 
@@ -68,12 +69,12 @@ fn destroy(driver: &mut Driver, graph: Handle) -> Outcome {
     Ok(())
 }
 
-fn begin_capture(driver: &mut Driver, stream: Handle) -> Outcome {
-    let (graph, thread) = (create(driver, Vec::new())?, std::thread::current().id());
-    driver
-        .graphs
-        .captures
-        .insert(stream, Capture { graph, dependencies: Vec::new(), thread, is_invalidated: false });
+fn begin_capture(driver: &mut Driver, stream: Handle, mode: CaptureMode) -> Outcome {
+    if driver.graphs.captures.contains_key(&stream) {
+        return Err(driver.record_violation(INVALID_VALUE, "got a capturing stream"));
+    }
+    let graph = create(driver, Vec::new())?;
+    driver.graphs.captures.insert(stream, Capture::new(graph, mode));
     Ok(())
 }
 
@@ -84,7 +85,8 @@ fn capture_action(
 ) -> Outcome<Action> {
     let device = driver.current_device()?;
     let stream = driver.create(device, Kind::Stream(Clock::default()));
-    let called = begin_capture(driver, stream).and_then(|()| call(driver, stream));
+    let called =
+        begin_capture(driver, stream, CaptureMode::Relaxed).and_then(|()| call(driver, stream));
     let graph = driver.graphs.captures.remove(&stream).unwrap().graph;
     let node = driver.nodes(graph)?.pop();
     driver.objects.remove(&stream);
@@ -149,14 +151,14 @@ fn set_capture_dependencies(
 type Nodes = *const Handle;
 
 functions! {
-    fn cuThreadExchangeStreamCaptureMode(_, mode: &mut u32) since 10010 {
-        *mode = CAPTURE_MODE.replace(*mode);
+    fn cuThreadExchangeStreamCaptureMode(_, mode: &mut CaptureMode) since 10010 {
+        *mode = THREAD_MODE.replace(*mode);
         Ok(())
     }
 
-    fn cuStreamBeginCapture(driver, stream: Handle, _mode: u32) since 10010 {
+    fn cuStreamBeginCapture(driver, stream: Handle, mode: CaptureMode) since 10010 {
         driver.object_in_current_context(stream)?;
-        begin_capture(driver, stream)
+        begin_capture(driver, stream, mode)
     }
 
     fn cuStreamEndCapture(driver, stream: Handle, graph: &mut Handle) since 10000 {

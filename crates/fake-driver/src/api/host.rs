@@ -1,20 +1,22 @@
 //! Pinned, registered and managed memory, all of which the fake keeps in host memory.
 
-use super::memory::free_now;
+use super::memory::{free_bytes, free_now};
 use crate::driver::Driver;
-use crate::memory::{HOST, Touch};
+use crate::memory::{Block, HOST, Origin, Touch};
 use crate::status::*;
 use crate::timeline::Handle;
+
+const HOST_MEMORY_ALREADY_REGISTERED: u32 = 712;
 
 /// A `CUmemLocation`: its type and its id.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Location(u32, i32);
 
-fn allocate(driver: &mut Driver, address: &mut u64, bytes: usize) -> Outcome {
+fn allocate(driver: &mut Driver, address: &mut u64, origin: Origin, bytes: usize) -> Outcome {
     driver.current_device()?;
-    *address = (bytes <= driver.config.memory)
-        .then(|| driver.memory.allocate(HOST, bytes))
+    *address = (bytes <= free_bytes(driver, HOST))
+        .then(|| driver.memory.allocate(HOST, origin, bytes))
         .ok_or(OUT_OF_MEMORY)?;
     Ok(())
 }
@@ -42,11 +44,11 @@ fn location_of_device(device: i32) -> Location {
 
 functions! {
     fn cuMemHostAlloc(driver, address: &mut u64, bytes: usize, _flags: u32) since 2020 {
-        allocate(driver, address, bytes)
+        allocate(driver, address, Origin::Allocated, bytes)
     }
 
     fn cuMemAllocManaged(driver, address: &mut u64, bytes: usize, _flags: u32) since 6000 {
-        allocate(driver, address, bytes)
+        allocate(driver, address, Origin::Managed, bytes)
     }
 
     fn cuMemFreeHost(driver, address: u64) since 2000 {
@@ -55,7 +57,11 @@ functions! {
 
     fn cuMemHostRegister(driver, address: u64, bytes: usize, _flags: u32) since 6050 {
         driver.current_device()?;
-        driver.memory.insert(address, HOST, bytes, Vec::new());
+        let last_before_end = driver.memory.blocks.range(..address + bytes as u64).next_back();
+        if last_before_end.is_some_and(|(start, block)| start + block.len as u64 > address) {
+            return Err(HOST_MEMORY_ALREADY_REGISTERED);
+        }
+        driver.memory.blocks.insert(address, Block::new(HOST, Origin::Registered, bytes, address));
         Ok(())
     }
 

@@ -1,24 +1,35 @@
-//! Allocating and freeing device memory, and virtual memory management.
+//! Allocating and freeing device memory.
 
-use crate::driver::{Driver, Kind, Object};
-use crate::memory::{HOST, Touch};
+use crate::driver::Driver;
+use crate::memory::{HOST, Origin, Touch};
 use crate::status::*;
 use crate::timeline::Handle;
 
 pub fn free_bytes(driver: &Driver, device: usize) -> usize {
-    driver.config.memory - driver.memory.used(device) - super::pool::reserved_on(driver, device)
+    let total = if device == HOST { driver.config.host_memory } else { driver.config.memory };
+    let used = driver.memory.used.get(&device).unwrap_or(&0);
+    total.saturating_sub(used + super::pool::reserved_on(driver, device))
 }
 
 fn block_len(driver: &mut Driver, address: u64) -> Outcome<usize> {
-    let len = driver.memory.blocks.get(&address).map(|block| block.len);
+    let len = driver
+        .memory
+        .blocks
+        .get(&address)
+        .filter(|block| !block.is_mapping())
+        .map(|block| block.len);
     len.ok_or_else(|| {
         driver.record_violation(INVALID_VALUE, "got an address that no allocation starts at")
     })
 }
 
-fn mark_freed(driver: &mut Driver, address: u64) -> Outcome {
-    driver.memory.blocks.get_mut(&address).unwrap().is_freed = true;
-    Ok(())
+/// Frees the memory of the `cuMemFreeAsync` calls on the streams that the host has just synchronized.
+///
+/// In a real driver, a query or an event does not make memory from `cuMemAlloc` free.
+pub fn see_frees(driver: &mut Driver, is_synchronized: impl Fn(Handle, usize) -> bool) {
+    let seen =
+        driver.unseen_frees.extract_if(.., |(stream, device, _)| is_synchronized(*stream, *device));
+    seen.for_each(|(_, device, physical)| driver.memory.give_back(device, physical));
 }
 
 /// Checks that the host has waited for all work that touches a range.
@@ -34,7 +45,15 @@ pub fn require_idle(driver: &mut Driver, address: u64, bytes: usize) -> Outcome 
 pub fn free_now(driver: &mut Driver, address: u64) -> Outcome {
     let (current, len) = (driver.current_device()?, block_len(driver, address)?);
     let block = &driver.memory.blocks[&address];
-    if block.pool != 0 || (block.device != HOST && driver.current_call().contains("Host")) {
+    let expected = match (block.origin, block.device) {
+        (Origin::Registered, _) => "cuMemHostUnregister",
+        (Origin::Allocated, HOST) => "cuMemFreeHost",
+        _ => "cuMemFree",
+    };
+    let is_for_memory = driver.current_call.starts_with("cuMem");
+    if matches!(block.origin, Origin::Pool(_) | Origin::Imported)
+        || (is_for_memory && driver.current_call != expected)
+    {
         return Err(driver.record_violation(INVALID_VALUE, "got memory that it does not free"));
     }
     if ![HOST, current].contains(&block.device) {
@@ -43,12 +62,12 @@ pub fn free_now(driver: &mut Driver, address: u64) -> Outcome {
         );
     }
     require_idle(driver, address, len)?;
-    mark_freed(driver, address)
-}
-
-fn release(driver: &mut Driver, handle: Handle) -> Outcome {
-    driver.object(handle)?;
-    driver.objects.remove(&handle);
+    let block = driver.memory.blocks.get_mut(&address).unwrap();
+    block.is_freed = true;
+    let (device, physical) = (block.device, block.physical_range());
+    if block.origin != Origin::Registered {
+        driver.memory.give_back(device, physical);
+    }
     Ok(())
 }
 
@@ -61,7 +80,10 @@ functions! {
 
     // Each attribute is written in its own width, and an unknown address is no error.
     fn cuPointerGetAttributes(driver, _count: u32, id: &u32, value: &*mut u8, address: u64) since 7000 {
-        let found = driver.memory.block(address, 1).map(|(start, block)| (start, block.len, block.device));
+        let found = driver.memory.block(address).map(|(start, block)| {
+            let range = driver.memory.reservation(address).unwrap_or(start..start + block.len as u64);
+            (range.start, range.end - range.start, block.device)
+        });
         let bytes = match id {
             2 => found.map_or(0_u32, |found| if found.2 == crate::memory::HOST { 1 } else { 2 }).to_ne_bytes().to_vec(),
             3 => found.map_or(0, |_| address).to_ne_bytes().to_vec(),
@@ -81,7 +103,7 @@ functions! {
         if bytes == 0 {
             return Err(driver.record_violation(INVALID_VALUE, "of no bytes"));
         }
-        *address = (bytes <= free_bytes(driver, device)).then(|| driver.memory.allocate(device, bytes)).ok_or(OUT_OF_MEMORY)?;
+        *address = (bytes <= free_bytes(driver, device)).then(|| driver.memory.allocate(device, Origin::Allocated, bytes)).ok_or(OUT_OF_MEMORY)?;
         Ok(())
     }
 
@@ -93,54 +115,11 @@ functions! {
         let whole = (address, block_len(driver, address)?, Touch::Write);
         let work = super::pool::free_work(driver, address);
         driver.enqueue(stream, &[whole], work)?;
-        mark_freed(driver, address)
-    }
-
-    fn cuMemGetAllocationGranularity(_, bytes: &mut usize, _properties: usize, _option: u32) since 10020 {
-        *bytes = 4096;
+        let block = driver.memory.blocks.get_mut(&address).unwrap();
+        block.is_freed = true;
+        if block.origin == Origin::Allocated {
+            driver.unseen_frees.push((stream, block.device, block.physical_range()));
+        }
         Ok(())
-    }
-
-    fn cuMemAddressReserve(driver, address: &mut u64, bytes: usize, _align: usize, _at: u64, _flags: u64) since 10020 {
-        let device = driver.current_device()?;
-        *address = driver.memory.reserve(bytes);
-        driver.memory.extend(*address, device, 0);
-        Ok(())
-    }
-
-    fn cuMemCreate(driver, handle: &mut u64, bytes: usize, _properties: usize, _flags: u64) since 10020 {
-        let device = driver.current_device()?;
-        *handle = (bytes <= free_bytes(driver, device)).then(|| driver.create(device, Kind::VirtualMemory) as u64).ok_or(OUT_OF_MEMORY)?;
-        Ok(())
-    }
-
-    // A mapping is an object whose handle is its address.
-    fn cuMemMap(driver, address: Handle, bytes: usize, _offset: usize, handle: Handle, _flags: u64) since 10020 {
-        let device = driver.object(handle)?.device;
-        driver.objects.insert(address, Object { device, kind: Kind::VirtualMemory, created_by: "cuMemMap" });
-        if bytes.is_multiple_of(4096) { Ok(()) } else { Err(driver.record_violation(INVALID_VALUE, "of part of a page")) }
-    }
-
-    fn cuMemRelease(driver, handle: Handle) since 10020 {
-        release(driver, handle)
-    }
-
-    // A mapping becomes usable with this call, and must start where the usable part of its range
-    // ends.
-    fn cuMemSetAccess(driver, address: u64, bytes: usize, access: &[u32; 3], _count: usize) since 10020 {
-        let found = driver.memory.block(address, 0).map(|(start, block)| (start, start + block.len as u64, block.device));
-        let (start, _, device) = found.filter(|found| found.1 == address && *access == [1, found.2 as u32, 3]).ok_or(INVALID_VALUE)?;
-        driver.memory.extend(start, device, bytes);
-        Ok(())
-    }
-
-    fn cuMemUnmap(driver, address: u64, bytes: usize) since 10020 {
-        release(driver, address as Handle)?;
-        // A mapping that never got cuMemSetAccess has no bytes that work could be using.
-        if driver.memory.block(address, 1).is_some() { require_idle(driver, address, bytes) } else { Ok(()) }
-    }
-
-    fn cuMemAddressFree(driver, address: u64, _bytes: usize) since 10020 {
-        free_now(driver, address)
     }
 }

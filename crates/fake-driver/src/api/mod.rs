@@ -19,14 +19,18 @@ mod descriptor;
 mod device;
 mod graph;
 mod host;
+mod ipc;
 mod memory;
 mod module;
 mod partition;
 mod pool;
 mod stream;
+mod virtual_memory;
 
+pub use copy::check_reach;
 pub use partition::Partition;
 pub use pool::{Pool, release_idle_pool_memory};
+pub use virtual_memory::PhysicalMemory;
 
 use std::ffi::{CStr, c_char};
 
@@ -72,6 +76,8 @@ pub unsafe extern "C" fn look_up(
             pool::TABLE,
             module::TABLE,
             stream::TABLE,
+            ipc::TABLE,
+            virtual_memory::TABLE,
         ];
         let signatures =
             tables.into_iter().flatten().filter(|entry| entry.0 == name && entry.1 <= version);

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 
 use crate::driver::{Driver, Kind, Launch};
-use crate::memory::Touch;
+use crate::memory::{Origin, Touch};
 use crate::status::*;
 use crate::timeline::{Clock, Handle};
 
@@ -137,7 +137,9 @@ pub fn launch(
         touches.iter_mut().for_each(|touch| touch.1 = bytes);
     }
     touches.retain(|touch| touch.0 != 0);
-    touches.iter().try_for_each(|touch| super::copy::require_local(driver, touch.0, stream))?;
+    touches
+        .iter()
+        .try_for_each(|touch| super::copy::require_local(driver, (touch.0, touch.1), stream))?;
     let clock = driver.enqueue(stream, &touches, Box::new(|_| ()))?;
     driver.record_launch(stream, module, launch, &clock)
 }
@@ -178,7 +180,7 @@ functions! {
         let Kind::Module { text, variables, .. } = &mut object.kind else { return Err(INVALID_HANDLE) };
         let declared = text.split_once(&format!(".b8 {name}[")).ok_or(NOT_FOUND)?.1;
         *size = declared.split(']').next().unwrap().parse().unwrap();
-        *address = *variables.entry(name).or_insert_with(|| driver.memory.allocate(device, *size));
+        *address = *variables.entry(name).or_insert_with(|| driver.memory.allocate(device, Origin::Allocated, *size));
         Ok(())
     }
 

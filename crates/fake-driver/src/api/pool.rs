@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::driver::{Driver, Kind};
-use crate::memory::{HOST, Touch};
+use crate::memory::{HOST, Origin, Touch};
 use crate::status::*;
 use crate::timeline::{Handle, Work};
 
@@ -38,7 +38,12 @@ fn pool(driver: &mut Driver, handle: Handle) -> Outcome<&mut Pool> {
 }
 
 fn used(driver: &Driver, pool: Handle) -> usize {
-    driver.memory.live().filter(|block| block.pool == pool).map(|block| block.len).sum()
+    driver
+        .memory
+        .live()
+        .filter(|block| block.origin == Origin::Pool(pool))
+        .map(|block| block.len)
+        .sum()
 }
 
 fn pools(driver: &Driver) -> impl Iterator<Item = (Handle, &Pool)> {
@@ -64,7 +69,8 @@ fn trim(driver: &mut Driver, handle: Handle, to: usize) -> Outcome {
 /// The work that `cuMemFreeAsync` queues. The block's pool cannot release it until this has run.
 pub fn free_work(driver: &mut Driver, address: u64) -> Work {
     let block = &driver.memory.blocks[&address];
-    let (handle, mut bytes) = (block.pool, Some(Arc::new(block.len)));
+    let Origin::Pool(handle) = block.origin else { return Box::new(|_| ()) };
+    let mut bytes = Some(Arc::new(block.len));
     if let Some(Kind::Pool(pool)) = driver.objects.get_mut(&handle).map(|it| &mut it.kind) {
         pool.pending_frees.extend(bytes.clone());
     }
@@ -133,8 +139,7 @@ functions! {
             return Err(OUT_OF_MEMORY);
         }
         pool(driver, handle).map(|pool| (pool.reserved, pool.peak) = (reserved + more, pool.peak.max(reserved + more)))?;
-        *address = driver.memory.allocate(location, bytes);
-        driver.memory.blocks.get_mut(address).unwrap().pool = handle;
+        *address = driver.memory.allocate(location, Origin::Pool(handle), bytes);
         driver.enqueue(stream, &[(*address, bytes, Touch::Write)], Box::new(|_| ())).map(drop)
     }
 }

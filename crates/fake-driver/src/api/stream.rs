@@ -42,7 +42,9 @@ functions! {
 
     fn cuStreamSynchronize(driver, stream: Handle) since 2000 {
         driver.stream_device(stream)?;
-        synchronize(driver, stream)
+        synchronize(driver, stream)?;
+        super::memory::see_frees(driver, |freeing_stream, _| freeing_stream == stream);
+        Ok(())
     }
 
     fn cuStreamGetCtx(driver, stream: Handle, context: &mut Handle) since 9020 {
@@ -50,8 +52,8 @@ functions! {
         Ok(())
     }
 
-    fn cuStreamIsCapturing(driver, _stream: Handle, status: &mut u32) since 10000 {
-        *status = driver.is_capturing.into();
+    fn cuStreamIsCapturing(driver, stream: Handle, status: &mut u32) since 10000 {
+        *status = driver.graphs.captures.get(&stream).map_or(driver.is_capturing.into(), |capture| 1 + u32::from(capture.is_invalidated));
         Ok(())
     }
 
@@ -104,7 +106,10 @@ functions! {
     }
 
     fn cuEventQuery(driver, event: Handle) since 2000 {
-        query(driver, event)
+        match query(driver, event) {
+            Err(NOT_READY) if crate::polling::has_polled_enough(event) => synchronize(driver, event),
+            outcome => outcome,
+        }
     }
 
     // Any two events are a millisecond and a half apart, in the order of their creation.

@@ -54,7 +54,9 @@ fn each_kind_of_misuse_is_reported() {
             cuMemsetD8Async(variable, 0, 1, a);
             found("cuMemsetD8Async uses freed memory");
 
-            cuMemCreate(&mut memory, 4096, &Default::default(), 0);
+            let mut properties = CUmemAllocationProp::default();
+            properties.location.type_ = CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
+            cuMemCreate(&mut memory, 2 << 20, &properties, 0);
             assert_eq!(fake.count_live_objects().get("cuMemCreate"), Some(&1));
             cuMemRelease(memory);
             cuMemRelease(memory);

@@ -63,8 +63,7 @@ fn what_says_that_it_waits_does() {
         assert_waits(fake, || a.copy_with(&x, &mut y, &options).unwrap());
         let mut shareable = a.alloc_shareable::<u8>(1).unwrap();
         b.fill(&mut shareable, 1).unwrap();
-        // The fake has no handles for other processes.
-        assert_waits(fake, || shareable.export().unwrap_err());
+        assert_waits(fake, || shareable.export().unwrap());
     });
 }
 
