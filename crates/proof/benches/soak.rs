@@ -1,8 +1,10 @@
 //! Runs random programs on 16 threads for two minutes, or `SOAK_SECONDS`, and fails if what the
-//! process holds grows after the first quarter. Nothing else should use the GPU then or at the end.
+//! process holds grows after the first quarter. A kernel runs all the while, as on a busy server.
+//! Nothing else should use the GPU.
 
 mod meter;
 
+use std::collections::VecDeque;
 use std::process::ExitCode;
 use std::sync::RwLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -16,6 +18,10 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 const THREADS: u64 = 16;
 const SAMPLES: u32 = 12;
+/// How long each kernel takes that keeps the device busy.
+const SPIN: Duration = Duration::from_millis(3);
+/// How many of them are queued, so that one runs while the host is late with the next.
+const SPINS_QUEUED: usize = 3;
 /// What is measured, and how much it may grow. Pools and pages come in steps of some mebibytes.
 const COLUMNS: [(&str, usize); 8] = [
     ("heap", 64 << 10),
@@ -34,6 +40,38 @@ static FAULTS: AtomicUsize = AtomicUsize::new(0);
 static IS_OVER: AtomicBool = AtomicBool::new(false);
 /// A sample is taken between programs.
 static GATE: RwLock<()> = RwLock::new(());
+
+/// Ends the threads when dropped, so that they do not outlast a panic of the one that samples.
+struct EndOfSoak;
+
+impl Drop for EndOfSoak {
+    fn drop(&mut self) {
+        IS_OVER.store(true, Relaxed);
+    }
+}
+
+/// Chains kernels on a stream of their own, so that nothing can count on an idle device.
+///
+/// The chain breaks only where a driver call holds up every thread, as loading a module does.
+fn keep_a_kernel_running(card: &Card) -> cuda_core::Result<()> {
+    let stream = card.device.stream()?;
+    let mut queued = VecDeque::with_capacity(SPINS_QUEUED);
+    let (start, mut spins) = (Instant::now(), 0);
+    while !IS_OVER.load(Relaxed) {
+        card.stall(&stream, SPIN)?;
+        queued.push_back(stream.record()?);
+        spins += 1;
+        if queued.len() == SPINS_QUEUED
+            && let Some(oldest) = queued.pop_front()
+        {
+            oldest.synchronize()?;
+        }
+    }
+    stream.synchronize()?;
+    let share = (SPIN * spins).div_duration_f64(start.elapsed());
+    println!("The chained kernels ran for {:.1}% of the time.", 100.0 * share);
+    Ok(())
+}
 
 fn work(machine: &Machine, seed: u64) {
     let mut runner =
@@ -116,10 +154,13 @@ fn main() -> ExitCode {
     map_large_blocks();
     let (machine, device) = (&Machine::new(None).unwrap(), Device::new(0).unwrap());
     fill_what_is_kept().unwrap();
+    let busy_card = Card::new(0).unwrap();
     let (start, mut samples) = (Instant::now(), Vec::with_capacity(SAMPLES as usize));
     thread::spawn(watch_for_a_hang);
     println!("seconds  programs{}", COLUMNS.map(|(name, _)| format!("{name:>12}")).concat());
     thread::scope(|scope| {
+        let _end = EndOfSoak;
+        scope.spawn(|| keep_a_kernel_running(&busy_card).unwrap());
         (0..THREADS).for_each(|seed| _ = scope.spawn(move || work(machine, seed)));
         for index in 1..=SAMPLES {
             let due = Duration::from_secs(seconds) * index / SAMPLES;
@@ -129,7 +170,6 @@ fn main() -> ExitCode {
             println!("{:7}{:10}{row}", start.elapsed().as_secs(), PROGRAMS.load(Relaxed));
             samples.push(values);
         }
-        IS_OVER.store(true, Relaxed);
     });
     let (early, last) = (samples[samples.len() / 4 - 1], samples[samples.len() - 1]);
     let grown = (0..COLUMNS.len()).filter(|at| last[*at] > early[*at] + COLUMNS[*at].1);
