@@ -5,13 +5,9 @@ use std::time::Instant;
 
 use cuda_core::Device;
 use cudarc::driver::CudaContext;
-use peer_bench::{Contender, Contest, raw, timed};
+use peer_bench::{Contender, Contest, is_wanted, raw, timed};
 
 fn main() {
-    let filters: Vec<_> =
-        std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let is_wanted =
-        |name: &String| filters.is_empty() || filters.iter().any(|filter| name.contains(filter));
     let (ours, theirs) = (
         Device::new(0).unwrap().stream().unwrap(),
         CudaContext::new(0).unwrap().new_stream().unwrap(),
@@ -58,7 +54,7 @@ fn main() {
         .map(|power| 1_usize << power)
     {
         let names = ["upload", "download", "new Vec"].map(|way| format!("{way} of {bytes} bytes"));
-        if !names.iter().any(is_wanted) {
+        if !names.iter().any(|name| is_wanted(name)) {
             continue;
         }
         let (count, rounds) =

@@ -17,6 +17,29 @@ pub fn timed(count: u32, mut work: impl FnMut()) -> f64 {
     start.elapsed().as_secs_f64() / f64::from(count)
 }
 
+/// Whether a contest's name contains one of the program's arguments, or there are none.
+pub fn is_wanted(name: &str) -> bool {
+    let filters: Vec<_> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    filters.is_empty() || filters.iter().any(|filter| name.contains(filter))
+}
+
+/// If a contest is wanted, makes its contenders, plays it, and drops them with their streams.
+pub fn play<'a>(name: &str, rounds: usize, contenders: impl FnOnce() -> Vec<Contender<'a>>) {
+    if is_wanted(name) {
+        Contest::new(name, contenders()).play(rounds);
+    }
+}
+
+/// Ends the process if it is still running after `limit`, so that a deadlock fails a benchmark.
+pub fn abort_after(limit: Duration) {
+    std::thread::spawn(move || {
+        std::thread::sleep(limit);
+        eprintln!("It hangs: the benchmark has not ended after {limit:?}.");
+        std::process::abort();
+    });
+}
+
 /// Criterion, set to spend about `seconds` on each contender.
 pub fn criterion(seconds: f64) -> Criterion {
     let time = Duration::from_secs_f64(seconds);

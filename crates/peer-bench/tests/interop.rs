@@ -1,5 +1,7 @@
 //! cuda-core in one process with its peers.
 
+mod beside_pytorch;
+
 use std::process::Command;
 use std::sync::Arc;
 
