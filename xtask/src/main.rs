@@ -10,6 +10,7 @@ mod floors;
 mod git;
 mod layers;
 mod machine;
+mod nvcc;
 mod pins;
 mod process;
 mod release;

@@ -11,7 +11,7 @@ use clap::ValueEnum;
 
 use crate::bindings::libraries::Scope;
 use crate::workspace::Workspace;
-use crate::{bindings, machine, pins, process, toolkit};
+use crate::{bindings, machine, nvcc, pins, process, toolkit};
 
 /// The crate that tests the sys crates.
 pub const SYS_TESTS: &str = "sys-tests";
@@ -41,6 +41,8 @@ enum Tier {
     NoDriver,
     /// The pinned libraries with small wheels, such as NVRTC
     RealLibraries,
+    /// Binaries that a real nvcc makes, with no GPU
+    Nvcc,
     /// cuBLAS, cuRAND and NCCL, which are downloaded only if this tier is required
     LargeLibraries,
     /// Real drivers, with no GPU
@@ -49,6 +51,10 @@ enum Tier {
     Gpu,
     /// A GPU and PyTorch
     Pytorch,
+    /// A GPU and CuPy
+    Cupy,
+    /// A GPU and JAX
+    Jax,
 }
 
 type Variables = Vec<(&'static str, OsString)>;
@@ -60,10 +66,13 @@ impl Tier {
             Self::Generator => "with_libclang::",
             Self::NoDriver => "no_driver::",
             Self::RealLibraries => "real_libraries::",
+            Self::Nvcc => "with_nvcc::",
             Self::LargeLibraries => "large_libraries::",
             Self::RealDrivers => "real_drivers::",
             Self::Gpu => "on_gpu",
             Self::Pytorch => "with_pytorch",
+            Self::Cupy => "with_cupy",
+            Self::Jax => "with_jax",
         }
     }
 
@@ -73,6 +82,10 @@ impl Tier {
             let folders = majors.iter().map(|major| machine::libraries(workspace, *major, scope));
             anyhow::Ok(vec![(machine::LOADER_PATH, machine::search_path(folders)?)])
         };
+        let with_nvcc = || {
+            let nvcc = ("TEST_NVCC", nvcc::fetch()?.into());
+            anyhow::Ok([libraries(Scope::Small)?, vec![nvcc]].concat())
+        };
         match self {
             Self::Generator => bindings::require_tools().map(|()| Vec::new()),
             Self::NoDriver if machine::driver_major().is_some() => bail!("a driver is installed"),
@@ -81,6 +94,7 @@ impl Tier {
                 let others = machine::search_path(OTHER_NVRTCS.map(toolkit::fetch_unlocked))?;
                 Ok([libraries(Scope::Small)?, vec![("TEST_NVRTCS", others)]].concat())
             }
+            Self::Nvcc => with_nvcc(),
             Self::LargeLibraries => libraries(Scope::All),
             Self::RealDrivers => {
                 let folders = machine::search_path(REAL_DRIVERS.map(machine::real_driver))?;
@@ -89,14 +103,22 @@ impl Tier {
                 let stub = machine::nvml_stub(workspace, *oldest)?;
                 Ok(vec![("TEST_REAL_DRIVERS", folders), ("TEST_NVML_STUB", stub.into())])
             }
-            Self::Pytorch => {
+            Self::Pytorch => find_gpu_and_import("torch"),
+            Self::Cupy => find_gpu_and_import("cupy, ml_dtypes"),
+            Self::Jax => find_gpu_and_import("jax"),
+            Self::Gpu => {
                 machine::find_gpu()?;
-                let found = process::output(Command::new("python3").args(["-c", "import torch"]));
-                found.map(|_| Vec::new()).or_else(|_| bail!("python3 cannot import torch"))
+                with_nvcc().or_else(|_| libraries(Scope::Small))
             }
-            Self::Gpu => machine::find_gpu().and_then(|()| libraries(Scope::Small)),
         }
     }
+}
+
+/// Prepares a tier that needs a GPU and some modules of Python's.
+fn find_gpu_and_import(modules: &str) -> Result<Variables> {
+    machine::find_gpu()?;
+    let found = process::output(Command::new("python3").arg("-c").arg(format!("import {modules}")));
+    found.map(|_| Vec::new()).or_else(|_| bail!("python3 cannot import {modules}"))
 }
 
 /// A way to build cuda-core.
@@ -170,12 +192,18 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
             eprintln!("\n== {}: tier {}", selection.join(" "), name(*tier));
             let mut command = cargo_test();
             command.args(["--tests", "--", "--ignored", tier.word()]);
+            let has_nvcc = variables.iter().any(|(name, _)| *name == "TEST_NVCC");
+            if *tier == Tier::Gpu && !(has_nvcc && machine::driver_major() >= Some(nvcc::MAJOR)) {
+                command.args(["--skip", "nvcc::"]);
+                not_run.push("gpu with nvcc: there is no nvcc, or the driver is older".to_owned());
+            }
             process::run(command.envs(variables.iter().cloned()))?;
         }
     }
 
     let ran: Vec<_> = ready.iter().map(|(tier, _)| name(*tier)).collect();
     println!("\nPassed: unit, fake-driver, {}", ran.join(", "));
+    not_run.dedup();
     println!("Tiers that could not run:{}", if not_run.is_empty() { " none" } else { "" });
     not_run.iter().for_each(|line| println!("  {line}"));
     Ok(())

@@ -164,3 +164,17 @@ fn each_of_20_000_textures_of_one_buffer_is_made_once() {
         assert_eq!(fake.texture_objects(), COUNT);
     });
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_buffer_has_20_000_different_textures_on_gpu() {
+    const COUNT: usize = 20_000;
+    let buffer = Rig::new().a.alloc::<f32>(COUNT).unwrap();
+    let handle = |len| {
+        let texture = buffer.slice(..len).unwrap().texture(&Sampling::new()).unwrap();
+        format!("{texture:?}").split_once("raw: ").unwrap().1.to_owned()
+    };
+    let handles =
+        std::collections::HashSet::<_>::from_iter((1..=COUNT).chain(1..=COUNT).map(handle));
+    assert_eq!(handles.len(), COUNT);
+}
