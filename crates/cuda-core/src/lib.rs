@@ -39,7 +39,7 @@
 //! | Compiling | [`Program`] | [`Image`], [`ImageKind`], [`Linker`], [`Cache`], [`Fatbin`] |
 //! | Launching | [`Kernel`], [`LaunchConfig`] | [`Module`], [`KernelAttributes`], [`Dim3`], [`Arg`], [`Args`], [`ArgList`], [`Indirect`] |
 //! | Typed kernels | [`Signature`] | [`Parameter`], [`Fits`], [`CppType`], [`Untyped`] |
-//! | Graphs | [`Graph`] | [`GraphExec`], [`Node`] |
+//! | Graphs | [`Graph`] | [`GraphExec`], [`Node`], [`capture`] |
 //! | Textures | [`Array`], [`Texture`] | [`ArrayShape`], [`Surface`], [`Texel`], [`Sampling`], [`EdgeMode`] |
 //! | Tensor maps | [`TensorMap`] | [`Tiling`], [`Swizzle`] |
 //! | Other libraries and processes | [`Tensor`], [`dlpack`], [`Stream::lend`] | [`TensorElement`], [`BufferHandle`], [`EventHandle`], `sys_12`, `sys_13` |
@@ -97,7 +97,7 @@ pub use doctor::Diagnosis;
 pub use ffi::driver::{driver_version, set_search_path};
 pub use ffi::exports::*;
 pub use future::Completion;
-pub use graph::{Graph, GraphExec, Node};
+pub use graph::{Graph, GraphExec, Node, capture};
 pub use interop::dlpack::public as dlpack;
 pub use interop::{BufferHandle, EventHandle, Tensor};
 pub use launch::{

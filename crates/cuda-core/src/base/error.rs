@@ -116,6 +116,7 @@ impl Error {
 }
 
 /// Reports a failure in `Drop`, which has no caller to tell.
+#[inline]
 pub(crate) fn log_failure(what: &str, outcome: Result<()>) {
     // At exit the driver may go first, and takes everything with it. After a fork there is
     // nothing to free, and a thread of the parent's may have held the logger's lock.
@@ -123,7 +124,7 @@ pub(crate) fn log_failure(what: &str, outcome: Result<()>) {
         && error.status() != Some(DRIVER_SHUT_DOWN)
         && !crate::base::fork::is_child()
     {
-        log::warn!("could not {what}: {error}");
+        super::log::report(log::Level::Warn, format!("could not {what}: {error}"));
     }
 }
 

@@ -5,6 +5,8 @@ pub(crate) mod dim3;
 pub(crate) mod element;
 pub(crate) mod error;
 pub(crate) mod fork;
+pub(crate) mod log;
+pub(crate) mod range_map;
 pub(crate) mod settings;
 pub(crate) mod sync;
 pub(crate) mod text;

@@ -1,31 +1,93 @@
-//! Locks and threads that cannot panic.
+//! Locks and threads that cannot panic, and under which no logger runs.
+//!
+//! `stream::ordering` takes every primitive from here, so that its tests can swap in loom's.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::ops::{Deref, DerefMut};
+pub(crate) use std::sync::{Condvar, Mutex, OnceLock, atomic};
+use std::sync::{MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-/// A poisoned lock still guards whole data: the only user code that runs under one is a logger,
-/// which must not panic.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+use super::log::HoldLogs;
+
+/// Declares a `static` that holds a lock. Under loom, each execution gets a new one.
+macro_rules! shared_static {
+    ($(#[$doc:meta])* static $name:ident: $type:ty = $value:expr;) => {
+        $(#[$doc])* static $name: $type = $value;
+    };
+}
+pub(crate) use shared_static;
+
+/// A held lock. What this thread logs meanwhile reaches the logger after its last one is released.
+pub(crate) struct Guard<'a, T> {
+    guard: MutexGuard<'a, T>,
+    held_logs: HoldLogs,
+}
+
+/// No user code runs under a lock, so a poisoned one still guards whole data.
+#[inline]
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> Guard<'_, T> {
+    Guard::new(mutex.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// Takes a lock unless another thread has it.
+pub(crate) fn try_lock<T>(mutex: &Mutex<T>) -> Option<Guard<'_, T>> {
+    mutex.try_lock().ok().map(Guard::new)
 }
 
 /// For a lock that busy threads hold briefly. Being put to sleep and woken takes longer than that.
-pub(crate) fn lock_eagerly<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    spin(|| mutex.try_lock().ok()).unwrap_or_else(|| lock(mutex))
+#[inline]
+pub(crate) fn lock_eagerly<T>(mutex: &Mutex<T>) -> Guard<'_, T> {
+    spin(|| try_lock(mutex)).unwrap_or_else(|| lock(mutex))
+}
+
+/// The data of a lock that nothing else can reach.
+#[inline]
+pub(crate) fn unshared<T>(mutex: &mut Mutex<T>) -> &mut T {
+    mutex.get_mut().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<'a, T> Guard<'a, T> {
+    #[inline]
+    fn new(guard: MutexGuard<'a, T>) -> Self {
+        Self { guard, held_logs: HoldLogs::new() }
+    }
+
+    /// Releases the lock until `condition` is notified, or spuriously.
+    pub(crate) fn wait(self, condition: &Condvar) -> Self {
+        let guard = condition.wait(self.guard).unwrap_or_else(PoisonError::into_inner);
+        Self { guard, held_logs: self.held_logs }
+    }
+}
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.guard
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.guard
+    }
 }
 
 /// Tries for about as long as a sleeping thread takes to wake, letting other threads run.
+#[inline]
 pub(crate) fn spin<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    const TIME_TO_WAKE: Duration = Duration::from_micros(300);
     attempt().or_else(|| {
         let start = Instant::now();
-        let attempts = std::iter::repeat_with(|| {
+        loop {
             std::thread::yield_now();
-            attempt()
-        });
-        attempts
-            .take_while(|found| found.is_some() || start.elapsed() < Duration::from_micros(300))
-            .flatten()
-            .next()
+            let found = attempt();
+            if found.is_some() || start.elapsed() >= TIME_TO_WAKE {
+                return found;
+            }
+        }
     })
 }
 

@@ -4,6 +4,7 @@ use std::ptr;
 
 use super::Device;
 use crate::base::error::{Result, log_failure};
+use crate::ffi::capture_mode::CaptureModeGuard;
 use crate::ffi::driver::Handle;
 use crate::ffi::sys::CUcontext;
 
@@ -15,10 +16,18 @@ impl Device {
         Ok(self.0.context.get_or_try_init(retain)?.0)
     }
 
-    /// Makes the primary context current until the guard is dropped.
+    /// Prepares for any driver call until the guard is dropped. The context is current, and no
+    /// capture forbids this thread's calls, whichever library's it is and whatever its mode.
+    pub(crate) fn enter(&self) -> Result<ContextGuard> {
+        let mut guard = self.make_current()?;
+        guard.relaxed = Some(CaptureModeGuard::relaxed()?);
+        Ok(guard)
+    }
+
+    /// Makes the primary context current until the guard is dropped. That is enough to queue work.
     ///
     /// The current context is asked for each time, because other libraries change it.
-    pub(crate) fn enter(&self) -> Result<ContextGuard> {
+    pub(crate) fn make_current(&self) -> Result<ContextGuard> {
         let context = self.context()?;
         // SAFETY: the result is all that it writes.
         let current: CUcontext = unsafe { get!(cuCtxGetCurrent()) }?;
@@ -27,18 +36,19 @@ impl Device {
         }
         // SAFETY: the context is retained, and the guard pops it on this thread.
         unsafe { call!(cuCtxPushCurrent(context)) }?;
-        Ok(ContextGuard { pushed: context })
+        Ok(ContextGuard { pushed: context, relaxed: None })
     }
 }
 
-/// Puts this thread's context back as it was.
+/// Puts this thread's context and capture mode back as they were.
 pub(crate) struct ContextGuard {
     /// Null if none was. Being a pointer, it keeps the guard on this thread.
     pushed: CUcontext,
+    relaxed: Option<CaptureModeGuard>,
 }
 
 impl ContextGuard {
-    pub(crate) const UNCHANGED: Self = Self { pushed: ptr::null_mut() };
+    pub(crate) const UNCHANGED: Self = Self { pushed: ptr::null_mut(), relaxed: None };
 }
 
 impl Drop for ContextGuard {

@@ -3,7 +3,6 @@
 pub(crate) mod ability;
 pub(crate) mod attribute;
 mod context;
-mod idle;
 mod partition;
 mod per_device;
 mod properties;
@@ -15,7 +14,6 @@ use std::{fmt, ptr};
 pub use ability::{Ability, Obstacle};
 pub(crate) use context::ContextGuard;
 use cuda_loader::Version;
-pub(crate) use idle::Capturing;
 use once_cell::sync::OnceCell;
 pub use partition::Partition;
 pub(crate) use per_device::PerDevice;
@@ -51,7 +49,6 @@ pub(crate) struct Shared {
     pub(crate) driver: Version,
     pub(crate) abilities: Answers,
     context: OnceCell<Handle<sys::CUctx_st>>,
-    captures: idle::Captures,
 }
 
 static OPENED: Mutex<Vec<&'static Shared>> = Mutex::new(Vec::new());
@@ -83,7 +80,6 @@ impl Device {
             driver,
             abilities: Answers::default(),
             context: OnceCell::new(),
-            captures: Default::default(),
         }));
         opened.push(shared);
         Ok(Self(shared))

@@ -1,10 +1,10 @@
 //! Parts of a device's multiprocessors, which CUDA calls green contexts.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use crate::base::error::{Error, Result};
-use crate::base::sync::lock;
+use crate::base::error::{Error, Result, log_failure};
+use crate::base::sync::{lock, unshared};
 use crate::device::{Ability, Device};
 use crate::ffi::Status;
 use crate::ffi::calls::split_exactly;
@@ -16,7 +16,7 @@ use crate::ffi::sys::{self, CUstream_flags};
 ///
 /// Kernels on its streams run only there. In all else they are streams of the device, and take the
 /// same buffers, kernels and events. It lives while a clone, one of its streams or a graph captured on
-/// one does, and dropping the last of those waits for the device.
+/// one does, and until their work is done.
 ///
 /// ```no_run
 /// # let device = cuda_core::Device::new(0)?;
@@ -40,15 +40,11 @@ struct Green {
 type Shares = (Vec<Vec<CUdevResource>>, CUdevResource);
 
 impl Device {
-    /// Divides its multiprocessors into parts of these sizes, and one of the rest if any are left.
-    /// It needs a driver for CUDA 12.5.
-    ///
-    /// Each size is rounded up to what the device can set apart, which from `sm_90` on is a multiple
-    /// of 8. The parts of one call do not overlap. Those of two calls may, and the device's own
-    /// streams go on using all of it.
-    #[doc(alias = "cuDevSmResourceSplit", alias = "cuDevSmResourceSplitByCount")]
-    #[doc(alias = "cuGreenCtxCreate")]
-    pub fn split(&self, sizes: &[u32]) -> Result<(Vec<Partition>, Option<Partition>)> {
+    /// Does the job of `Device::split`, whose `cuGreenCtxCreate` stalls.
+    pub(crate) fn create_partitions(
+        &self,
+        sizes: &[u32],
+    ) -> Result<(Vec<Partition>, Option<Partition>)> {
         self.require(Ability::Partitions)?;
         if sizes.is_empty() || sizes.contains(&0) {
             return Err(Error::invalid(format!("cannot split a device into parts of {sizes:?}"))
@@ -168,11 +164,10 @@ impl Partition {
 
 impl Drop for Green {
     fn drop(&mut self) {
-        let raw = self.raw.get_mut().unwrap_or_else(PoisonError::into_inner).clone();
-        // SAFETY: its last owner and its streams are gone. This runs once the device is idle, so their
-        // work is done, as is any graph's replay on another stream.
-        let destroy = move || unsafe { call!(cuGreenCtxDestroy({ raw }.0)) };
-        self.device.release_when_idle(("destroy a partition", Box::new(destroy)));
+        let raw = unshared(&mut self.raw).0;
+        // SAFETY: this was the last owner. Streams and graphs keep theirs until their work is done.
+        let destroy = |_current| unsafe { call!(cuGreenCtxDestroy(raw)) };
+        log_failure("destroy a partition", self.device.enter().and_then(destroy));
     }
 }
 

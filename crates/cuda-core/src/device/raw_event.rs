@@ -43,6 +43,11 @@ impl RawEvent {
 
     pub(crate) fn is_complete(&self) -> Result<bool> {
         let _current = self.device.enter()?;
+        self.is_complete_in_context()
+    }
+
+    /// As [`is_complete`](Self::is_complete), for a caller that has entered the event's device.
+    pub(crate) fn is_complete_in_context(&self) -> Result<bool> {
         // SAFETY: the event is alive.
         driver::is_ready(unsafe { call!(cuEventQuery(self.handle.0)) })
     }

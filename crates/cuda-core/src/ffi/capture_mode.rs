@@ -2,6 +2,8 @@
 
 use crate::base::error::{Result, log_failure};
 use crate::ffi::sys::CUstreamCaptureMode as Mode;
+use std::cell::Cell;
+use std::marker::PhantomData;
 
 /// Puts this thread's mode back when it is dropped.
 pub(crate) struct CaptureModeGuard(Mode);
@@ -17,16 +19,6 @@ impl CaptureModeGuard {
         Self::set(Mode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
     }
 
-    /// Runs work that has no caller to tell, relaxed if that can be.
-    pub(crate) fn exempt(work: &mut dyn FnMut()) {
-        let relaxed = Self::relaxed();
-        log_failure(
-            "exempt a thread from captures",
-            relaxed.as_ref().map(drop).map_err(Clone::clone),
-        );
-        work();
-    }
-
     fn set(mut mode: Mode) -> Result<Self> {
         // SAFETY: it swaps this thread's mode with the one given.
         unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut mode)) }?;
@@ -36,8 +28,37 @@ impl CaptureModeGuard {
 
 impl Drop for CaptureModeGuard {
     fn drop(&mut self) {
-        // SAFETY: as above.
+        // SAFETY: it swaps this thread's mode with the one given.
         let restored = unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut self.0)) };
         log_failure("restore the capture mode", restored);
+    }
+}
+
+thread_local! {
+    /// How many [`RelaxedThread`]s this thread has.
+    static RELAXED_COUNT: Cell<usize> = const { Cell::new(0) };
+    /// The mode from before the first of those.
+    static MODE_BEFORE: Cell<Mode> = const { Cell::new(Mode::CU_STREAM_CAPTURE_MODE_GLOBAL) };
+}
+
+/// As a relaxed [`CaptureModeGuard`], but several may be dropped in any order.
+pub(crate) struct RelaxedThread(PhantomData<*const ()>);
+
+impl RelaxedThread {
+    pub(crate) fn enter() -> Result<Self> {
+        if RELAXED_COUNT.get() == 0 {
+            MODE_BEFORE.set(std::mem::ManuallyDrop::new(CaptureModeGuard::relaxed()?).0);
+        }
+        RELAXED_COUNT.set(RELAXED_COUNT.get() + 1);
+        Ok(Self(PhantomData))
+    }
+}
+
+impl Drop for RelaxedThread {
+    fn drop(&mut self) {
+        RELAXED_COUNT.set(RELAXED_COUNT.get() - 1);
+        if RELAXED_COUNT.get() == 0 {
+            drop(CaptureModeGuard(MODE_BEFORE.get()));
+        }
     }
 }

@@ -103,6 +103,11 @@ impl Stream {
     }
 
     fn when_done(&self, then: Then) {
+        let timeline = Arc::clone(self.timeline());
+        let issued = timeline.issued_so_far();
+        let then: Then = Box::new(move |outcome| {
+            then(outcome.inspect(|()| timeline.mark_complete(issued)));
+        });
         let start = || {
             self.check_not_captured()?;
             sleep::prepare(self.device())?;
@@ -119,7 +124,7 @@ impl Stream {
 }
 
 impl Event {
-    /// A future of its happening. There may be any number of them, and they may outlive it.
+    /// A future that completes when this event has happened. There may be any number of them, and they may outlive it.
     ///
     /// If a graph or another library records the event again first, the future may stand for that.
     ///

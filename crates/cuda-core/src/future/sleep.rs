@@ -5,7 +5,7 @@
 //! relay.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex};
 
 use crate::base::error::Result;
 use crate::base::sync::lock;
@@ -73,15 +73,12 @@ pub(super) fn by_relay(event: &Event) -> Result<()> {
     let relay = loop {
         match relays.1.pop() {
             Some(relay) => break relay,
-            None => {
-                relays =
-                    sleepers.relay_returned.wait(relays).unwrap_or_else(PoisonError::into_inner)
-            }
+            None => relays = relays.wait(&sleepers.relay_returned),
         }
     };
     drop(relays);
     let outcome =
-        relay.wait(event).and_then(|()| Event::record_with(&relay, SLEEPING)?.synchronize());
+        relay.wait(event).and_then(|()| Event::record_with(&relay, SLEEPING)?.raw().synchronize());
     lock(&sleepers.relays).1.push(relay);
     sleepers.relay_returned.notify_one();
     outcome

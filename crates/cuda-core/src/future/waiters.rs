@@ -5,13 +5,13 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex};
 
 use super::Then;
 use super::sleep::{Permit, by_relay};
 use crate::base::error::{Error, ErrorKind};
 use crate::base::sync::{lock, spawn};
-use crate::ffi::capture_mode::CaptureModeGuard;
+use crate::memory::housekeeping;
 use crate::stream::{Event, Stream, StreamId};
 use crate::stream::{EventPosition, tick};
 
@@ -99,21 +99,19 @@ pub(super) fn watch(event: Event, permit: Option<Permit>, then: Then) {
 }
 
 fn serve() {
-    CaptureModeGuard::exempt(&mut || {
-        while let Some((key, first)) = claim() {
-            run(first);
-            while let Some(job) = next_in(key) {
-                run(job);
-            }
+    while let Some((key, first)) = claim() {
+        run(first);
+        while let Some(job) = next_in(key) {
+            run(job);
         }
-    });
+    }
 }
 
 fn claim() -> Option<(Key, Job)> {
     let mut waiters = lock(&WAITERS);
     while waiters.unclaimed.is_empty() && waiters.idle < MOST_IDLE {
         waiters.idle += 1;
-        waiters = NEW_QUEUE.wait(waiters).unwrap_or_else(PoisonError::into_inner);
+        waiters = waiters.wait(&NEW_QUEUE);
         waiters.idle -= 1;
     }
     waiters.unclaimed.pop()
@@ -132,10 +130,13 @@ fn next_in(key: Key) -> Option<Job> {
 }
 
 fn run(Job { event, permit, then, .. }: Job) {
-    let outcome = if permit.is_some() { event.synchronize() } else { by_relay(&event) };
+    let outcome = if permit.is_some() { event.raw().synchronize() } else { by_relay(&event) };
     // First, since whoever is woken may end the process.
-    let dropped =
-        catch_unwind(AssertUnwindSafe(|| drop((event, permit)))).map_err(std::mem::forget);
+    let dropped = catch_unwind(AssertUnwindSafe(|| {
+        housekeeping::after_waiting(&event.raw().device);
+        drop((event, permit));
+    }))
+    .map_err(std::mem::forget);
     if catch_unwind(AssertUnwindSafe(|| then(outcome)))
         .map_err(std::mem::forget)
         .and(dropped)

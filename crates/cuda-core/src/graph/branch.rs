@@ -3,10 +3,12 @@
 //! A capture and all its forks are one stream of the driver's. Before each operation the driver is
 //! told what it comes after, so forks need no events and no join, and nothing is left capturing.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
 use super::steps::{Shape, Steps};
+use super::temporaries::{DeadPages, Temporaries};
 use super::{GraphId, Kind, Node, NodeResources};
 use crate::base::error::{Error, Result};
 use crate::base::sync::lock;
@@ -14,7 +16,8 @@ use crate::ffi::calls::{capture_ends, set_capture_ends};
 use crate::ffi::capture_mode::CaptureModeGuard;
 use crate::ffi::driver::Handle;
 use crate::ffi::sys::CUgraphNode;
-use crate::memory::Allocation;
+use crate::memory::Buffer;
+use crate::stream::Recorder;
 use crate::stream::ordering::{Held, Use};
 use crate::stream::{CaptureHook, Work};
 use crate::stream::{Event, Stream};
@@ -48,46 +51,46 @@ struct State {
     has_skipped: bool,
     /// An operation that failed may have left nodes that the steps do not account for.
     failure: Option<Error>,
-    /// What it allocated, and the bytes in each.
-    temporaries: Vec<(Arc<Allocation>, usize)>,
-    /// The step that records each event.
-    events: Vec<(Event, usize)>,
+    temporaries: Temporaries,
+    /// The step that records each event, by the event's handle.
+    events: HashMap<usize, usize>,
 }
 
 impl CaptureBranch {
-    pub(super) fn first(outside: &Stream, private: Stream) -> Stream {
+    pub(super) fn first(outside: Stream, private: Stream) -> Stream {
         let state = Mutex::new(Some(State { tails: vec![None], ..State::default() }));
         let (id, thread) = (super::next_id(), thread::current().id());
-        let recording =
-            Arc::new(Recording { id, outside: outside.clone(), private, thread, state });
+        let recording = Arc::new(Recording { id, outside, private, thread, state });
         Self { recording, index: 0 }.into_stream()
     }
 
     fn into_stream(self) -> Stream {
-        Stream::of_capture(&self.recording.private.clone(), Box::new(self))
+        Stream::of_capture(&self.recording.private.clone(), Arc::new(self))
     }
 
-    /// The branch that a stream stands for, if it is one of a capture's.
-    pub(super) fn of(stream: &Stream) -> Option<&Self> {
-        (stream.capture_hook()? as &dyn std::any::Any).downcast_ref()
+    /// The branch that records a stream's work.
+    pub(super) fn of(recorder: &Recorder) -> Option<&Self> {
+        (&**recorder as &dyn std::any::Any).downcast_ref()
     }
 
     fn with_state<T>(&self, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
         crate::base::fork::check()?;
         let is_here = self.recording.thread == thread::current().id();
         let Some(mut state) = lock(&self.recording.state).take_if(|_| is_here) else {
-            return Err(Error::invalid("a capture's stream takes no work here").advise(
-                "use it only in the capture's closure, on that thread, and not within `lend`",
-            ));
+            return Err(Error::invalid("a capture's stream takes no work here")
+                .advise("use it only during the capture, on that thread, and not within `lend`"));
         };
         let outcome = state.failure.clone().map_or_else(|| work(&mut state), Err);
         *lock(&self.recording.state) = Some(state);
         outcome
     }
 
-    pub(super) fn close(&self) -> Result<(GraphId, Steps)> {
-        let closed =
-            self.with_state(|state| Ok((self.recording.id, std::mem::take(&mut state.steps))));
+    pub(super) fn close(&self) -> Result<(GraphId, Steps, Vec<Arc<DeadPages>>)> {
+        let closed = self.with_state(|state| {
+            let State { steps, temporaries, .. } = std::mem::take(state);
+            let dead_pages = temporaries.into_dead_pages(&steps);
+            Ok((self.recording.id, steps, dead_pages))
+        });
         if !crate::base::fork::is_child() {
             let state = lock(&self.recording.state).take();
             drop(state);
@@ -158,16 +161,24 @@ impl CaptureHook for CaptureBranch {
         uses: &[Use<'_>],
         enqueue: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
-        let held = Held::all(uses);
+        let held = || Held::all(uses);
         let step = match work {
             Work::Kernel(options, module) => {
-                (Kind::Kernel(options), NodeResources::of_launch(held, module(), options))
+                (Kind::Kernel(options), NodeResources::of_launch(held(), module(), options))
             }
-            Work::Transfer => (Kind::Other, NodeResources::holding(held)),
+            Work::Transfer => (Kind::Other, NodeResources::of_transfer(held())),
             Work::HostFunction(owner) => {
-                (Kind::Other, NodeResources::keeping(self.outside(), Box::new(Arc::clone(owner))))
+                (Kind::Other, NodeResources::of_host_function(self.outside(), Arc::clone(owner)))
             }
-            Work::Foreign => (Kind::Opaque, NodeResources::holding(held)),
+            Work::Foreign => (Kind::Opaque, NodeResources::holding(held())),
+            Work::Hint => return Ok(()),
+            Work::PeerCopy => {
+                let message = "a capture cannot record a copy from or to memory that its device \
+                               has no access to";
+                return Err(Error::invalid(message).advise(
+                    "call `enable_peer_access` on that buffer's pool, or copy outside the capture",
+                ));
+            }
         };
         let is_foreign = matches!(work, Work::Foreign);
         let mut enqueue = || {
@@ -187,7 +198,11 @@ impl CaptureHook for CaptureBranch {
     }
 
     fn join(&self, other: &Stream) -> Result<()> {
-        let other = Self::of(other).filter(|other| Arc::ptr_eq(&other.recording, &self.recording));
+        let other = other.recorder();
+        let other = other
+            .as_ref()
+            .and_then(Self::of)
+            .filter(|other| Arc::ptr_eq(&other.recording, &self.recording));
         let other = other.ok_or_else(|| {
             Error::invalid("a capture can join only its own forks")
                 .advise("have the stream that replays it join the other one")
@@ -199,13 +214,13 @@ impl CaptureHook for CaptureBranch {
     fn record(&self) -> Result<Event> {
         let private = &self.recording.private;
         let event = Event::unrecorded(private.device())?;
-        let step = (Kind::Other, NodeResources::keeping(self.outside(), Box::new(event.clone())));
+        let step = (Kind::Other, NodeResources::of_event(self.outside(), event.clone()));
         self.with_state(|state| {
             // SAFETY: the stream is alive, and the event is held.
             self.step(state, None, step, &mut || unsafe {
                 call!(cuEventRecordWithFlags(event.raw().handle(), private.raw(), EXTERNAL))
             })?;
-            state.events.push((event.clone(), state.steps.shapes.len() - 1));
+            state.events.insert(event.raw().handle().addr(), state.steps.shapes.len() - 1);
             Ok(event)
         })
     }
@@ -213,18 +228,16 @@ impl CaptureHook for CaptureBranch {
     fn wait(&self, event: &Event) -> Result<()> {
         let (handle, stream) = (event.raw().handle(), self.recording.private.raw());
         self.with_state(|state| {
-            match state.events.iter().rfind(|(own, _)| own.raw().handle() == handle) {
-                Some(&(_, step)) => self.step(
+            match state.events.get(&handle.addr()) {
+                Some(&step) => self.step(
                     state,
                     Some(step),
                     (Kind::Empty, NodeResources::default()),
                     &mut || Ok(()),
                 ),
                 None => {
-                    let step = (
-                        Kind::Other,
-                        NodeResources::keeping(self.outside(), Box::new(event.clone())),
-                    );
+                    let step =
+                        (Kind::Other, NodeResources::of_event(self.outside(), event.clone()));
                     // SAFETY: the stream is alive, and the event is held.
                     self.step(state, None, step, &mut || unsafe {
                         call!(cuStreamWaitEvent(stream, handle, EXTERNAL))
@@ -234,27 +247,12 @@ impl CaptureHook for CaptureBranch {
         })
     }
 
-    /// Ordinary memory, or some that this capture has dropped. It stays the same allocation, so its
-    /// new uses follow its old ones.
-    fn allocate(&self, bytes: usize) -> Result<Arc<Allocation>> {
-        /// Looking through all would make a capture that keeps what it allocates quadratic.
-        const RECENT: usize = 256;
-        self.with_state(|state| {
-            let State { temporaries, steps, .. } = state;
-            let skipped = temporaries.len().saturating_sub(RECENT);
-            let dropped = temporaries[skipped..].iter().rposition(|(allocation, room)| {
-                (room / 2..=*room).contains(&bytes)
-                    && Arc::strong_count(allocation) == 1 + steps.handles_to(allocation)
-            });
-            // As in `Arc`'s own drop: another thread's last use comes before the next.
-            std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
-            let (allocation, room) = match dropped {
-                Some(at) => temporaries.remove(skipped + at),
-                None => (Arc::new(Allocation::on_device(self.outside(), bytes)?), bytes),
-            };
-            temporaries.push((Arc::clone(&allocation), room));
-            Ok(allocation)
-        })
+    fn allocate(&self, bytes: usize) -> Result<Buffer<u8>> {
+        self.with_state(|state| state.temporaries.allocate(self.outside(), &state.steps, bytes))
+    }
+
+    fn keep_slice(&self, bytes: &[u8]) -> Result<Buffer<u8>> {
+        self.outside().upload(bytes)
     }
 
     /// Notes a launch that was refused, or had no blocks.

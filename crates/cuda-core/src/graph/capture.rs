@@ -1,21 +1,27 @@
-//! Beginning and ending a capture.
+//! Recording a stream's work as a graph, between a beginning and an end.
+//!
+//! [`Stream::capture`] takes a closure. [`Stream::begin_capture`] gives a [`Capture`], for code that
+//! brackets a step with two calls. Graphs that never run together can share a [`GraphMemory`].
 
-use std::ptr;
+use std::{fmt, ptr};
 
+pub use super::temporaries::GraphMemory;
 use super::{CaptureBranch, Graph, Node, RawGraph};
 use crate::base::error::{Error, Result, log_failure};
-use crate::device::Capturing;
-use crate::ffi::capture_mode::CaptureModeGuard;
+use crate::ffi::capture_mode::RelaxedThread;
 use crate::ffi::sys::CUstreamCaptureMode as Mode;
-use crate::stream::Stream;
+use crate::stream::{CountedCapture, Redirection, Stream};
 
 impl Stream {
-    /// Records what `work` queues on the stream that it is given, as a graph. Nothing runs.
+    /// Records what `work` queues, as a graph. Nothing runs.
     ///
-    /// That stream is the capture's own, for this thread, and cannot be waited for. An upload keeps
-    /// a copy of its slice. An allocation is made once, now. At that point of each replay, `zeros` is
-    /// zeroed again and `alloc` has arbitrary values. A launch's contract holds at every replay. If `work` fails or panics,
-    /// everything stays usable.
+    /// It records this thread's work on this stream, its clones and the stream that `work` is given,
+    /// none of which this thread can wait for meanwhile. Other threads' work on this stream runs as
+    /// ever.
+    ///
+    /// An upload keeps a copy of its slice. An allocation is made once, now. At that point of each
+    /// replay, `zeros` is zeroed again and `alloc` has arbitrary values. A launch's contract holds at
+    /// every replay. If `work` fails or panics, everything stays usable.
     ///
     /// ```no_run
     /// # let stream = cuda_core::Device::new(0)?.stream()?;
@@ -39,77 +45,126 @@ impl Stream {
         &self,
         work: impl FnOnce(&Self) -> Result<T, E>,
     ) -> Result<(Graph, T), E> {
-        let mut capture = Capture::begin(self)?;
-        let result = work(&capture.stream)?;
+        let capture = self.begin_capture()?;
+        let result = work(capture.stream())?;
         Ok((capture.finish()?, result))
     }
 
-    /// Whether this is a stream of a [`capture`](Self::capture), whose work runs only at replays.
+    /// Begins to record this thread's work on this stream and its clones, as
+    /// [`capture`](Self::capture) does, until the result is finished or dropped.
+    #[doc(alias = "cuStreamBeginCapture", alias = "capture_begin")]
+    pub fn begin_capture(&self) -> Result<Capture> {
+        let device = self.device();
+        let outside = self.outside();
+        let private = outside.sibling()?;
+        let _current = device.make_current()?;
+        let counted = CountedCapture::begin(device)?;
+        // Other code on this thread may allocate and wait beside a capture, which the driver would
+        // otherwise take for a mistake. Within `lend` its calls are still checked.
+        let relaxed = RelaxedThread::enter()?;
+        // SAFETY: the stream is new, and nothing else has it.
+        unsafe {
+            call!(cuStreamBeginCapture(private.raw(), Mode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
+        }?;
+        let stream = CaptureBranch::first(outside, private);
+        let redirection = Some(Redirection::new(self, &stream));
+        Ok(Capture { stream, redirection, _relaxed: relaxed, _counted: counted })
+    }
+
+    /// Whether what this thread queues on this stream is recorded by a [`capture`](Self::capture),
+    /// and so runs only at replays.
     ///
     /// A safe function whose launch relies on work that it queued earlier, such as a check of
     /// indices, can refuse such a stream.
     pub fn is_capturing(&self) -> bool {
-        self.capture_hook().is_some()
+        self.recorder().is_some()
     }
 
     /// In a capture, the node of the launch that was just queued on this stream, for
     /// [`GraphExec::set_kernel`](crate::GraphExec::set_kernel) and
     /// [`set_enabled`](crate::GraphExec::set_enabled).
     pub fn captured_launch(&self) -> Result<Node> {
-        let branch = CaptureBranch::of(self).ok_or_else(|| {
-            Error::invalid("the stream is not a capture's").advise("call this inside `capture`")
+        let recorder = self.recorder();
+        let branch = recorder.as_ref().and_then(CaptureBranch::of).ok_or_else(|| {
+            Error::invalid("the stream is not being captured").advise("call this inside a capture")
         })?;
         branch.last_launch()
     }
 }
 
-/// A capture under way, which ends on unwinding too.
-struct Capture {
+/// A capture under way, from [`Stream::begin_capture`]. Dropping it ends the capture with no graph.
+///
+/// A capture belongs to its thread, so this is not `Send`.
+///
+/// ```no_run
+/// # let stream = cuda_core::Device::new(0)?.stream()?;
+/// let mut x = stream.zeros::<u32>(2)?;
+/// let capture = stream.begin_capture()?;
+/// stream.fill(&mut x, 7)?; // is recorded, and does not run
+/// let mut step = capture.finish()?.instantiate()?;
+/// stream.replay(&mut step)?;
+/// assert_eq!(stream.download(&x)?, [7; 2]);
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
+#[must_use = "dropping it ends the capture"]
+pub struct Capture {
     stream: Stream,
-    has_ended: bool,
-    _relaxed: CaptureModeGuard,
-    _counted: Capturing,
+    /// `None` once it has ended.
+    redirection: Option<Redirection>,
+    _relaxed: RelaxedThread,
+    _counted: CountedCapture,
 }
 
 impl Capture {
-    fn begin(origin: &Stream) -> Result<Self> {
-        let (origin, device) = (origin.outside(), origin.device());
-        let (private, _current) = (origin.sibling()?, device.enter()?);
-        // Safe code may allocate, wait and drop beside a capture, which the driver would otherwise
-        // take for a mistake. Other libraries' calls are still checked: see `CaptureBranch::queue`.
-        let (counted, relaxed) = (Capturing::begin(device)?, CaptureModeGuard::relaxed()?);
-        // SAFETY: the stream is new, and nothing else has it.
-        unsafe {
-            call!(cuStreamBeginCapture(private.raw(), Mode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL))
-        }?;
-        let stream = CaptureBranch::first(origin, private);
-        Ok(Self { stream, has_ended: false, _relaxed: relaxed, _counted: counted })
+    /// The capture's own stream. Work on it is recorded in line with that on the captured stream.
+    pub fn stream(&self) -> &Stream {
+        &self.stream
     }
 
-    fn finish(&mut self) -> Result<Graph> {
-        self.has_ended = true;
-        let (device, mut raw) = (self.stream.device(), ptr::null_mut());
+    /// Ends the capture, and gives what it recorded.
+    ///
+    /// # Errors
+    ///
+    /// The first error that the driver gave for any of the recorded work.
+    #[doc(alias = "cuStreamEndCapture", alias = "capture_end")]
+    pub fn finish(mut self) -> Result<Graph> {
+        self.end()
+    }
+
+    fn end(&mut self) -> Result<Graph> {
+        self.redirection = None;
+        let device = self.stream.device();
+        let mut raw = ptr::null_mut();
         // SAFETY: this thread began the capture, and the result is all that it writes.
         let mut end = |_current| unsafe { call!(cuStreamEndCapture(self.stream.raw(), &mut raw)) };
-        let ended = device.enter().and_then(&mut end);
+        let ended = device.make_current().and_then(&mut end);
         // A capture that was left open would forbid this thread most calls for good.
         if ended.as_ref().is_err_and(|error| !error.is_about_capture()) {
-            log_failure("end a capture", device.enter().and_then(end));
+            log_failure("end a capture", device.make_current().and_then(end));
         }
         let raw = (!raw.is_null()).then(|| RawGraph::adopt(device, raw));
         // What failed first says more than the driver's word that the capture is void.
-        let recorded = CaptureBranch::of(&self.stream).map(CaptureBranch::close).transpose()?;
+        let recorder = self.stream.own_recorder();
+        let branch = recorder.as_ref().and_then(CaptureBranch::of);
+        let recorded = branch.map(CaptureBranch::close).transpose()?;
         ended?;
-        let whole = raw.zip(recorded).ok_or_else(|| Error::invalid("the capture gave no graph"));
-        whole.map(|(raw, (id, steps))| Graph::over(raw, id, self.stream.outside().clone(), steps))
+        let no_graph = || Error::invalid("the capture gave no graph");
+        let (raw, (id, steps, dead_pages)) = raw.zip(recorded).ok_or_else(no_graph)?;
+        Ok(Graph::over(raw, id, self.stream.outside(), steps, dead_pages))
     }
 }
 
 impl Drop for Capture {
     fn drop(&mut self) {
-        if !self.has_ended {
+        if self.redirection.is_some() {
             // The caller has the error or the panic that this would repeat.
-            _ = self.finish();
+            _ = self.end();
         }
+    }
+}
+
+impl fmt::Debug for Capture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Capture").field("device", self.stream.device()).finish_non_exhaustive()
     }
 }

@@ -19,7 +19,8 @@ impl Graph {
     /// Adds a node that runs `then` if the one element of `condition` is not 0 when the replay gets
     /// there, and else `otherwise`. It needs a driver for CUDA 12.3, and with `otherwise` 12.8.
     ///
-    /// A body is copied as it is now, and may have no host or event nodes.
+    /// A body is copied as it is now, and may have no host or event nodes, and no copy or fill of an
+    /// array or of managed memory.
     #[doc(alias = "cudaGraphSetConditional", alias = "cuGraphConditionalHandleCreate")]
     pub fn add_if<'c>(
         &mut self,
@@ -88,17 +89,24 @@ impl Graph {
         if bodies.is_empty() {
             return self.add_empty(after);
         }
-        let (mut resources, mut emits) = (vec![self.hold(&[condition.used()])?], Vec::new());
+        let (mut resources, mut emits) =
+            (vec![NodeResources::holding(self.hold(&[condition.used()])?)], Vec::new());
         for body in bodies {
-            resources.push(NodeResources::merged(&body.steps.resources));
+            resources.push(body.resources_of_a_copy());
             emits.push(self.embed(body)?);
         }
         let resources = NodeResources::merged(&resources);
-        if resources.leaves_the_device {
+        if resources.has_host_function || resources.has_event {
             return Err(Error::invalid("a conditional body cannot have host or event nodes")
                 .advise(
                     "put them before or after the conditional node; in a capture, use `join`",
                 ));
+        }
+        if resources.has_unusual_transfer {
+            let message = "a conditional body can copy and fill only device and pinned memory, \
+                           and not arrays or managed memory";
+            return Err(Error::invalid(message)
+                .advise("do that with a kernel, or before or after the conditional node"));
         }
         if !resources.partitions.is_empty() {
             return Err(Error::invalid("a conditional body cannot run on a partition")

@@ -4,22 +4,26 @@
 //! need and keeps alive all that they refer to.
 
 mod branch;
-mod capture;
+pub mod capture;
 mod conditional;
 mod exec;
 mod nodes;
+mod resources;
 mod steps;
+mod temporaries;
 
 use std::ffi::CString;
 use std::fmt;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub use exec::GraphExec;
 
 use self::branch::CaptureBranch;
-use self::steps::{Kind, NodeResources, Shape, Steps};
+use self::resources::NodeResources;
+use self::steps::{Kind, Shape, Steps};
+use self::temporaries::DeadPages;
 use crate::base::error::{Error, ErrorKind, Result, log_failure};
 use crate::base::sync::lock;
 use crate::device::Device;
@@ -52,6 +56,12 @@ pub struct Graph {
     /// The home of what it makes for itself.
     home: Stream,
     steps: Steps,
+    /// The pages that only its capture's dropped temporaries are in.
+    dead_pages: Vec<Arc<DeadPages>>,
+    /// Those pages, and the memory that it shares, which every copy of it needs beside its nodes'.
+    memory: NodeResources,
+    /// Whether an instance or another graph has taken on its nodes.
+    has_copies: AtomicBool,
     /// How to make each step again in another graph, unless it began as a capture.
     recipe: Option<Vec<Emit>>,
     has_conditional: bool,
@@ -105,22 +115,49 @@ impl Graph {
     /// A graph with no nodes.
     #[doc(alias = "cuGraphCreate")]
     pub fn new(device: &Device) -> Result<Self> {
-        let (home, _current) = (device.stream()?, device.enter()?);
+        let (home, _current) = (device.stream()?.outside(), device.enter()?);
         // SAFETY: the result is all that it writes.
         let raw = RawGraph::adopt(device, unsafe { get!(cuGraphCreate(0)) }?);
-        Ok(Self { recipe: Some(Vec::new()), ..Self::over(raw, next_id(), home, Steps::default()) })
+        Ok(Self {
+            recipe: Some(Vec::new()),
+            ..Self::over(raw, next_id(), home, Steps::default(), Vec::new())
+        })
     }
 
-    fn over(raw: Arc<RawGraph>, id: GraphId, home: Stream, steps: Steps) -> Self {
-        Self { raw, id, home, steps, recipe: None, has_conditional: false, failure: None }
+    fn over(
+        raw: Arc<RawGraph>,
+        id: GraphId,
+        home: Stream,
+        steps: Steps,
+        dead_pages: Vec<Arc<DeadPages>>,
+    ) -> Self {
+        let temporaries = dead_pages.iter().map(|pages| Arc::clone(pages) as _).collect();
+        Self {
+            raw,
+            id,
+            home,
+            steps,
+            dead_pages,
+            memory: NodeResources { temporaries, ..NodeResources::default() },
+            has_copies: AtomicBool::new(false),
+            recipe: None,
+            has_conditional: false,
+            failure: None,
+        }
     }
 
-    /// The device that it runs on.
+    /// All that a copy of it must hold.
+    fn resources_of_a_copy(&self) -> NodeResources {
+        self.has_copies.store(true, Ordering::Relaxed);
+        NodeResources::merged(self.steps.resources.iter().chain([&self.memory]))
+    }
+
+    /// The device that this graph runs on.
     pub fn device(&self) -> &Device {
         &self.raw.device
     }
 
-    /// Writes its nodes and edges to a file in Graphviz's DOT language.
+    /// Writes this graph's nodes and edges to a file in Graphviz's DOT language.
     #[doc(alias = "cuGraphDebugDotPrint")]
     pub fn write_dot(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
@@ -143,6 +180,14 @@ impl Graph {
         if after.iter().any(|node| node.graph != self.id) {
             return Err(foreign_node());
         }
+        if self
+            .memory
+            .held
+            .iter()
+            .any(|shared| resources.held.iter().any(|it| it.conflicts_with(shared)))
+        {
+            return Err(temporaries::nested_in_a_sharer());
+        }
         let named = after.iter().map(|node| node.step).collect();
         let parents = self.steps.parents_for(named, &resources.held);
         let end = self.raw.with(|graph| emit(graph, &self.steps.ends_of(&parents)));
@@ -160,7 +205,7 @@ impl Graph {
 
     fn check_whole(&self) -> Result<()> {
         let Some(failure) = &self.failure else { return Ok(()) };
-        Err(failure.clone().advise("that left the graph with a part of a node; build it again"))
+        Err(failure.clone().advise("that left the graph incomplete; make it again"))
     }
 }
 

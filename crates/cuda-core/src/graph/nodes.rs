@@ -90,7 +90,8 @@ impl Graph {
         if source.is_empty() {
             return self.add_empty(after);
         }
-        let resources = self.hold(&[source.used(), destination.used()])?;
+        let resources =
+            NodeResources::of_transfer(self.hold(&[source.used(), destination.used()])?);
         let (device, bytes) = (self.device().clone(), source.len());
         let (from, to) = (source.address(), destination.address());
         let emit: Emit = Arc::new(move |graph, after| {
@@ -129,7 +130,8 @@ impl Graph {
             let fill = self.home.capture(|stream| stream.fill_bytes(destination, value))?;
             return self.add_child(after, &fill);
         };
-        let (resources, device) = (self.hold(&[destination.used()])?, self.device().clone());
+        let (resources, device) =
+            (NodeResources::of_transfer(self.hold(&[destination.used()])?), self.device().clone());
         let (start, width, count) =
             (destination.address(), word.len(), destination.len() / word.len());
         let value = word.iter().rev().fold(0, |value, byte| value << 8 | u32::from(*byte));
@@ -147,7 +149,7 @@ impl Graph {
     /// [`Stream::launch_host`](crate::Stream::launch_host) does.
     ///
     /// It must not use a buffer of this graph, which would wait for the replay that it is in. It is
-    /// dropped with the last graph that has it, which waits for the replays.
+    /// dropped after the last graph that has it, once the replays are done.
     #[doc(alias = "cuGraphAddHostNode")]
     pub fn add_host(
         &mut self,
@@ -155,7 +157,7 @@ impl Graph {
         function: impl FnMut() + Send + 'static,
     ) -> Result<Node> {
         let (function, owner) = RepeatedFunction::keep(Box::new(function));
-        let resources = NodeResources::keeping(&self.home, Box::new(owner));
+        let resources = NodeResources::of_host_function(&self.home, owner);
         let emit: Emit = Arc::new(move |graph, after| {
             let mut host = CUDA_HOST_NODE_PARAMS::default();
             (host.fn_, host.userData) = function.parts();
@@ -169,8 +171,7 @@ impl Graph {
     #[doc(alias = "cuGraphAddEventRecordNode")]
     pub fn add_record(&mut self, after: &[Node]) -> Result<(Node, Event)> {
         let event = Event::unrecorded(self.device())?;
-        let (own, resources) =
-            (event.clone(), NodeResources::keeping(&self.home, Box::new(event.clone())));
+        let (own, resources) = (event.clone(), NodeResources::of_event(&self.home, event.clone()));
         // SAFETY: the event is held.
         let emit: Emit = Arc::new(move |graph, after| unsafe {
             add!(cuGraphAddEventRecordNode(graph, after, own.raw().handle()))
@@ -182,7 +183,7 @@ impl Graph {
     #[doc(alias = "cuGraphAddEventWaitNode")]
     pub fn add_wait(&mut self, after: &[Node], event: &Event) -> Result<Node> {
         let (event, resources) =
-            (event.clone(), NodeResources::keeping(&self.home, Box::new(event.clone())));
+            (event.clone(), NodeResources::of_event(&self.home, event.clone()));
         // SAFETY: the event is held.
         let emit: Emit = Arc::new(move |graph, after| unsafe {
             add!(cuGraphAddEventWaitNode(graph, after, event.raw().handle()))
@@ -194,12 +195,7 @@ impl Graph {
     #[doc(alias = "cuGraphAddChildGraphNode")]
     pub fn add_child(&mut self, after: &[Node], child: &Self) -> Result<Node> {
         let kind = if child.has_conditional { Kind::Opaque } else { Kind::Other };
-        let node = self.add(
-            after,
-            kind,
-            NodeResources::merged(&child.steps.resources),
-            self.embed(child)?,
-        )?;
+        let node = self.add(after, kind, child.resources_of_a_copy(), self.embed(child)?)?;
         self.has_conditional |= child.has_conditional;
         Ok(node)
     }
@@ -248,8 +244,8 @@ impl Graph {
         }))
     }
 
-    pub(super) fn hold(&self, uses: &[Use<'_>]) -> Result<NodeResources> {
+    pub(super) fn hold(&self, uses: &[Use<'_>]) -> Result<Vec<Held>> {
         uses.iter().try_for_each(|used| used.allocation.check_reach(self.device()))?;
-        Ok(NodeResources::holding(Held::all(uses)))
+        Ok(Held::all(uses))
     }
 }

@@ -1,16 +1,15 @@
 //! Our own account of a graph: what each step uses, and what it comes after.
 
-use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::device::Partition;
+use super::NodeResources;
+use crate::base::range_map::RangeMap;
 use crate::ffi::driver::Handle;
 use crate::ffi::sys::{CUgraphNode, CUgraphNode_st};
-use crate::memory::{Allocation, Backing};
-use crate::stream::Stream;
-use crate::stream::ordering::{Access, Held, Use};
-use crate::stream::{KeepAlive, KernelOptions};
+use crate::memory::Allocation;
+use crate::stream::KernelOptions;
+use crate::stream::ordering::{Access, Held};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -33,75 +32,19 @@ pub(super) struct Shape {
     pub(super) ends: Vec<Handle<CUgraphNode_st>>,
 }
 
-/// What must outlive a step's replays.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct NodeResources {
-    pub(crate) held: Vec<Held>,
-    pub(crate) modules: Vec<KeepAlive>,
-    /// A captured kernel runs on its stream's part of the device.
-    pub(crate) partitions: Vec<Partition>,
-    /// Whether it has a host or event node, which a conditional body may not.
-    pub(crate) leaves_the_device: bool,
-    pub(crate) has_priority: bool,
-    /// For each launch, whether it starts early.
-    pub(crate) early_starts: Vec<bool>,
-}
-
-impl NodeResources {
-    pub(crate) fn holding(held: Vec<Held>) -> Self {
-        Self { held, ..Self::default() }
-    }
-
-    pub(crate) fn of_launch(held: Vec<Held>, module: KeepAlive, options: KernelOptions) -> Self {
-        let (has_priority, early_starts) = (options.priority.is_some(), vec![options.starts_early]);
-        Self { modules: vec![module], has_priority, early_starts, ..Self::holding(held) }
-    }
-
-    /// For a host or event node. Its object is owned as if it were memory, so that it is dropped
-    /// only after the replays that use it.
-    pub(crate) fn keeping(home: &Stream, object: Box<dyn Any + Send + Sync>) -> Self {
-        let allocation = Arc::new(Allocation::for_host(home, 0, Backing::Foreign(object)));
-        let held = Held::new(&Use { allocation: &allocation, access: Access::Write });
-        Self { leaves_the_device: true, ..Self::holding(vec![held]) }
-    }
-
-    /// All of them together, with each allocation and module once.
-    pub(super) fn merged(all: &[Self]) -> Self {
-        let (mut sum, mut places) = (Self::default(), HashMap::new());
-        for resources in all {
-            for held in &resources.held {
-                let at = *places.entry(key(&held.allocation)).or_insert(sum.held.len());
-                match sum.held.get_mut(at) {
-                    None => sum.held.push(held.clone()),
-                    Some(known) if held.access == Access::Write => known.access = Access::Write,
-                    Some(_) => {}
-                }
-            }
-            for module in &resources.modules {
-                if places.insert(Arc::as_ptr(module).addr(), usize::MAX).is_none() {
-                    sum.modules.push(module.clone());
-                }
-            }
-            Partition::add_new(&mut sum.partitions, &resources.partitions);
-            sum.leaves_the_device |= resources.leaves_the_device;
-            sum.early_starts.extend_from_slice(&resources.early_starts);
-            sum.has_priority |= resources.has_priority;
-        }
-        sum
-    }
-}
-
-fn key(allocation: &Arc<Allocation>) -> usize {
-    Arc::as_ptr(allocation).addr()
-}
-
-/// The steps that a later use of an allocation may have to follow.
-#[derive(Debug, Default)]
+/// The steps that a later use of some bytes may have to follow.
+#[derive(Clone, Copy, Debug, Default)]
 struct Users {
     writer: Option<usize>,
-    readers: Vec<usize>,
-    /// How many handles to it the steps have.
-    handles: usize,
+    /// The start of a list in `Steps::readers`.
+    latest_reader: Option<usize>,
+}
+
+#[derive(Debug, Default)]
+struct AllocationUsers {
+    ranges: RangeMap<Users>,
+    /// How many `Held`s of it the steps have.
+    uses: usize,
 }
 
 #[derive(Debug, Default)]
@@ -111,9 +54,10 @@ pub(super) struct Steps {
     /// For each step, the first of a line of steps that follow each other, and whether it is the
     /// last. An edge from a line is implied by any edge from further along it.
     lines: Vec<(usize, bool)>,
-    users: Vec<Users>,
-    /// Where each allocation is in `users`.
-    places: HashMap<usize, usize>,
+    /// By the address of each `Allocation`.
+    users: HashMap<usize, AllocationUsers>,
+    /// Lists of steps that read some bytes: a step, and where its list goes on. Ranges share tails.
+    readers: Vec<(usize, Option<usize>)>,
 }
 
 impl Steps {
@@ -122,11 +66,14 @@ impl Steps {
     /// Implied edges are left out: the driver launches a plain line of nodes much faster.
     pub(super) fn parents_for(&self, mut after: Vec<usize>, held: &[Held]) -> Vec<usize> {
         for held in held {
-            let Some(at) = self.places.get(&key(&held.allocation)) else { continue };
-            let users = &self.users[*at];
-            after.extend(users.writer);
-            if held.access == Access::Write {
-                after.extend_from_slice(&users.readers);
+            let Some(users) = self.users.get(&held.key()) else { continue };
+            for (_, users) in users.ranges.overlapping(held.range) {
+                after.extend(users.writer);
+                let mut next = users.latest_reader.filter(|_| held.access == Access::Write);
+                while let Some((reader, rest)) = next.map(|at| self.readers[at]) {
+                    after.push(reader);
+                    next = rest;
+                }
             }
         }
         let mut furthest = HashMap::new();
@@ -165,27 +112,30 @@ impl Steps {
         };
         self.lines.push((line, true));
         for held in &resources.held {
-            let at = *self.places.entry(key(&held.allocation)).or_insert(self.users.len());
-            if at == self.users.len() {
-                self.users.push(Users::default());
-            }
-            let users = &mut self.users[at];
-            users.handles += 1;
+            let users = self.users.entry(held.key()).or_default();
+            users.uses += 1;
             if held.access == Access::Write {
-                users.writer = Some(step);
-                users.readers.clear();
-            } else {
-                users.readers.pop_if(|reader| self.lines[*reader].0 == line);
-                users.readers.push(step);
+                users.ranges.insert(held.range, Users { writer: Some(step), latest_reader: None });
+                continue;
             }
+            users.ranges.update(held.range, |users| {
+                let users = users.unwrap_or_default();
+                // This step stands for an earlier reader on its own line.
+                let rest = match users.latest_reader.map(|at| self.readers[at]) {
+                    Some((reader, rest)) if self.lines[reader].0 == line => rest,
+                    _ => users.latest_reader,
+                };
+                self.readers.push((step, rest));
+                Users { latest_reader: Some(self.readers.len() - 1), ..users }
+            });
         }
         self.shapes.push(shape);
         self.resources.push(resources);
         step
     }
 
-    /// How many handles to an allocation are the steps'.
-    pub(super) fn handles_to(&self, allocation: &Arc<Allocation>) -> usize {
-        self.places.get(&key(allocation)).map_or(0, |at| self.users[*at].handles)
+    /// How many uses the steps have of an allocation.
+    pub(super) fn uses_of(&self, allocation: &Arc<Allocation>) -> usize {
+        self.users.get(&Arc::as_ptr(allocation).addr()).map_or(0, |users| users.uses)
     }
 }

@@ -6,8 +6,10 @@ use crate::base::error::{Error, Result};
 use crate::device::{Ability, Device, RawEvent};
 use crate::ffi::Status;
 use crate::ffi::sys::{self, CUevent_flags, CUipcMem_flags};
-use crate::memory::{Allocation, Backing, Buffer, ShareableMemory, Span};
-use crate::stream::ordering::Access;
+use crate::memory::deferred::{self, Release, ReleaseCost};
+use crate::memory::{
+    Allocation, Buffer, Placement, PlainMemory, ShareableMemory, Span, housekeeping,
+};
 use crate::stream::{Event, Stream};
 
 macro_rules! handle {
@@ -59,7 +61,12 @@ impl Stream {
         let bytes = Span::<T>::size_of(len)?;
         self.device().require(Ability::ProcessSharing)?;
         // The driver shares whole 2 MiB pages, which must hold nothing else of this process's.
-        Buffer::over(Allocation::plain(self, bytes.max(1).next_multiple_of(2 << 20))?, len)
+        let bytes = bytes.max(1).next_multiple_of(2 << 20);
+        deferred::hold_to_bound(self.device())?;
+        let allocate = || PlainMemory::allocate(self.device(), Placement::Device, bytes);
+        let memory =
+            housekeeping::allocate_with_room(self.device(), Placement::Device, bytes, allocate)?;
+        Buffer::over(Allocation::of_object(self, memory.address, memory), len)
     }
 
     /// Opens another process's buffer. Dropping it waits for its uses here, and frees nothing there.
@@ -74,13 +81,17 @@ impl Stream {
         raw.data.copy_from_slice(bytemuck::cast_slice(theirs));
         let len = Span::<u8>::new(0, bytemuck::pod_read_unaligned(bytes)).cast::<T>()?.len;
         self.device().require(Ability::ProcessSharing)?;
+        // An import that is still open could clash with this one, if the owner has reused its memory.
+        if deferred::has_stalling::<Imported>(self.device()) {
+            deferred::release_stalling(self.device())?;
+        }
         let _current = self.device().enter()?;
         // SAFETY: the caller vouches for the handle.
         let address = unsafe {
             get!(cuIpcOpenMemHandle(raw, CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS.0))
         }
         .map_err(explain)?;
-        Buffer::over(Allocation::new(self, address, Backing::Imported), len)
+        Buffer::over(Allocation::of_object(self, address, Imported(address)), len)
     }
 
     /// As [`record`](Self::record), with a handle that other processes can wait by. It has no timing.
@@ -102,7 +113,7 @@ impl<T: Pod> Buffer<T, ShareableMemory> {
     /// Waits for the writes queued so far, and gives the handle that other processes import it by.
     #[doc(alias = "cuIpcGetMemHandle")]
     pub fn export(&self) -> Result<BufferHandle> {
-        self.allocation.tracker.wait(Access::Read)?;
+        self.view().used().wait_on_host()?;
         let _current = self.device().enter()?;
         // SAFETY: the address is that of a whole allocation, and the result is all that it writes.
         let raw: sys::CUipcMemHandle = unsafe { get!(cuIpcGetMemHandle(self.address())) }?;
@@ -127,6 +138,30 @@ impl Event {
         // SAFETY: the caller vouches for the handle.
         let event = unsafe { get!(cuIpcOpenEventHandle(raw)) }.map_err(explain)?;
         Ok(Self::assemble(RawEvent::adopt(device, event, None)))
+    }
+}
+
+/// The address of another process's memory, which is open here.
+#[derive(Debug)]
+struct Imported(u64);
+
+impl Release for Imported {
+    fn cost(&self) -> ReleaseCost {
+        ReleaseCost::Stalls
+    }
+
+    /// The owner's memory is not free while it is open.
+    fn is_urgent(&self) -> bool {
+        true
+    }
+
+    fn drop_waits_for_uses(&self) -> bool {
+        true
+    }
+
+    unsafe fn release(&mut self, _: &Device) -> Result<()> {
+        // SAFETY: it was opened once, and the caller vouches that it is idle.
+        unsafe { call!(cuIpcCloseMemHandle(self.0)) }
     }
 }
 

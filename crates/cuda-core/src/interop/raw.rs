@@ -15,10 +15,11 @@ use crate::ffi::sys::{self, CUevent_flags};
 use crate::launch::Args;
 use crate::memory::{Allocation, Buffer, Placement, Span};
 use crate::stream::Work;
+use crate::stream::ordering::Use;
 use crate::stream::{Event, Stream};
 
 impl Device {
-    /// Its primary `CUcontext`, which lives until the process ends.
+    /// This device's primary `CUcontext`, which lives until the process ends.
     pub fn raw_context(&self) -> Result<*mut c_void> {
         Ok(self.context()?.cast())
     }
@@ -49,12 +50,12 @@ impl Device {
 }
 
 impl Stream {
-    /// Its `CUstream`, which is valid while this stream or a clone lives.
+    /// This stream's `CUstream`, which is valid while this stream or a clone lives.
     ///
-    /// Other code may queue work on it, but must not destroy or capture it. In a capture, that
-    /// takes [`lend`](Self::lend).
+    /// Other code may queue work on it, but must not destroy or capture it. To have a capture
+    /// record that work, use [`lend`](Self::lend).
     pub fn as_raw(&self) -> *mut c_void {
-        self.raw().cast()
+        self.share_raw().cast()
     }
 
     /// Adopts a stream that was created in a primary context.
@@ -104,22 +105,18 @@ impl Stream {
         buffers: impl Args<'a>,
         work: impl FnOnce(*mut c_void) -> R,
     ) -> Result<R> {
-        let _current = self.device().enter()?;
-        let (mut work, mut outcome) = (Some(work), Err(Error::invalid("the work did not run")));
-        let ordered = crate::launch::with_uses(buffers, |uses| {
-            self.ordered_as(
-                Work::Foreign,
-                uses,
-                &|used| used.allocation.check_reach(self.device()),
-                &mut || {
-                    if let Some(work) = work.take() {
-                        // What was queued before a panic must be noted all the same.
-                        outcome = Ok(panic::catch_unwind(AssertUnwindSafe(|| work(self.as_raw()))));
-                    }
-                    Ok(())
-                },
-            )
-        });
+        let _current = self.device().make_current()?;
+        let mut work = Some(work);
+        let mut outcome = Err(Error::invalid("the work did not run"));
+        let mut enqueue = |stream: &Self| {
+            if let Some(work) = work.take() {
+                // What was queued before a panic must be noted all the same.
+                outcome = Ok(panic::catch_unwind(AssertUnwindSafe(|| work(stream.raw().cast()))));
+            }
+            Ok(())
+        };
+        let submit = |uses: &[Use<'_>]| self.submit_by_slow_path(Work::Foreign, uses, &mut enqueue);
+        let ordered = crate::launch::with_uses(buffers, submit);
         let result =
             outcome.map(|caught| caught.unwrap_or_else(|payload| panic::resume_unwind(payload)));
         ordered.and(result)
@@ -145,14 +142,15 @@ impl Stream {
     /// As for [`join_raw`](Self::join_raw).
     pub unsafe fn hold_back_raw(&self, other: *mut c_void) -> Result<()> {
         let _current = self.device().enter()?;
-        let mark = crate::stream::ordering::PooledEvent::record(self)?;
+        let _checked = self.enter()?;
+        let Some(event) = self.timeline().now().event()? else { return Ok(()) };
         // SAFETY: the caller vouches for the stream.
-        unsafe { call!(cuStreamWaitEvent(other.cast(), mark.event().handle(), 0)) }
+        unsafe { call!(cuStreamWaitEvent(other.cast(), event.handle(), 0)) }
     }
 }
 
 impl Event {
-    /// Its `CUevent`, which is valid while this lives. Other code may wait for it.
+    /// This event's `CUevent`, which is valid while this lives. Other code may wait for it.
     pub fn as_raw(&self) -> *mut c_void {
         self.raw().handle().cast()
     }

@@ -2,7 +2,6 @@
 
 use std::ffi::c_void;
 
-use super::explain;
 use crate::base::arch::Arch;
 use crate::base::error::{Error, Result};
 use crate::device::{Ability, Device};
@@ -27,7 +26,6 @@ pub(super) unsafe fn launch(
         // SAFETY: the config is whole, and the caller vouches for the rest.
         unsafe { call!(cuLaunchKernelEx(raw, kernel.raw(), values, std::ptr::null_mut())) }
     })
-    .map_err(|error| explain(error, kernel, config))
 }
 
 /// Lends out a config as the driver takes it, built on the stack.

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Barrier, Mutex};
+use std::sync::{Arc, Barrier, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use crate::base::error::Result;
 use crate::base::sync::{lock, spawn};
 use crate::ffi::sys::CUhostFn;
 use crate::stream::Stream;
+use crate::stream::stall::{as_host_function, queue_host_functions};
 use crate::stream::{KeepAlive, Work};
 
 type Function = Box<dyn FnMut() + Send>;
@@ -18,8 +19,8 @@ impl Stream {
     /// Queues a function, which runs once after the work queued so far and holds back later work.
     ///
     /// It runs on a thread of its own. If it panics, that is logged and the stream goes on. It must
-    /// not wait for the GPU, which may be waiting for it. What it captures is dropped after the
-    /// stream has gone on, so it can own buffers and kernels. After a kernel has faulted, it is
+    /// not wait for the GPU, which may be waiting for it. It can queue work, and own and drop
+    /// buffers and kernels; loading a module is refused. After a kernel has faulted, it is
     /// never run or dropped. In a capture, it runs at each replay.
     ///
     /// ```no_run
@@ -35,18 +36,22 @@ impl Stream {
     }
 
     fn launch_boxed(&self, function: Function) -> Result<()> {
-        if let Some(capture) = self.capture_hook() {
-            let (function, owner) = RepeatedFunction::keep(function);
-            let (callback, data) = function.parts();
-            // SAFETY: the stream is alive, and the function is held.
-            let mut enqueue = || unsafe { call!(cuLaunchHostFunc(self.raw(), callback, data)) };
-            return capture.queue(Work::HostFunction(&owner), &[], &mut enqueue);
-        }
-        let _current = (self.enter()?, self.device().enter()?);
-        let function: *mut Function = Box::into_raw(Box::new(function));
-        // SAFETY: the stream is alive, and `callback` takes this pointer. After an error it is not
-        // known whether the driver has it, so it leaks.
-        unsafe { call!(cuLaunchHostFunc(self.raw(), Some(callback), function.cast())) }
+        let _current = self.device().enter()?;
+        let function = Arc::new(Mutex::new(function));
+        let owner: KeepAlive = Arc::clone(&function) as _;
+        let mut enqueue = |stream: &Self| {
+            // A graph keeps the function alive. Otherwise its one call does, and after an error it is
+            // not known whether the driver will make that, so it leaks.
+            let (callback, data): (unsafe extern "C" fn(_), _) = match stream.recorder() {
+                Some(_) => (call_again, Arc::as_ptr(&function)),
+                None => (call_once, Arc::into_raw(Arc::clone(&function))),
+            };
+            // SAFETY: the stream is alive, and each callback takes the pointer that it is given.
+            unsafe { call!(cuLaunchHostFunc(stream.raw(), Some(callback), data.cast_mut().cast())) }
+        };
+        queue_host_functions(self.outside().timeline(), || {
+            self.submit_by_slow_path(Work::HostFunction(&owner), &[], &mut enqueue)
+        })
     }
 }
 
@@ -62,29 +67,29 @@ impl RepeatedFunction {
     }
 
     pub(crate) fn parts(self) -> (CUhostFn, *mut c_void) {
-        (Some(repeat), std::ptr::with_exposed_provenance_mut(self.0))
+        (Some(call_again), std::ptr::with_exposed_provenance_mut(self.0))
     }
 }
 
 /// # Safety
 ///
 /// `function` must be a valid [`RepeatedFunction`].
-unsafe extern "C" fn repeat(function: *mut c_void) {
-    let function = function.cast_const().cast::<Mutex<Function>>();
-    // SAFETY: by the contract above, it points into a live `Arc`.
-    let function = unsafe {
-        Arc::increment_strong_count(function);
-        Arc::from_raw(function)
-    };
-    run_aside(Box::new(move || lock(&function)()));
+unsafe extern "C" fn call_again(function: *mut c_void) {
+    // SAFETY: by the contract above, it points into a live `Arc`, of which this makes another handle.
+    unsafe {
+        Arc::increment_strong_count(function.cast_const().cast::<Mutex<Function>>());
+        call_once(function);
+    }
 }
 
 /// # Safety
 ///
-/// `function` must be a boxed [`Function`], and is given up.
-unsafe extern "C" fn callback(function: *mut c_void) {
+/// `function` must be from `Arc::into_raw` of a locked [`Function`], and is given up.
+unsafe extern "C" fn call_once(function: *mut c_void) {
     // SAFETY: by the contract above.
-    run_aside(unsafe { *Box::from_raw(function.cast::<Function>()) });
+    let function = unsafe { Arc::from_raw(function.cast_const().cast::<Mutex<Function>>()) };
+    // No two calls overlap, so the lock only gives the mutable borrow, and holds back no logger.
+    run_aside(Box::new(move || function.lock().unwrap_or_else(PoisonError::into_inner)()));
 }
 
 /// The driver's thread may not call the driver, as safe code and its drops can. So it only waits.
@@ -95,7 +100,7 @@ fn run_aside(function: Function) {
         let job = Arc::clone(&job);
         spawn("cuda host function", move || {
             let Some((mut function, finished)) = lock(&job).take() else { return };
-            let outcome = catch_unwind(AssertUnwindSafe(&mut function));
+            let outcome = as_host_function(|| catch_unwind(AssertUnwindSafe(&mut function)));
             finished.wait();
             if outcome.is_err() {
                 log::error!("a host function panicked, and its stream went on");

@@ -36,9 +36,10 @@ pub use typed::{Fits, Parameter, Signature, Untyped};
 use self::args::Lowered;
 use crate::base::error::{Error, Result};
 use crate::device::Device;
+use crate::memory::housekeeping;
 use crate::stream::Stream;
+use crate::stream::Work;
 use crate::stream::ordering::Use;
-use crate::stream::{CaptureHook, Work};
 
 impl Stream {
     /// Queues a kernel. A grid with no blocks does nothing.
@@ -83,14 +84,14 @@ impl Stream {
     ) -> Result<()> {
         let checked = check(kernel, self.device(), args.sizes);
         if checked.is_err() || config.grid.is_empty() {
-            self.capture_hook().into_iter().for_each(CaptureHook::skip_launch);
+            self.recorder().iter().for_each(|recorder| recorder.skip_launch());
             return checked;
         }
         let values = args.values.as_ptr().cast_mut().cast();
-        // SAFETY: the caller vouches for what the kernel does, and `ordered` or the graph for when.
+        // SAFETY: the caller vouches for what the kernel does, and the timeline or the graph for when.
         unsafe {
-            match self.can_use_fast_path(args.uses) {
-                true => self.after_plain(args.uses, self.enqueue(kernel, config, values)),
+            match self.timeline().can_use_fast_path(args.uses) {
+                true => self.timeline().look_again(args.uses, self.enqueue(kernel, config, values)),
                 false => self.launch_by_slow_path(kernel, *config, values, args.uses),
             }
         }
@@ -101,6 +102,46 @@ impl Stream {
     /// As for [`launch`](Self::launch), with `values` pointing at each argument.
     #[inline(always)]
     unsafe fn enqueue(
+        &self,
+        kernel: &Kernel,
+        config: &LaunchConfig,
+        values: *mut *mut c_void,
+    ) -> Result<()> {
+        // SAFETY: the caller's contract is the same.
+        unsafe {
+            self.enqueue_once(kernel, config, values)
+                .or_else(|error| self.enqueue_again(error, kernel, *config, values))
+        }
+    }
+
+    /// Tries again if the driver had no memory for the kernel's stacks, and else explains the error.
+    ///
+    /// # Safety
+    ///
+    /// As for [`enqueue`](Self::enqueue).
+    #[cold]
+    #[inline(never)]
+    unsafe fn enqueue_again(
+        &self,
+        error: Error,
+        kernel: &Kernel,
+        config: LaunchConfig,
+        values: *mut *mut c_void,
+    ) -> Result<()> {
+        if !housekeeping::is_out_of_memory(&error) {
+            return Err(explain(error, kernel, config));
+        }
+        // SAFETY: the caller's contract is the same.
+        housekeeping::try_again(self.device(), || unsafe {
+            self.enqueue_once(kernel, &config, values)
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`enqueue`](Self::enqueue).
+    #[inline(always)]
+    unsafe fn enqueue_once(
         &self,
         kernel: &Kernel,
         config: &LaunchConfig,
@@ -125,7 +166,6 @@ impl Stream {
                 values,
                 ptr::null_mut(),
             ))
-            .map_err(|error| explain(error, kernel, *config))
         }
     }
 
@@ -141,10 +181,9 @@ impl Stream {
         uses: &[Use<'_>],
     ) -> Result<()> {
         // SAFETY: the caller's contract is the same.
-        let mut enqueue = || unsafe { self.enqueue(kernel, &config, values) };
+        let mut enqueue = |stream: &Self| unsafe { stream.enqueue(kernel, &config, values) };
         let module = || kernel.module().keep_alive();
-        let check = |used: &Use<'_>| used.allocation.check_reach(self.device());
-        self.ordered_as(Work::Kernel(config.node_options(), &module), uses, &check, &mut enqueue)
+        self.submit_by_slow_path(Work::Kernel(config.node_options(), &module), uses, &mut enqueue)
     }
 }
 

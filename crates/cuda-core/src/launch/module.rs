@@ -13,11 +13,15 @@ use crate::ffi::Status;
 use crate::ffi::driver::Handle;
 use crate::ffi::sys::{self, CUjit_option};
 use crate::launch::Kernel;
+use crate::memory::deferred::{self, Release, ReleaseCost};
+use crate::memory::housekeeping;
 use crate::stream::KeepAlive;
+use crate::stream::stall::StallPermit;
 
 /// An [`Image`] on a device. It stays loaded while it, a clone or one of its kernels is alive.
 ///
-/// Dropping the last of those waits for the device, since a kernel may still be running.
+/// Loading one stalls the driver until the device is idle. So does unloading, which is therefore
+/// [deferred](crate::PoolStatistics::deferred) when the last of those is dropped.
 #[derive(Clone, Debug)]
 pub struct Module(Arc<Loaded>);
 
@@ -41,10 +45,14 @@ impl Module {
         let values: [*mut c_void; 2] =
             [log.as_mut_ptr().cast(), ptr::without_provenance_mut(LOG_BYTES)];
         let bytes = image.terminated().as_ptr().cast();
-        // SAFETY: an `Image` is terminated PTX, a cubin or a fatbin, and the log has the size given.
-        let loaded = crate::memory::after_trimming(device, || unsafe {
-            // The driver overwrites the log's size with what it used.
-            get!(cuModuleLoadDataEx(bytes, 2, options.as_mut_ptr(), { values }.as_mut_ptr()))
+        deferred::hold_to_bound(device)?;
+        let loaded = housekeeping::retry_with_room(device, || {
+            let _permit = StallPermit::take("load a module")?;
+            // SAFETY: an `Image` is terminated PTX, a cubin or a fatbin, and the log has the size
+            // given. The driver overwrites that size with what it used.
+            unsafe {
+                get!(cuModuleLoadDataEx(bytes, 2, options.as_mut_ptr(), { values }.as_mut_ptr()))
+            }
         });
         let raw = loaded.map_err(|error| {
             let error = error.with_log(&until_nul(&log));
@@ -115,10 +123,30 @@ impl Module {
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        let raw = self.raw.clone();
-        // SAFETY: its last owner is gone, and this runs once the device is idle. Launches are not
-        // counted, which keeps them free, so until then any of them may be unfinished.
-        let unload = move || unsafe { call!(cuModuleUnload({ raw }.0)) };
-        self.device.release_when_idle(("unload a module", Box::new(unload)));
+        let dropped = DroppedModule { raw: self.raw.clone(), bytes: self.image.terminated().len() };
+        deferred::release_after(&self.device, Default::default(), Box::new(dropped));
+    }
+}
+
+/// A module that may still have kernels running. Launches are not counted, which keeps them free.
+#[derive(Debug)]
+struct DroppedModule {
+    raw: Handle<sys::CUmod_st>,
+    /// The size of its image, which is about that of its code on the device.
+    bytes: usize,
+}
+
+impl Release for DroppedModule {
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn cost(&self) -> ReleaseCost {
+        ReleaseCost::Stalls
+    }
+
+    unsafe fn release(&mut self, _: &Device) -> Result<()> {
+        // SAFETY: its last owner is gone, and the caller vouches that no kernel of it is unfinished.
+        unsafe { call!(cuModuleUnload(self.raw.0)) }
     }
 }

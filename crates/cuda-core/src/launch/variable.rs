@@ -1,5 +1,6 @@
 //! A module's `__device__` and `__constant__` variables, as buffers.
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use bytemuck::Pod;
@@ -7,23 +8,37 @@ use bytemuck::Pod;
 use crate::base::error::{Error, Result};
 use crate::base::sync::lock;
 use crate::base::text::c_string;
+use crate::device::Device;
 use crate::ffi::Status;
 use crate::launch::Module;
+use crate::memory::Backing;
+use crate::memory::deferred::Release;
 use crate::memory::{Allocation, Buffer, Placement};
 use crate::stream::Stream;
+use crate::stream::ordering::Points;
+use crate::stream::registry::ends_of_all_streams;
 
 /// The addresses of the variables that have a buffer. Two buffers would not be ordered.
-static CLAIMED: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+static CLAIMED: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 
-/// A buffer drops this once all work on it is done.
-struct Claim {
-    address: u64,
+/// What backs a variable's buffer. It keeps the module loaded until all work on that is done.
+#[derive(Debug)]
+struct Variable {
+    /// Its address, while it is among the claimed ones.
+    claimed: Option<u64>,
     _module: Module,
 }
 
-impl Drop for Claim {
-    fn drop(&mut self) {
-        lock(&CLAIMED).retain(|address| *address != self.address);
+impl Release for Variable {
+    /// The next buffer starts after all work that is queued by then, so it need not wait for this.
+    fn buffer_was_dropped(&mut self) {
+        if let Some(address) = self.claimed.take() {
+            lock(&CLAIMED).remove(&address);
+        }
+    }
+
+    unsafe fn release(&mut self, _: &Device) -> Result<()> {
+        Ok(())
     }
 }
 
@@ -32,7 +47,7 @@ impl Stream {
     ///
     /// The buffer keeps the module loaded, and dropping it frees nothing. A variable has one buffer
     /// at a time, which launches that use the variable name as [`Indirect`](crate::Indirect). Earlier
-    /// launches could not, so this waits for the device.
+    /// launches could not, so the buffer's first uses follow all work that is queued now.
     ///
     /// ```no_run
     /// # use cuda_core::{Indirect, LaunchConfig};
@@ -46,6 +61,7 @@ impl Stream {
     /// ```
     #[doc(alias = "cuModuleGetGlobal")]
     pub fn variable<T: Pod>(&self, module: &Module, name: &str) -> Result<Buffer<T>> {
+        self.check_not_captured()?;
         if module.device() != self.device() {
             let (loaded, wanted) = (module.device().ordinal(), self.device().ordinal());
             return Err(Error::invalid(format!(
@@ -74,18 +90,23 @@ impl Stream {
             ))
             .advise("ask for its own type"));
         }
-        let mut claimed = lock(&CLAIMED);
-        if claimed.contains(&address) {
+        if !lock(&CLAIMED).insert(address) {
             return Err(Error::invalid(format!("variable `{name}` already has a buffer"))
                 .advise("use that one, or drop it first"));
         }
-        claimed.push(address);
-        drop(claimed);
-        let claim = Claim { address, _module: module.clone() };
-        self.device().synchronize()?;
-        Buffer::over(
-            Allocation::foreign(self, address, Placement::Device, Box::new(claim)),
-            bytes / size_of::<T>(),
-        )
+        let mut variable = Variable { claimed: Some(address), _module: module.clone() };
+        let earlier = ends_of_all_work().inspect_err(|_| variable.buffer_was_dropped())?;
+        let backing = Backing::Object(Box::new(variable));
+        let allocation = Allocation::new(self, address, Placement::Device, backing, &earlier);
+        Buffer::over(allocation, bytes / size_of::<T>())
     }
+}
+
+/// Another device's stream may be copying from an earlier buffer of the variable.
+fn ends_of_all_work() -> Result<Points> {
+    let mut ends = Points::new();
+    for device in Device::all()? {
+        ends.extend(ends_of_all_streams(&device)?);
+    }
+    Ok(ends)
 }

@@ -2,92 +2,94 @@
 
 use std::any::Any;
 use std::ffi::c_void;
-use std::ptr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::fmt::Debug;
+use std::sync::{Arc, Mutex};
+use std::{mem, ptr};
 
-use super::growable::Mappings;
-use super::pool::{self, RawPool, SizeClass};
+use super::deferred::{self, Release};
+use super::pool::PoolMemory;
 use super::registered::Registration;
-use crate::base::error::Error;
-use crate::base::error::{Result, log_failure};
-use crate::base::sync::lock;
-use crate::device::{Ability, Device};
-use crate::ffi::driver::Handle;
-use crate::ffi::sys;
+use crate::base::error::{Error, Result, log_failure};
+use crate::base::fork;
+use crate::base::sync::{lock, unshared};
+use crate::device::Device;
 use crate::stream::Stream;
-use crate::stream::ordering::{self, Access, Tracker};
+use crate::stream::ordering::{Point, Points, Timeline, Tracker};
+use crate::stream::stall::is_in_host_function;
 
 #[derive(Debug)]
 pub(crate) struct Allocation {
     pub(crate) tracker: Tracker,
     /// As a kernel sees it. It is 0 if there are no bytes, and for an array.
     pub(crate) address: u64,
-    pub(crate) backing: Backing,
-    attachment: Mutex<Option<Box<dyn Attachment>>>,
+    pub(crate) placement: Placement,
+    home: Stream,
+    backing: Backing,
+    attachments: Mutex<Vec<Box<dyn Attachment>>>,
 }
 
-/// Objects of the driver's that describe an allocation, such as textures, and go when it does.
-pub(crate) trait Attachment: Any + Send + std::fmt::Debug {
-    /// # Safety
-    ///
-    /// No work may use the objects any more.
-    unsafe fn destroy(&mut self, device: &Device) -> Result<()>;
+/// Whose memory an address is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Placement {
+    Device,
+    /// The host's, pinned or registered.
+    Pinned,
+    Managed,
 }
 
 /// Where memory came from, and so how it goes back.
 #[derive(Debug)]
 pub(crate) enum Backing {
     Nothing,
-    /// From the device's own pool, and small enough for its stream's cache.
-    Small(SizeClass),
-    Pool(Arc<RawPool>, usize),
-    /// From `cuMemAlloc`.
-    Plain,
-    Managed,
-    Pinned,
-    Registered(Box<Registration>),
-    Growable(Box<Mappings>),
-    Array(Handle<sys::CUarray_st>),
-    /// Another process's.
-    Imported,
-    /// Device memory that lives as long as this value does.
-    Foreign(#[allow(dead_code, reason = "it is there to be dropped")] Box<dyn Any + Send + Sync>),
-    /// Pinned or managed memory that lives as long as this value does.
-    ForeignOnHost(
-        #[allow(dead_code, reason = "it is there to be dropped")] Box<dyn Any + Send + Sync>,
-    ),
+    Pool(PoolMemory),
+    /// An object that is released once the memory's uses are complete.
+    Object(Box<dyn Release>),
+    /// Memory that lives as long as this value of the user's does.
+    Foreign(Box<dyn Any + Send + Sync>),
 }
 
-/// Whose memory an address is in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(dead_code)]
-pub(crate) enum Placement {
-    Device,
-    Pinned,
-    Managed,
+/// State of the driver's that describes an allocation, such as its textures, and goes when it does.
+pub(crate) trait Attachment: Any + Debug + Send + Sync {
+    /// # Safety
+    ///
+    /// No work may use the allocation any more.
+    unsafe fn destroy(&mut self, device: &Device) -> Result<()>;
 }
 
 impl Allocation {
-    /// Device memory, by the quickest way that the device has.
+    /// Memory whose earlier uses end at these points.
     #[inline]
-    pub(crate) fn on_device(stream: &Stream, bytes: usize) -> Result<Self> {
-        let (address, backing) = match bytes {
-            0 => (0, Backing::Nothing),
-            _ if stream.device().has(Ability::DevicePools)? => pool::allocate(stream, bytes)?,
-            _ => return Self::plain(stream, bytes),
+    pub(crate) fn new(
+        home: &Stream,
+        address: u64,
+        placement: Placement,
+        backing: Backing,
+        earlier: &[Point],
+    ) -> Self {
+        Self::at_home(home.outside(), address, placement, backing, earlier)
+    }
+
+    /// As [`new`](Self::new), given the [`outside`](Stream::outside) of the stream.
+    #[inline]
+    pub(super) fn at_home(
+        home: Stream,
+        address: u64,
+        placement: Placement,
+        backing: Backing,
+        earlier: &[Point],
+    ) -> Self {
+        log_failure("start tracking streams", home.mark_used());
+        let is_awaited_by_host = placement != Placement::Device || backing.drop_waits_for_uses();
+        let tracker = match is_awaited_by_host {
+            true => Tracker::awaited_by_host(earlier),
+            false => Tracker::on_device(home.timeline(), earlier),
         };
-        Ok(Self::new(stream, address, backing))
+        Self { tracker, address, placement, home, backing, attachments: Mutex::default() }
     }
 
-    #[inline]
-    pub(crate) fn new(home: &Stream, address: u64, backing: Backing) -> Self {
-        Self { tracker: Tracker::new(home), address, backing, attachment: Mutex::default() }
-    }
-
-    /// One that the host will wait for. It is shared from the start, so that the host waits for
-    /// the work on it, and not for all of home's.
-    pub(crate) fn for_host(home: &Stream, address: u64, backing: Backing) -> Self {
-        Self { tracker: Tracker::shared(home), address, backing, attachment: Mutex::default() }
+    /// New memory of the device's that is not from a pool.
+    pub(crate) fn of_object(home: &Stream, address: u64, object: impl Release) -> Self {
+        Self::new(home, address, Placement::Device, Backing::Object(Box::new(object)), &[])
     }
 
     /// Another library's memory, which lives until `owner` is dropped. Earlier work on it must be in
@@ -98,145 +100,196 @@ impl Allocation {
         placement: Placement,
         owner: Box<dyn Any + Send + Sync>,
     ) -> Self {
-        match placement {
-            Placement::Device => Self::new(home, address, Backing::Foreign(owner)),
-            _ => Self::new(home, address, Backing::ForeignOnHost(owner)),
+        let earlier = home.outside().timeline().now();
+        log_failure("mark a stream's work", earlier.timeline.record_pending());
+        Self::new(home, address, placement, Backing::Foreign(owner), &[earlier])
+    }
+
+    /// No bytes, but a backing that is released only after the graphs that "use" it have run.
+    pub(crate) fn without_memory(home: &Stream, backing: Backing) -> Self {
+        Self {
+            tracker: Tracker::never_plain(),
+            address: 0,
+            placement: Placement::Device,
+            home: home.outside(),
+            backing,
+            attachments: Mutex::default(),
         }
     }
 
-    /// The stream that it was made on.
+    /// The stream that it was made on, as a handle that no capture redirects.
     pub(crate) fn home(&self) -> &Stream {
-        self.tracker.home()
+        &self.home
     }
 
+    #[inline]
+    pub(crate) fn home_timeline(&self) -> &Arc<Timeline> {
+        self.home.timeline()
+    }
+
+    #[inline]
     pub(crate) fn device(&self) -> &Device {
-        self.tracker.home().device()
+        self.home.device()
     }
 
+    #[inline]
     pub(crate) fn is_device_memory(&self) -> bool {
-        match &self.backing {
-            Backing::Managed
-            | Backing::Pinned
-            | Backing::Registered(_)
-            | Backing::ForeignOnHost(_) => false,
-            Backing::Pool(pool, _) => pool.is_device_memory(),
-            _ => true,
-        }
+        self.placement == Placement::Device
+    }
+
+    /// The object that backs it, if that is an `R`.
+    pub(crate) fn object<R: Release>(&self) -> Option<&R> {
+        let Backing::Object(object) = &self.backing else { return None };
+        (&**object as &dyn Any).downcast_ref()
     }
 
     /// Where the host finds it, if it is host accessible.
     pub(crate) fn host_pointer(&self) -> *mut c_void {
-        match &self.backing {
-            Backing::Registered(registration) => registration.pointer(),
-            _ => ptr::with_exposed_provenance_mut(self.address as usize),
-        }
+        let same_address = || ptr::with_exposed_provenance_mut(self.address as usize);
+        self.object().map_or_else(same_address, Registration::pointer)
     }
 
-    /// Whether a device's kernels and fills can use it.
-    pub(crate) fn check_reach(&self, device: &Device) -> Result<()> {
-        crate::base::fork::check()?;
-        let is_in_reach = self.device() == device
-            || match &self.backing {
-                Backing::Nothing | Backing::Managed | Backing::Pinned => true,
-                Backing::Registered(registration) => {
-                    registration.pointer().addr() as u64 == self.address
-                }
-                Backing::Small(_) => self.device().pool()?.raw().is_open_to(device),
-                Backing::Pool(pool, _) => pool.is_open_to(device),
-                _ => false,
-            };
-        if is_in_reach {
-            Ok(())
-        } else {
-            Err(ordering::out_of_reach(self.device().ordinal(), device.ordinal()))
-        }
-    }
-
+    /// Refuses a device whose kernels and fills cannot use it.
     #[inline]
-    fn free(&mut self) -> Result<()> {
-        crate::base::fork::check()?;
-        let attachment = self.attachment.get_mut().unwrap_or_else(PoisonError::into_inner);
-        if let Some(mut attachment) = attachment.take() {
-            self.tracker.wait(Access::Write)?;
-            // SAFETY: work that uses an object is a use of its memory, and all of those are over.
-            unsafe { attachment.destroy(self.device()) }?;
-        }
-        let home = self.tracker.home();
-        match &self.backing {
-            Backing::Nothing => Ok(()),
-            Backing::Small(class) => {
-                self.tracker.make_stream_wait(home, Access::Write)?;
-                pool::free_small(home, self.address, *class)
-            }
-            Backing::Pool(pool, bytes) => {
-                self.tracker.make_stream_wait(home, Access::Write)?;
-                pool.free(home, self.address, *bytes)
-            }
-            _ => self.free_when_idle(),
-        }
+    pub(crate) fn check_reach(&self, device: &Device) -> Result<()> {
+        if self.device() == device { Ok(()) } else { self.check_reach_of_peer(device) }
     }
 
-    /// Lends out the attachment, which starts as the default. Only one type is ever attached.
+    fn check_reach_of_peer(&self, peer: &Device) -> Result<()> {
+        fork::check()?;
+        let is_in_reach = match &self.backing {
+            Backing::Nothing => true,
+            Backing::Pool(memory) => memory.pool().admits(peer)?,
+            _ if self.placement != Placement::Device => true,
+            Backing::Object(object) => object.open_to(peer)?,
+            Backing::Foreign(_) => false,
+        };
+        if is_in_reach {
+            return Ok(());
+        }
+        let (own, other) = (self.device().ordinal(), peer.ordinal());
+        let message = format!("the buffer is on device {own}, but the stream is on device {other}");
+        Err(Error::invalid(message)
+            .advise("use a stream of the buffer's device, or `copy` the buffer over"))
+    }
+
+    /// Lends out the attachment of one type, which starts as the default.
     pub(crate) fn with_attachment<A: Attachment + Default, R>(
         &self,
         work: impl FnOnce(&mut A) -> Result<R>,
     ) -> Result<R> {
-        let mut attachment = lock(&self.attachment);
-        let attachment: &mut dyn Any = &mut **attachment.get_or_insert_with(|| Box::<A>::default());
-        let other_type = || Error::invalid("the buffer has objects of another kind attached");
-        work(attachment.downcast_mut().ok_or_else(other_type)?)
-    }
-
-    /// For memory that cannot be freed in stream order.
-    fn free_when_idle(&mut self) -> Result<()> {
-        self.tracker.wait(Access::Write)?;
-        let _current = self.device().enter()?;
-        // SAFETY: this is the only owner, every use has finished, and each call suits its backing.
-        unsafe {
-            match &mut self.backing {
-                Backing::Plain | Backing::Managed => call!(cuMemFree(self.address)),
-                Backing::Pinned => call!(cuMemFreeHost(self.host_pointer())),
-                Backing::Array(array) => call!(cuArrayDestroy(array.0)),
-                Backing::Imported => call!(cuIpcCloseMemHandle(self.address)),
-                Backing::Registered(registration) => registration.unregister(),
-                Backing::Growable(mappings) => mappings.release(self.address),
-                Backing::Nothing
-                | Backing::Small(_)
-                | Backing::Pool(..)
-                | Backing::Foreign(_)
-                | Backing::ForeignOnHost(_) => Ok(()),
+        fork::check()?;
+        let mut attachments = lock(&self.attachments);
+        for attachment in attachments.iter_mut() {
+            if let Some(attachment) = (&mut **attachment as &mut dyn Any).downcast_mut() {
+                return work(attachment);
             }
         }
+        let mut attachment = Box::<A>::default();
+        let result = work(&mut attachment);
+        attachments.push(attachment);
+        result
     }
 
-    /// Frees it now, and gives out what backed it.
-    pub(super) fn into_backing(mut self) -> Result<Backing> {
-        let freed = self.free();
-        let backing =
-            std::mem::ManuallyDrop::new(std::mem::replace(&mut self.backing, Backing::Nothing));
-        freed.map(|()| std::mem::ManuallyDrop::into_inner(backing))
-    }
-
-    /// Device memory from no pool.
-    pub(crate) fn plain(stream: &Stream, bytes: usize) -> Result<Self> {
-        let _current = stream.device().enter()?;
-        // SAFETY: the result is all that it writes.
-        let address =
-            pool::with_room(stream.device(), bytes, || unsafe { get!(cuMemAlloc(bytes)) })?;
-        Ok(Self::new(stream, address, Backing::Plain))
+    /// Waits for its uses, and gives out the object that backs it, not yet released.
+    pub(super) fn into_idle_object(mut self) -> Result<Option<Box<dyn Release>>> {
+        let backing = mem::ManuallyDrop::new(mem::replace(&mut self.backing, Backing::Nothing));
+        fork::check()?;
+        let uses = self.tracker.take_uses(self.home.timeline());
+        uses.iter().try_for_each(Point::sleep_until_complete)?;
+        for mut attachment in mem::take(unshared(&mut self.attachments)) {
+            // SAFETY: every use is complete.
+            unsafe { attachment.destroy(self.device()) }?;
+        }
+        match mem::ManuallyDrop::into_inner(backing) {
+            Backing::Object(object) => Ok(Some(object)),
+            _ => Ok(None),
+        }
     }
 }
 
 impl Drop for Allocation {
     #[inline]
     fn drop(&mut self) {
-        if let Err(error) = self.free() {
-            // It may still be in use, so it leaks, along with whatever owns it.
-            std::mem::forget(std::mem::replace(&mut self.backing, Backing::Nothing));
-            log_failure("free a buffer", Err(error));
+        let backing = mem::replace(&mut self.backing, Backing::Nothing);
+        if fork::is_child() {
+            return mem::forget(backing);
         }
+        let uses = self.tracker.take_uses(self.home.timeline());
+        let attachments = mem::take(unshared(&mut self.attachments));
+        match backing {
+            Backing::Pool(memory) if attachments.is_empty() => memory.free(uses, self.home.id()),
+            backing => backing.free_after(self.home.device(), uses, attachments),
+        }
+    }
+}
+
+impl Backing {
+    #[inline]
+    fn drop_waits_for_uses(&self) -> bool {
+        match self {
+            Self::Nothing | Self::Pool(_) => false,
+            Self::Object(object) => object.drop_waits_for_uses(),
+            // A host function's own stream may be what those uses are waiting for.
+            Self::Foreign(_) => !is_in_host_function(),
+        }
+    }
+
+    fn free_after(mut self, device: &Device, uses: Points, attachments: Vec<Box<dyn Attachment>>) {
+        if let Self::Object(object) = &mut self {
+            object.buffer_was_dropped();
+        }
+        if self.drop_waits_for_uses()
+            && let Err(error) = uses.iter().try_for_each(Point::sleep_until_complete)
+        {
+            // It may still be in use, so it leaks, along with whatever owns it.
+            mem::forget(self);
+            return log_failure("free a buffer", Err(error));
+        }
+        if !attachments.is_empty() {
+            let attached = Attached { attachments, backing: self, device: device.clone() };
+            return deferred::release_after(device, uses, Box::new(attached));
+        }
+        match self {
+            Self::Nothing => {}
+            Self::Pool(memory) => memory.free(uses, 0),
+            Self::Object(object) => deferred::release_after(device, uses, object),
+            Self::Foreign(owner) if uses.iter().all(Point::is_known_complete) => drop(owner),
+            Self::Foreign(owner) => deferred::drop_after(device, uses, owner),
+        }
+    }
+}
+
+/// Memory whose attachments must be destroyed before it is freed.
+#[derive(Debug)]
+struct Attached {
+    attachments: Vec<Box<dyn Attachment>>,
+    backing: Backing,
+    device: Device,
+}
+
+impl Release for Attached {
+    fn bytes(&self) -> usize {
+        match &self.backing {
+            Backing::Pool(memory) => memory.bytes(),
+            Backing::Object(object) => object.bytes(),
+            Backing::Nothing | Backing::Foreign(_) => 0,
+        }
+    }
+
+    unsafe fn release(&mut self, device: &Device) -> Result<()> {
+        // SAFETY: work that uses an attachment is a use of its memory, and all those are complete.
+        self.attachments.iter_mut().try_for_each(|attachment| unsafe { attachment.destroy(device) })
+    }
+}
+
+impl Drop for Attached {
+    fn drop(&mut self) {
+        let backing = mem::replace(&mut self.backing, Backing::Nothing);
+        backing.free_after(&self.device, Points::new(), Vec::new());
     }
 }
 
 // A user's object in it is only ever dropped or given back.
 impl std::panic::RefUnwindSafe for Allocation {}
+impl std::panic::UnwindSafe for Allocation {}

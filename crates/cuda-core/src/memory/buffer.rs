@@ -3,19 +3,22 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::RangeBounds;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
 use bytemuck::Pod;
 
-use super::{Allocation, Backing, DeviceMemory, Span, View, ViewMut};
+use super::{Allocation, Backing, DeviceMemory, Placement, Span, View, ViewMut};
 use crate::base::error::Result;
+use crate::base::fork;
+use crate::base::range_map::ByteRange;
+use crate::base::sync::lock;
 use crate::device::Device;
 use crate::stream::Stream;
 
 /// Elements that a device can use: the device's `Box<[T]>`. `M` is the kind of memory.
 ///
 /// It may be used on any stream and thread, and dropped at any time: its memory is freed once the
-/// work that uses it is done. It is cheapest on the stream that made it, where ordering is free.
+/// work that uses it is done.
 ///
 /// ```no_run
 /// # let stream = cuda_core::Device::new(0)?.stream()?;
@@ -27,7 +30,27 @@ use crate::stream::Stream;
 pub struct Buffer<T, M = DeviceMemory> {
     pub(crate) span: Span<T>,
     pub(crate) allocation: Arc<Allocation>,
+    /// Present if the buffer is only a part of its allocation, as a capture's temporaries are.
+    part: Option<Box<PartGuard>>,
     _memory: PhantomData<fn() -> M>,
+}
+
+/// The parts of shared allocations whose buffers have been dropped.
+pub(crate) type DroppedParts = Mutex<Vec<ByteRange>>;
+
+/// Adds a part to a list when its buffer is dropped, if the list is still wanted.
+#[derive(Debug)]
+pub(crate) struct PartGuard {
+    pub(crate) range: ByteRange,
+    pub(crate) dropped: Weak<DroppedParts>,
+}
+
+impl Drop for PartGuard {
+    fn drop(&mut self) {
+        if let Some(dropped) = self.dropped.upgrade().filter(|_| !fork::is_child()) {
+            lock(&dropped).push(self.range);
+        }
+    }
 }
 
 impl Stream {
@@ -36,12 +59,13 @@ impl Stream {
     #[inline]
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let bytes = Span::<T>::size_of(len)?;
-        let allocation = match self.capture_hook() {
-            None => Arc::new(Allocation::on_device(self, bytes)?),
-            Some(capture) => capture.allocate(bytes)?,
-        };
-        Span::<T>::check_alignment(allocation.address)?;
-        Ok(Buffer { span: Span::new(allocation.address, len), allocation, _memory: PhantomData })
+        if bytes == 0 {
+            return Ok(Buffer::empty(self, len));
+        }
+        match self.recorder() {
+            None => Buffer::over(self.device().pool()?.raw().allocate(self, bytes)?, len),
+            Some(recorder) => recorder.allocate(bytes)?.into_elements(len),
+        }
     }
 
     /// A buffer of `len` elements whose bytes are all zero.
@@ -65,13 +89,27 @@ impl<T: Pod, M> Buffer<T, M> {
         Self {
             span: Span::new(allocation.address, len),
             allocation: Arc::new(allocation),
+            part: None,
             _memory: PhantomData,
         }
     }
 
-    /// One with no bytes.
+    /// The same memory as `len` elements of another type, which it has room for.
+    fn into_elements<U>(self, len: usize) -> Result<Buffer<U, M>> {
+        Span::<U>::check_alignment(self.span.address)?;
+        let Self { span, allocation, part, _memory } = self;
+        Ok(Buffer { span: Span::new(span.address, len), allocation, part, _memory })
+    }
+
+    /// The same bytes as another element type and kind of memory, which the caller knows them to be.
+    pub(crate) fn reinterpret<U, N>(self) -> Result<Buffer<U, N>> {
+        let Self { span, allocation, part, .. } = self;
+        Ok(Buffer { span: span.cast()?, allocation, part, _memory: PhantomData })
+    }
+
+    /// A buffer with no bytes.
     pub(super) fn empty(home: &Stream, len: usize) -> Self {
-        Self::assemble(Allocation::new(home, 0, Backing::Nothing), len)
+        Self::assemble(Allocation::new(home, 0, Placement::Device, Backing::Nothing, &[]), len)
     }
 
     /// The number of elements.
@@ -85,7 +123,7 @@ impl<T: Pod, M> Buffer<T, M> {
         self.span.len == 0
     }
 
-    /// The device that it was made on.
+    /// The device that this buffer was made on.
     pub fn device(&self) -> &Device {
         self.allocation.device()
     }
@@ -97,26 +135,34 @@ impl<T: Pod, M> Buffer<T, M> {
         self.span.address
     }
 
-    /// All of it, for reading.
+    /// A view of the whole buffer, for reading.
     #[inline]
     pub fn view(&self) -> View<'_, T> {
         self.into()
     }
 
-    /// All of it, for writing.
+    /// A view of the whole buffer, for writing.
     #[inline]
     pub fn view_mut(&mut self) -> ViewMut<'_, T> {
         self.into()
     }
 
-    /// A range of its elements, for reading.
+    /// A view of a range of elements, for reading.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<View<'_, T>> {
         self.view().slice(range)
     }
 
-    /// A range of its elements, for writing.
+    /// A view of a range of elements, for writing.
     pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, T>> {
         self.view_mut().slice(range)
+    }
+}
+
+impl Buffer<u8> {
+    /// A buffer over a part of an allocation that no other buffer has.
+    pub(crate) fn of_part(allocation: Arc<Allocation>, part: PartGuard) -> Self {
+        let span = Span::new(part.range.start, part.range.len());
+        Self { span, allocation, part: Some(Box::new(part)), _memory: PhantomData }
     }
 }
 

@@ -32,12 +32,12 @@ unsafe impl<T: Send + Sync> Send for HostRef<'_, T> {}
 unsafe impl<T: Sync> Sync for HostRef<'_, T> {}
 
 impl<T: Pod, M: HostAccessible> Buffer<T, M> {
-    /// Waits for the work that writes it, and lends its elements to the host.
+    /// Waits for the work that writes this buffer, and lends its elements to the host.
     pub fn read(&self) -> Result<HostRef<'_, T>> {
         self.lend_to_host(Access::Read)
     }
 
-    /// Waits for all work on it, and lends its elements to the host.
+    /// Waits for all work on this buffer, and lends its elements to the host.
     pub fn write(&mut self) -> Result<HostMut<'_, T>> {
         Ok(HostMut(self.lend_to_host(Access::Write)?, std::marker::PhantomData))
     }
@@ -45,9 +45,9 @@ impl<T: Pod, M: HostAccessible> Buffer<T, M> {
     fn lend_to_host(&self, access: Access) -> Result<HostRef<'_, T>> {
         let (mut start, mut loan) = (None, None);
         if self.span.bytes() > 0 {
-            loan =
-                Claim::take(Role::Loan, iter::once(Use { allocation: &self.allocation, access }))?;
-            self.allocation.tracker.wait(access)?;
+            let used = Use::whole(&self.allocation, access);
+            loan = Claim::take(Role::Loan, iter::once(used))?;
+            used.wait_on_host()?;
             start = NonNull::new(self.allocation.host_pointer().cast());
         }
         let start = start.unwrap_or(NonNull::dangling());

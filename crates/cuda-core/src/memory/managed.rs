@@ -4,13 +4,15 @@ use std::ops::RangeBounds;
 
 use bytemuck::Pod;
 
-use super::{Allocation, Backing, Buffer, ManagedMemory, Span};
+use super::{Attachment, Buffer, ManagedMemory, Placement, Span};
 use crate::base::error::Result;
 use crate::device::Ability;
+use crate::device::Device;
 use crate::ffi::calls;
-use crate::ffi::newest::{CUmem_advise, CUmemAttach_flags};
+use crate::ffi::newest::{CUmem_advise, CUmemLocation};
 use crate::memory::Location;
 use crate::stream::Stream;
+use crate::stream::Work;
 
 /// Memory that the host and every device can use, and that moves to whichever does.
 ///
@@ -39,8 +41,6 @@ pub enum Advice {
 
 impl Stream {
     /// A managed buffer of `len` elements with arbitrary values.
-    ///
-    /// Dropping it waits for its uses. One from a [`Pool`](crate::Pool::managed) seldom does.
     #[doc(alias = "cuMemAllocManaged")]
     pub fn alloc_managed<T: Pod>(&self, len: usize) -> Result<ManagedBuffer<T>> {
         let bytes = Span::<T>::size_of(len)?;
@@ -48,12 +48,7 @@ impl Stream {
         if bytes == 0 {
             return Ok(Buffer::empty(self, len));
         }
-        let _current = self.device().enter()?;
-        // SAFETY: the result is all that it writes.
-        let allocate =
-            || unsafe { get!(cuMemAllocManaged(bytes, CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL.0)) };
-        let address = super::with_room(self.device(), bytes, allocate)?;
-        Buffer::over(Allocation::for_host(self, address, Backing::Managed), len)
+        Buffer::over(self.device().host_pool(Placement::Managed)?.allocate(self, bytes)?, len)
     }
 
     /// Queues a move of a range of elements to where they will be used next. This is a hint.
@@ -66,13 +61,13 @@ impl Stream {
     ) -> Result<()> {
         let (view, location) =
             (buffer.slice(range)?.cast::<u8>()?, location.into().to_hint(self.device())?);
-        let Some(location) = location.filter(|_| self.takes_hint(view.len())) else {
+        let Some(location) = location.filter(|_| !view.is_empty()) else {
             return Ok(());
         };
         let _current = self.device().enter()?;
         // SAFETY: the range is managed memory, and its values do not change.
-        self.ordered(&[view.used()], || unsafe {
-            calls::prefetch(self.raw(), view.address(), view.len(), location)
+        self.submit(Work::Hint, &[view.used()], |stream| unsafe {
+            calls::prefetch(stream.raw(), view.address(), view.len(), location)
         })
     }
 
@@ -90,7 +85,7 @@ impl Stream {
         const LARGEST_PAGE: u64 = 64 << 10;
         let (view, location) =
             (buffer.slice_mut(range)?.cast::<u8>()?, location.into().to_hint(self.device())?);
-        let Some(location) = location.filter(|_| self.takes_hint(view.len())) else {
+        let Some(location) = location.filter(|_| !view.is_empty()) else {
             return Ok(());
         };
         let (start, end) = (view.address(), view.address() + view.len() as u64);
@@ -99,22 +94,17 @@ impl Stream {
         let _current = self.device().enter()?;
         // SAFETY: the range is managed memory, and borrowed mutably. A discard alone would leave
         // values that can differ from one read to the next, so that call prefetches too.
-        self.ordered(&[view.used()], || unsafe {
+        self.submit(Work::Hint, &[view.used()], |stream| unsafe {
             if discards {
                 calls::discard(
-                    self.raw(),
+                    stream.raw(),
                     inside.start,
                     (inside.end - inside.start) as usize,
                     location,
                 )?;
             }
-            calls::prefetch(self.raw(), start, view.len(), location)
+            calls::prefetch(stream.raw(), start, view.len(), location)
         })
-    }
-
-    /// A graph has no node for one.
-    fn takes_hint(&self, bytes: usize) -> bool {
-        bytes > 0 && self.capture_hook().is_none()
     }
 }
 
@@ -142,7 +132,46 @@ impl<T: Pod> ManagedBuffer<T> {
         let (view, location) = (self.slice(range)?.cast::<u8>()?, location.to_hint(self.device())?);
         let Some(location) = location.filter(|_| !view.is_empty()) else { return Ok(()) };
         let _current = self.device().enter()?;
+        self.allocation.with_attachment(|given: &mut GivenAdvice| {
+            given.note(self.address(), self.span.bytes(), advice, location);
+            // SAFETY: the range is managed memory, and its values do not change.
+            unsafe { calls::advise(view.address(), view.len(), advice, location) }
+        })
+    }
+}
+
+/// The advice that a buffer was given, which must not stay with its memory for the next buffer.
+#[derive(Debug, Default)]
+struct GivenAdvice {
+    address: u64,
+    bytes: usize,
+    /// The advice that undoes it.
+    undoing: Vec<(CUmem_advise, CUmemLocation)>,
+}
+
+impl GivenAdvice {
+    fn note(&mut self, address: u64, bytes: usize, advice: CUmem_advise, location: CUmemLocation) {
+        use CUmem_advise as A;
+        let undoing = match advice {
+            A::CU_MEM_ADVISE_SET_READ_MOSTLY => A::CU_MEM_ADVISE_UNSET_READ_MOSTLY,
+            A::CU_MEM_ADVISE_SET_PREFERRED_LOCATION => A::CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION,
+            A::CU_MEM_ADVISE_SET_ACCESSED_BY => A::CU_MEM_ADVISE_UNSET_ACCESSED_BY,
+            _ => return,
+        };
+        (self.address, self.bytes) = (address, bytes);
+        let is_same = |(own, at): &(A, CUmemLocation)| {
+            (*own, at.type_, at.id) == (undoing, location.type_, location.id)
+        };
+        if !self.undoing.iter().any(is_same) {
+            self.undoing.push((undoing, location));
+        }
+    }
+}
+
+impl Attachment for GivenAdvice {
+    unsafe fn destroy(&mut self, _: &Device) -> Result<()> {
         // SAFETY: the range is managed memory, and its values do not change.
-        unsafe { calls::advise(view.address(), view.len(), advice, location) }
+        let undo = |&(advice, at)| unsafe { calls::advise(self.address, self.bytes, advice, at) };
+        self.undoing.iter().try_for_each(undo)
     }
 }

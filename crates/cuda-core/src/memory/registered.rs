@@ -9,11 +9,14 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::{Allocation, Backing, Buffer, RegisteredMemory};
+use super::deferred::{self, Release, ReleaseCost};
+use super::{Allocation, Backing, Buffer, Placement, RegisteredMemory, housekeeping};
 use crate::base::error::{Error, Result};
 use crate::device::Ability;
+use crate::device::Device;
 use crate::ffi::{Status, sys};
 use crate::stream::Stream;
+use crate::stream::stall::{StallPermit, is_in_host_function};
 
 /// Why [`Stream::register`] or [`Buffer::unregister`] failed, and what it was given. `?` turns it into
 /// an [`Error`].
@@ -48,6 +51,9 @@ impl Stream {
     ///
     /// The buffer holds the owner, so that nothing frees the memory under the device. On an error
     /// the owner comes back with it.
+    ///
+    /// Dropping the buffer waits for its uses. Unpinning stalls the driver, so that and the owner's
+    /// drop follow once the device is idle; [`unregister`](Buffer::unregister) does both now.
     #[doc(alias = "cuMemHostRegister")]
     pub fn register<T: Pod, O>(
         &self,
@@ -63,12 +69,9 @@ impl Stream {
             (elements.as_mut_ptr().cast(), elements.len(), size_of_val(elements));
         match self.pin(pointer, bytes) {
             Ok(address) => {
-                let backing = Backing::Registered(Box::new(Registration {
-                    pointer,
-                    is_pinned: bytes > 0,
-                    owner,
-                }));
-                Ok(Buffer::assemble(Allocation::for_host(self, address, backing), len))
+                let backing = Backing::Object(Box::new(Registration { pointer, bytes, owner }));
+                let allocation = Allocation::new(self, address, Placement::Pinned, backing, &[]);
+                Ok(Buffer::assemble(allocation, len))
             }
             Err(error) => {
                 // SAFETY: the box was leaked above, and the borrow of its elements is over.
@@ -82,17 +85,26 @@ impl Stream {
             return Ok(0);
         }
         self.device().require(Ability::HostRegistration)?;
+        deferred::hold_to_bound(self.device())?;
         let _current = self.device().enter()?;
         let flags = sys::CU_MEMHOSTREGISTER_PORTABLE | sys::CU_MEMHOSTREGISTER_DEVICEMAP;
+        let is_pinned = |error: &Error| error.is(Status::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
         // SAFETY: the range is borrowed for as long as it stays registered.
         unsafe {
-            call!(cuMemHostRegister(pointer, bytes, flags)).map_err(|error| {
-                match error.is(Status::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED) {
-                    true => error.advise(
-                        "some of these pages are pinned already; give the data pages of its own",
-                    ),
-                    false => error,
+            let register = || call!(cuMemHostRegister(pointer, bytes, flags));
+            let registered = match housekeeping::retry_with_room(self.device(), register) {
+                // A dropped buffer that shares a page with this one may not be unpinned yet.
+                Err(error) if is_pinned(&error) => {
+                    Device::all()?.iter().try_for_each(deferred::release_stalling)?;
+                    register()
                 }
+                outcome => outcome,
+            };
+            registered.map_err(|error| match is_pinned(&error) {
+                true => error.advise(
+                    "some of these pages are pinned already; give the data pages of its own",
+                ),
+                false => error,
             })?;
             get!(cuMemHostGetDevicePointer(pointer, 0)).inspect_err(|_| {
                 crate::base::error::log_failure(
@@ -105,7 +117,7 @@ impl Stream {
 }
 
 impl<T: Pod, O: 'static> Buffer<T, RegisteredMemory<O>> {
-    /// Waits for all work on it, unpins the memory and gives its owner back.
+    /// Unpins the memory and gives its owner back. The driver waits for the whole device to do so.
     ///
     /// While a graph holds it, the buffer comes back with the error. If the driver fails, the device
     /// may still be using the memory, so the owner leaks and nothing comes back.
@@ -116,25 +128,36 @@ impl<T: Pod, O: 'static> Buffer<T, RegisteredMemory<O>> {
                 Error::invalid("a graph still holds the buffer").advise("drop the graph first");
             return Err(RegisterError { error, owner: Some(self) });
         }
-        let backing = Arc::into_inner(self.allocation).map(Allocation::into_backing).transpose();
-        let owner = backing.and_then(|backing| {
-            let owner = match backing {
-                Some(Backing::Registered(registration)) => {
-                    registration.into_owner().downcast().ok()
-                }
-                _ => None,
-            };
+        let permit = match StallPermit::take("unregister memory") {
+            Ok(permit) => permit,
+            Err(error) => return Err(RegisterError { error, owner: Some(self) }),
+        };
+        let owner = Arc::into_inner(self.allocation).map(unpin).transpose().and_then(|owner| {
+            let owner = owner.flatten().and_then(|owner| owner.downcast().ok());
             owner.map(|owner| *owner).ok_or_else(|| Error::invalid("the buffer has no owner"))
         });
+        drop(permit);
         owner.map_err(|error| RegisterError { error, owner: None })
     }
+}
+
+/// Waits for a registered allocation's uses, unpins it and gives its owner, which leaks on an error.
+fn unpin(allocation: Allocation) -> Result<Option<Box<dyn Any + Send + Sync>>> {
+    let device = allocation.device().clone();
+    let Some(mut object) = allocation.into_idle_object()? else { return Ok(None) };
+    // SAFETY: its uses are complete, and unlike a module it has no others.
+    if let Err(error) = device.enter().and_then(|_current| unsafe { object.release(&device) }) {
+        std::mem::forget(object);
+        return Err(error);
+    }
+    Ok((object as Box<dyn Any>).downcast::<Registration>().ok().map(|it| it.into_owner()))
 }
 
 /// A user's memory, and its owner.
 #[derive(Debug)]
 pub(crate) struct Registration {
     pointer: *mut c_void,
-    is_pinned: bool,
+    bytes: usize,
     /// A leaked box: a live one would claim to be the only way to memory that `pointer` reaches.
     owner: NonNull<dyn Any + Send + Sync>,
 }
@@ -149,17 +172,32 @@ impl Registration {
         self.pointer
     }
 
-    /// # Safety
-    ///
-    /// No device may be using the memory.
-    pub(super) unsafe fn unregister(&self) -> Result<()> {
-        // SAFETY: it was registered at this pointer, and the caller vouches that it is idle.
-        if self.is_pinned { unsafe { call!(cuMemHostUnregister(self.pointer)) } } else { Ok(()) }
-    }
-
     fn into_owner(self) -> Box<dyn Any + Send + Sync> {
         // SAFETY: the box was leaked, and `drop` will not take it too.
         unsafe { Box::from_raw(std::mem::ManuallyDrop::new(self).owner.as_ptr()) }
+    }
+}
+
+impl Release for Registration {
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn cost(&self) -> ReleaseCost {
+        if self.bytes > 0 { ReleaseCost::Stalls } else { ReleaseCost::Quick }
+    }
+
+    fn is_urgent(&self) -> bool {
+        true
+    }
+
+    fn drop_waits_for_uses(&self) -> bool {
+        !is_in_host_function()
+    }
+
+    unsafe fn release(&mut self, _: &Device) -> Result<()> {
+        // SAFETY: it was registered at this pointer, and the caller vouches that it is idle.
+        if self.bytes > 0 { unsafe { call!(cuMemHostUnregister(self.pointer)) } } else { Ok(()) }
     }
 }
 

@@ -4,9 +4,12 @@ use std::any::type_name;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
 
 use super::Allocation;
 use crate::base::error::{Error, Result};
+use crate::base::range_map::ByteRange;
+use crate::stream::ordering::{Access, Use};
 
 /// `len` elements from `address` on, which always lie inside one allocation.
 pub(crate) struct Span<T> {
@@ -44,6 +47,12 @@ impl<T> Span<T> {
     #[inline]
     pub(crate) fn bytes(self) -> usize {
         self.len * size_of::<T>()
+    }
+
+    /// The use of these bytes of their allocation.
+    #[inline(always)]
+    pub(crate) fn used(self, allocation: &Arc<Allocation>, access: Access) -> Use<'_> {
+        Use { allocation, range: ByteRange::at(self.address, self.bytes()), access }
     }
 
     pub(crate) fn slice(self, range: impl RangeBounds<usize>) -> Result<Self> {

@@ -20,8 +20,7 @@ pub struct View<'a, T> {
 
 /// A part of a buffer that may be written: the device's `&mut [T]`.
 ///
-/// Ordering is kept for the buffer as a whole, so writes to two parts of it on two streams are
-/// safe, but may not overlap in time.
+/// Work is ordered by the bytes that it uses, so two streams can write two parts at the same time.
 ///
 /// ```no_run
 /// # let stream = cuda_core::Device::new(0)?.stream()?;
@@ -54,12 +53,12 @@ macro_rules! view {
                 self.span.address
             }
 
-            /// Narrows it to a range of its elements.
+            /// Narrows this view to a range of its elements.
             pub fn slice(self, range: impl RangeBounds<usize>) -> Result<Self> {
                 Ok(Self { span: self.span.slice(range)?, ..self })
             }
 
-            /// Divides it into the elements before `middle` and the rest.
+            /// Divides this view into the elements before `middle` and the rest.
             pub fn split_at(self, middle: usize) -> Result<(Self, Self)> {
                 let (front, back) = self.span.split_at(middle)?;
                 Ok((Self { span: front, ..self }, Self { span: back, ..self }))
@@ -72,7 +71,7 @@ macro_rules! view {
 
             #[inline(always)]
             pub(crate) fn used(&self) -> Use<'a> {
-                Use { allocation: self.allocation, access: $access }
+                self.span.used(self.allocation, $access)
             }
         }
 
@@ -95,12 +94,12 @@ view!(View, Access::Read);
 view!(ViewMut, Access::Write);
 
 impl<T: Pod> ViewMut<'_, T> {
-    /// Lends it out for reading.
+    /// Borrows this view for reading.
     pub fn view(&self) -> View<'_, T> {
         self.into()
     }
 
-    /// Lends it out, to be narrowed or divided without giving it up.
+    /// Reborrows this view, to be narrowed or divided without giving it up.
     pub fn view_mut(&mut self) -> ViewMut<'_, T> {
         self.into()
     }

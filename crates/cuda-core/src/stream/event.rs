@@ -7,6 +7,7 @@ use super::{EventPosition, Stream};
 use crate::base::error::{Error, Result};
 use crate::device::{Device, RawEvent};
 use crate::ffi::sys::CUevent_flags;
+use crate::memory::housekeeping;
 
 /// A point in a stream's work, from [`Stream::record`]. Clones are the same event.
 ///
@@ -47,7 +48,7 @@ impl Event {
         self.0.position
     }
 
-    /// One that a graph will record.
+    /// An event that a graph will record.
     pub(crate) fn unrecorded(device: &Device) -> Result<Self> {
         RawEvent::create(device, CUevent_flags::CU_EVENT_DEFAULT.0).map(Self::assemble)
     }
@@ -56,13 +57,15 @@ impl Event {
         &self.0.raw
     }
 
-    /// Waits until it has happened.
+    /// Waits until this event has happened.
     #[doc(alias = "cuEventSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
-        self.raw().synchronize()
+        self.raw().synchronize()?;
+        housekeeping::after_waiting(&self.raw().device);
+        Ok(())
     }
 
-    /// Whether it has happened.
+    /// Whether this event has happened.
     #[doc(alias = "cuEventQuery")]
     pub fn is_complete(&self) -> Result<bool> {
         self.raw().is_complete()
@@ -90,15 +93,14 @@ impl Event {
 
 impl RawEvent {
     pub(crate) fn record(&self, stream: &Stream) -> Result<()> {
-        let _current = stream.enter()?;
-        // SAFETY: the event and the stream are alive.
-        unsafe { call!(cuEventRecord(self.handle(), stream.raw())) }
+        stream.check_not_captured()?;
+        stream.shared.raw.record(self)
     }
 
     /// Makes a stream wait for what the event stands for now, whatever becomes of it later.
     pub(crate) fn make_stream_wait(&self, stream: &Stream) -> Result<()> {
-        let _current = stream.enter()?;
-        // SAFETY: the event and the stream are alive.
-        unsafe { call!(cuStreamWaitEvent(stream.raw(), self.handle(), 0)) }
+        stream.check_not_captured()?;
+        stream.timeline().before_new_work()?;
+        stream.shared.raw.wait_for_event(self)
     }
 }

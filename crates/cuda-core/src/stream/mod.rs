@@ -2,26 +2,36 @@
 
 mod capture_hook;
 mod event;
+mod operation;
 pub(crate) mod ordering;
+mod partition;
 mod position;
-mod progress;
+mod raw_stream;
+pub(crate) mod registry;
+mod sleep;
+pub(crate) mod stall;
+mod whole_device;
 
 use std::any::Any;
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-pub(crate) use capture_hook::{CaptureHook, KeepAlive, KernelOptions, Work};
+pub(crate) use capture_hook::{CaptureHook, KeepAlive, KernelOptions, Recorder, Redirection, Work};
 pub use event::Event;
+pub(crate) use ordering::StreamId;
 pub(crate) use position::{EventPosition, tick};
-pub(crate) use progress::Progress;
+pub(crate) use raw_stream::RawStream;
+pub(crate) use whole_device::CountedCapture;
 
-use self::ordering::PooledEvent;
-use crate::base::error::{Error, ErrorKind, Result, log_failure};
+use self::ordering::Timeline;
+use crate::base::error::{Error, Result, log_failure};
+use crate::base::fork;
 use crate::device::{ContextGuard, Device, Partition};
-use crate::ffi::driver::{self, Handle};
-use crate::ffi::sys;
-use crate::memory::StreamCache;
+use crate::ffi::capture_mode::CaptureModeGuard;
+use crate::ffi::driver::Handle;
+use crate::ffi::sys::{self, CUstream_flags};
+use crate::memory::{deferred, housekeeping};
 
 /// A queue of work on a device. Work on different streams may overlap.
 ///
@@ -38,135 +48,123 @@ use crate::memory::StreamCache;
 /// # Ok::<(), cuda_core::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Stream(Arc<Shared>);
+pub struct Stream {
+    shared: Arc<Shared>,
+    /// Whether this handle's work runs now, even while its thread is capturing the stream.
+    ignores_captures: bool,
+}
 
 struct Shared {
-    raw: Handle<sys::CUstream_st>,
-    id: StreamId,
+    /// That of `raw`, kept here to save each launch a step.
+    handle: Handle<sys::CUstream_st>,
     device: Device,
-    /// Before CUDA 13, a call on a stream is not known to work outside the stream's context. And an
-    /// adopted stream may be capturing.
-    needs_slow_path: bool,
-    /// What destroys an adopted stream, in our place.
-    owner: Option<Box<dyn Any + Send + Sync>>,
-    cache: StreamCache,
-    /// The part of the device that it is confined to, which must outlive it.
-    partition: Option<Partition>,
-    staged: Progress,
-    /// Its place in a capture, if it is one of a capture's streams.
-    capture: Option<Box<dyn CaptureHook>>,
+    timeline: Arc<Timeline>,
+    raw: Arc<RawStream>,
+    /// What takes its work, if it is one of a capture's own streams.
+    hook: Option<Arc<dyn CaptureHook>>,
+    /// How many captures were begun on it and have not ended, on any threads.
+    redirections: AtomicUsize,
 }
-
-#[derive(Debug)]
-pub(crate) struct WeakStream(Weak<Shared>);
-
-impl WeakStream {
-    pub(crate) fn upgrade(&self) -> Option<Stream> {
-        self.0.upgrade().map(Stream)
-    }
-
-    pub(crate) fn is_alive(&self) -> bool {
-        self.0.strong_count() > 0
-    }
-}
-
-/// Unlike a handle or an address, it is never used again. None is 0.
-pub(crate) type StreamId = u64;
 
 impl Device {
     /// A new stream, which runs independently of all others.
     #[doc(alias = "cuStreamCreate")]
     pub fn stream(&self) -> Result<Stream> {
-        Stream::create(self)
+        housekeeping::retry_with_room(self, || self.stream_without_retry())
     }
-}
 
-impl Partition {
-    /// A new stream, whose kernels run on this part.
-    #[doc(alias = "cuGreenCtxStreamCreate")]
-    pub fn stream(&self) -> Result<Stream> {
-        Ok(Stream::assemble(self.device(), self.create_raw_stream()?, None, Some(self.clone())))
+    /// As [`stream`](Self::stream), but out of memory it gives nothing back, and so takes no lock.
+    pub(crate) fn stream_without_retry(&self) -> Result<Stream> {
+        let _current = self.enter()?;
+        // SAFETY: the result is all that it writes.
+        let handle = unsafe { get!(cuStreamCreate(CUstream_flags::CU_STREAM_NON_BLOCKING.0)) }?;
+        Ok(Stream::assemble(self, handle, None, None))
     }
 }
 
 impl Stream {
-    pub(crate) fn create(device: &Device) -> Result<Self> {
-        let _current = device.enter()?;
-        // SAFETY: the result is all that it writes.
-        let raw = unsafe { get!(cuStreamCreate(sys::CUstream_flags::CU_STREAM_NON_BLOCKING.0)) }?;
-        Ok(Self::assemble(device, raw, None, None))
-    }
-
     /// A new stream on the same device, and the same part of it.
     pub(crate) fn sibling(&self) -> Result<Self> {
-        self.partition().map_or_else(|| Self::create(self.device()), Partition::stream)
+        self.partition().map_or_else(|| self.device().stream(), Partition::stream)
     }
 
     pub(crate) fn partition(&self) -> Option<&Partition> {
-        self.0.partition.as_ref()
+        self.shared.raw.partition()
     }
 
+    /// Takes charge of a `CUstream`. With an `owner` it is adopted, and else it is ours to destroy.
     pub(crate) fn assemble(
         device: &Device,
-        raw: sys::CUstream,
+        handle: sys::CUstream,
         owner: Option<Box<dyn Any + Send + Sync>>,
         partition: Option<Partition>,
     ) -> Self {
-        Self::with_capture(device, raw, owner, partition, None)
+        Self::over(device, Arc::new(RawStream::new(device, handle, owner, partition)), None)
     }
 
-    /// A stream of a capture, whose work goes to `private`.
-    pub(crate) fn of_capture(private: &Self, hook: Box<dyn CaptureHook>) -> Self {
-        Self::with_capture(private.device(), private.raw(), None, None, Some(hook))
+    /// One of a capture's streams, whose work `hook` records by way of the driver's stream `private`.
+    pub(crate) fn of_capture(private: &Self, hook: Arc<dyn CaptureHook>) -> Self {
+        Self::over(private.device(), Arc::clone(&private.shared.raw), Some(hook))
     }
 
-    fn with_capture(
-        device: &Device,
-        raw: sys::CUstream,
-        owner: Option<Box<dyn Any + Send + Sync>>,
-        partition: Option<Partition>,
-        capture: Option<Box<dyn CaptureHook>>,
-    ) -> Self {
+    fn over(device: &Device, raw: Arc<RawStream>, hook: Option<Arc<dyn CaptureHook>>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        Self(Arc::new(Shared {
-            raw: Handle(raw),
-            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+        let timeline = Timeline::new(NEXT_ID.fetch_add(1, Ordering::Relaxed), Arc::clone(&raw));
+        if raw.needs_entering() || hook.is_some() {
+            timeline.close_fast_path();
+        }
+        if raw.is_adopted() {
+            // Nothing can be recorded later on, when its owner may be capturing it.
+            let eager = timeline.start_tracking().and(timeline.share_with_other_code());
+            log_failure("adopt a stream", eager);
+        }
+        let shared = Shared {
+            handle: Handle(raw.handle()),
             device: device.clone(),
-            needs_slow_path: device.0.driver.major() < 13 || owner.is_some() || capture.is_some(),
-            capture,
-            owner,
-            cache: StreamCache::default(),
-            partition,
-            staged: Progress::default(),
-        }))
+            timeline,
+            raw,
+            hook,
+            redirections: AtomicUsize::new(0),
+        };
+        Self { shared: Arc::new(shared), ignores_captures: false }
     }
 
-    /// The device that it runs on.
+    /// The device that this stream's work runs on.
     #[inline]
     pub fn device(&self) -> &Device {
-        &self.0.device
+        &self.shared.device
     }
 
     /// Waits until all work queued so far is done.
     #[doc(alias = "cuStreamSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
+        self.wait_for_queued_work()?;
+        housekeeping::after_waiting(self.device());
+        Ok(())
+    }
+
+    /// As [`synchronize`](Self::synchronize), but it releases nothing and runs no user's code.
+    pub(crate) fn wait_for_queued_work(&self) -> Result<()> {
         let _current = self.enter()?;
+        let _relaxed = CaptureModeGuard::relaxed()?;
+        let issued = self.timeline().issued_so_far();
         // SAFETY: the stream is alive.
-        self.0.staged.across(|| unsafe { call!(cuStreamSynchronize(self.raw())) })
+        unsafe { call!(cuStreamSynchronize(self.raw())) }?;
+        self.timeline().mark_complete(issued);
+        Ok(())
     }
 
     /// Whether all work queued so far is done.
     #[doc(alias = "cuStreamQuery")]
     pub fn is_complete(&self) -> Result<bool> {
-        let _current = (self.enter()?, self.device().enter()?);
-        // SAFETY: the stream is alive.
-        driver::is_ready(unsafe { call!(cuStreamQuery(self.raw())) })
+        let _checked = self.enter()?;
+        self.shared.raw.is_idle()
     }
 
     /// An event that happens when the work queued so far is done.
     #[doc(alias = "cuEventRecord")]
     pub fn record(&self) -> Result<Event> {
-        self.capture_hook().map_or_else(|| Event::record(self), CaptureHook::record)
+        self.recorder().map_or_else(|| Event::record(self), |recorder| recorder.record())
     }
 
     /// Makes work queued from now on wait for an event, of any device. The caller does not wait.
@@ -174,129 +172,92 @@ impl Stream {
     /// Buffers never need this: it is for ordering that they do not express.
     #[doc(alias = "cuStreamWaitEvent")]
     pub fn wait(&self, event: &Event) -> Result<()> {
-        self.capture_hook()
-            .map_or_else(|| event.raw().make_stream_wait(self), |capture| capture.wait(event))
+        match self.recorder() {
+            Some(recorder) => recorder.wait(event),
+            None => event.raw().make_stream_wait(self),
+        }
     }
 
     /// A new stream, whose work comes after the work queued here so far.
     ///
     /// In a capture it is a branch of the graph, which needs no join.
     pub fn fork(&self) -> Result<Self> {
-        let outside = || self.sibling().and_then(|fork| fork.join(self).map(|()| fork));
-        self.capture_hook().map_or_else(outside, CaptureHook::fork)
+        match self.recorder() {
+            Some(recorder) => recorder.fork(),
+            None => self.sibling().and_then(|fork| fork.join(self).map(|()| fork)),
+        }
     }
 
     /// Makes work queued from now on wait for the work that is in another stream now.
     ///
     /// As with [`wait`](Self::wait), buffers never need this.
     pub fn join(&self, other: &Self) -> Result<()> {
-        match self.capture_hook() {
-            Some(capture) => capture.join(other),
-            None => PooledEvent::record(other)?.event().make_stream_wait(self),
+        if let Some(recorder) = self.recorder() {
+            return recorder.join(other);
         }
+        let _checked = other.enter()?;
+        self.timeline().before_new_work()?;
+        self.timeline().make_stream_wait(&other.timeline().now())
     }
 
-    #[inline]
-    pub(crate) fn capture_hook(&self) -> Option<&dyn CaptureHook> {
-        self.0.capture.as_deref()
-    }
-
-    /// Where work goes that is done now: itself, or for a capture's stream the one that began it.
-    #[inline]
-    pub(crate) fn outside(&self) -> &Self {
-        self.capture_hook().map_or(self, CaptureHook::outside)
-    }
-
-    /// Refuses a capture's stream, for what a graph cannot do.
+    /// Refuses a stream whose work is being recorded, for what a graph cannot do.
     #[inline]
     pub(crate) fn check_not_captured(&self) -> Result<()> {
-        self.capture_hook().map_or(Ok(()), |_| Err(captured()))
-    }
-
-    #[inline(always)]
-    pub(crate) fn needs_slow_path(&self) -> bool {
-        self.0.needs_slow_path
+        self.recorder().map_or(Ok(()), |_| Err(only_records()))
     }
 
     #[inline]
     pub(crate) fn raw(&self) -> sys::CUstream {
-        self.0.raw.0
+        self.shared.handle.0
+    }
+
+    /// The `CUstream`, for other code that may queue work on it at any time from now on.
+    pub(crate) fn share_raw(&self) -> sys::CUstream {
+        if self.shared.hook.is_none() {
+            let shared = self.mark_used().and(self.timeline().share_with_other_code());
+            log_failure("lend out a stream", shared);
+        }
+        self.raw()
+    }
+
+    #[inline(always)]
+    pub(crate) fn timeline(&self) -> &Arc<Timeline> {
+        &self.shared.timeline
     }
 
     #[inline]
     pub(crate) fn id(&self) -> StreamId {
-        self.0.id
+        self.timeline().id()
     }
 
-    /// Prepares for launches, copies, fills, allocations, frees, records, waits and synchronizing.
+    /// Prepares for a call that acts on the stream now, and that no capture can record.
     #[inline]
     pub(crate) fn enter(&self) -> Result<ContextGuard> {
-        if self.0.needs_slow_path { self.enter_by_slow_path() } else { Ok(ContextGuard::UNCHANGED) }
-    }
-
-    fn enter_by_slow_path(&self) -> Result<ContextGuard> {
+        fork::check()?;
         self.check_not_captured()?;
-        let current = self.device().enter()?;
-        let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        if self.is_adopted() {
-            // SAFETY: the stream is alive, and the status is all that it writes.
-            unsafe { call!(cuStreamIsCapturing(self.raw(), &mut status)) }?;
-        }
-        if status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE {
-            // The graph would run the work at times when its buffers are not ordered, or gone.
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                "the adopted stream is being captured into a graph",
-            )
-            .advise("use it after its owner ends the capture"));
-        }
-        Ok(current)
-    }
-
-    #[inline]
-    pub(crate) fn is_adopted(&self) -> bool {
-        self.0.owner.is_some()
-    }
-
-    #[inline]
-    pub(crate) fn cache(&self) -> &StreamCache {
-        &self.0.cache
-    }
-
-    #[inline]
-    pub(crate) fn staged(&self) -> &Progress {
-        &self.0.staged
-    }
-
-    pub(crate) fn downgrade(&self) -> WeakStream {
-        WeakStream(Arc::downgrade(&self.0))
+        self.shared.raw.enter()
     }
 }
 
 #[cold]
-fn captured() -> Error {
-    Error::invalid("a capture's stream only records work, so it cannot wait, download or replay")
-        .advise("do this on another stream; to nest a graph, use `Graph::add_child`")
+fn only_records() -> Error {
+    Error::invalid(
+        "a stream that is being captured only records work, so it cannot wait, download or replay",
+    )
+    .advise("do this on another stream; to nest a graph, use `Graph::add_child`")
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        if self.capture.is_some() {
-            return;
+        if fork::is_child() {
+            return std::mem::forget(Arc::clone(&self.raw));
         }
-        if self.owner.is_some() {
-            return crate::base::fork::leak_in_child(&mut self.owner);
+        let ended = self.timeline.end_stream();
+        if let Some(partition) = self.raw.partition().filter(|_| !self.timeline.is_unused()) {
+            let end = [self.timeline.end()].into_iter().collect();
+            deferred::drop_after(&self.device, end, Box::new(partition.clone()));
         }
-        let destroy = |_current| {
-            let emptied = self.cache.empty(&self.device, self.raw.0);
-            // SAFETY: this was the last owner, and the driver lets queued work finish.
-            emptied.and(unsafe { call!(cuStreamDestroy(self.raw.0)) })
-        };
-        if let Err(error) = self.device.enter().and_then(destroy) {
-            // A green context must outlive its streams.
-            std::mem::forget(self.partition.take());
-            log_failure("destroy a stream", Err(error));
-        }
+        log_failure("end a stream", ended);
     }
 }
 
@@ -320,5 +281,5 @@ impl std::hash::Hash for Stream {
     }
 }
 
-// Its owner is only ever dropped.
+// A capture that panics is ended, and its hook then refuses all work.
 impl std::panic::RefUnwindSafe for Shared {}

@@ -10,7 +10,8 @@ use crate::device::Device;
 use crate::device::attribute::device as attribute;
 use crate::ffi::driver::Handle;
 use crate::ffi::sys;
-use crate::memory::{Allocation, Backing, with_room};
+use crate::memory::deferred::{self, Release, ReleaseCost};
+use crate::memory::{Allocation, Backing, Placement, housekeeping};
 use crate::stream::Stream;
 use crate::stream::ordering::{Access, Use};
 
@@ -84,7 +85,7 @@ impl ArrayShape {
 /// Elements that kernels reach through a [`Texture`](crate::Texture) or a
 /// [`Surface`](crate::Surface), in a layout of the device's own.
 ///
-/// It is ordered like a buffer, on any stream and thread. Dropping it waits for its uses.
+/// It is ordered like a buffer, on any stream and thread.
 ///
 /// ```no_run
 /// # use cuda_core::{ArrayShape, LaunchConfig, Sampling};
@@ -111,14 +112,46 @@ impl Stream {
     /// An array whose elements have arbitrary values.
     #[doc(alias = "cuArray3DCreate", alias = "cuArrayCreate")]
     pub fn alloc_array<T: Texel>(&self, shape: ArrayShape) -> Result<Array<T>> {
-        let raw = create(self.device(), shape, T::FORMAT)?;
-        let allocation = Arc::new(Allocation::new(self, 0, Backing::Array(Handle(raw))));
-        Ok(Array { allocation, raw: Handle(raw), shape, _elements: PhantomData })
+        let device = self.device();
+        shape.check(device)?;
+        crate::base::fork::check()?;
+        let is_alike = |old: &RawArray| old.shape == shape && old.format == T::FORMAT;
+        let (array, earlier) = match deferred::reuse(device, self.outside().id(), is_alike) {
+            Some(reused) => reused,
+            None => (Box::new(create(device, shape, T::FORMAT)?), Default::default()),
+        };
+        let raw = array.handle.clone();
+        let backing = Backing::Object(array);
+        let allocation = Arc::new(Allocation::new(self, 0, Placement::Device, backing, &earlier));
+        Ok(Array { allocation, raw, shape, _elements: PhantomData })
     }
 }
 
-fn create(device: &Device, shape: ArrayShape, format: Format) -> Result<sys::CUarray> {
-    shape.check(device)?;
+/// The owner of a `CUarray`. Destroying one stalls, so a dropped one serves the next of its kind.
+#[derive(Debug)]
+pub(super) struct RawArray {
+    pub(super) handle: Handle<sys::CUarray_st>,
+    shape: ArrayShape,
+    format: Format,
+}
+
+impl Release for RawArray {
+    fn bytes(&self) -> usize {
+        self.shape.len() * self.format.bytes
+    }
+
+    fn cost(&self) -> ReleaseCost {
+        ReleaseCost::Stalls
+    }
+
+    unsafe fn release(&mut self, _: &Device) -> Result<()> {
+        // SAFETY: this is the only owner, and the caller vouches that it is idle.
+        unsafe { call!(cuArrayDestroy(self.handle.0)) }
+    }
+}
+
+fn create(device: &Device, shape: ArrayShape, format: Format) -> Result<RawArray> {
+    deferred::hold_to_bound(device)?;
     let mut raw = sys::CUDA_ARRAY3D_DESCRIPTOR::default();
     [raw.Width, raw.Height, raw.Depth] = shape.axes();
     (raw.Format, raw.NumChannels) = (format.channel, format.channels);
@@ -128,7 +161,10 @@ fn create(device: &Device, shape: ArrayShape, format: Format) -> Result<sys::CUa
     }
     let _current = device.enter()?;
     // SAFETY: the result is all that it writes.
-    with_room(device, shape.len() * format.bytes, || unsafe { get!(cuArray3DCreate(&raw)) })
+    let create = || unsafe { get!(cuArray3DCreate(&raw)) };
+    let bytes = shape.len() * format.bytes;
+    let handle = housekeeping::allocate_with_room(device, Placement::Device, bytes, create)?;
+    Ok(RawArray { handle: Handle(handle), shape, format })
 }
 
 impl<T> Array<T> {
@@ -153,7 +189,7 @@ impl<T> Array<T> {
     }
 
     pub(crate) fn used(&self, access: Access) -> Use<'_> {
-        Use { allocation: &self.allocation, access }
+        Use::whole(&self.allocation, access)
     }
 }
 

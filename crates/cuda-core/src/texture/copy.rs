@@ -25,14 +25,7 @@ impl Stream {
                 raw.srcDevice = view.address();
                 self.copy_checked_region(&raw, &[view.used(), array])
             }
-            Source::Slice(slice) if self.capture_hook().is_some() => {
-                self.copy_to_array(&self.outside().upload(slice)?, destination)
-            }
-            Source::Slice(slice) => {
-                (raw.srcMemoryType, raw.srcHost) =
-                    (CUmemorytype::CU_MEMORYTYPE_HOST, slice.as_ptr().cast());
-                self.copy_checked_region(&raw, &[array])
-            }
+            Source::Slice(slice) => self.copy_region_from_slice(raw, slice, array),
         }
     }
 
@@ -59,7 +52,7 @@ impl Stream {
         (raw.srcMemoryType, raw.srcArray) = (CUmemorytype::CU_MEMORYTYPE_ARRAY, source.raw());
         (raw.dstMemoryType, raw.dstHost) =
             (CUmemorytype::CU_MEMORYTYPE_HOST, elements.as_mut_ptr().cast());
-        self.copy_checked_region(&raw, &[source.used(Access::Read)])?;
+        self.copy_region_with_slice(&raw, source.used(Access::Read))?;
         // SAFETY: every element was written, and any bytes are a `T`.
         unsafe { elements.set_len(len) };
         Ok(elements)

@@ -36,19 +36,25 @@ pub trait Borrowed {
 pub trait BorrowedMut: Borrowed {}
 
 macro_rules! borrows {
-    ($($borrow:ty),*) => {$(
+    ($($borrow:ty: |$it:ident| $used:expr),*) => {$(
         impl<T> Borrowed for $borrow {
             type Element = T;
 
             #[inline(always)]
             fn read(&self) -> Use<'_> {
-                Use { allocation: &self.allocation, access: Access::Read }
+                let $it = self;
+                $used
             }
         }
     )*};
 }
 
-borrows!(View<'_, T>, ViewMut<'_, T>, &Array<T>, &mut Array<T>);
+borrows! {
+    View<'_, T>: |view| view.span.used(view.allocation, Access::Read),
+    ViewMut<'_, T>: |view| view.span.used(view.allocation, Access::Read),
+    &Array<T>: |array| array.used(Access::Read),
+    &mut Array<T>: |array| array.used(Access::Read)
+}
 impl<T> BorrowedMut for &mut Array<T> {}
 impl<T> BorrowedMut for ViewMut<'_, T> {}
 

@@ -5,11 +5,12 @@ use std::collections::HashMap;
 use std::ptr;
 
 use super::Sampling;
+use super::array::RawArray;
 use super::texel::Format;
 use crate::base::error::Result;
 use crate::device::Device;
 use crate::ffi::sys::{CUDA_RESOURCE_DESC, CUresourcetype};
-use crate::memory::{Allocation, Attachment, Backing};
+use crate::memory::{Allocation, Attachment};
 
 /// The objects over one allocation, and their handles.
 #[derive(Debug, Default)]
@@ -43,9 +44,9 @@ impl Object {
             return Ok(*handle);
         }
         let mut resource = CUDA_RESOURCE_DESC::default();
-        if let Backing::Array(array) = &allocation.backing {
+        if let Some(array) = allocation.object::<RawArray>() {
             resource.resType = CUresourcetype::CU_RESOURCE_TYPE_ARRAY;
-            resource.res.array_mut().hArray = array.0;
+            resource.res.array_mut().hArray = array.handle.0;
         }
         let handle = match self {
             // SAFETY: the array is alive, and the result is all that it writes.

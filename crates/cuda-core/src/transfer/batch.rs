@@ -9,6 +9,7 @@ use crate::ffi::calls::Batch;
 use crate::ffi::newest::CUmemcpyAttributes;
 use crate::memory::ViewMut;
 use crate::stream::Stream;
+use crate::stream::Work;
 use crate::stream::ordering::Use;
 
 type Copies<'s, 'd> = Vec<(Source<'s, u8>, ViewMut<'d, u8>)>;
@@ -59,7 +60,7 @@ impl Stream {
         let attributes = options.to_raw(self.device())?;
         let in_reach = |used: Use<'_>| used.allocation.check_reach(self.device()).is_ok();
         let (mut is_native, mut has_buffers) =
-            (!copies.is_empty() && self.capture_hook().is_none(), false);
+            (!copies.is_empty() && self.recorder().is_none(), false);
         for (source, destination) in &copies {
             if let Source::View(view) = source {
                 (is_native, has_buffers) = (is_native && in_reach(view.used()), true);
@@ -74,7 +75,7 @@ impl Stream {
             return self.copy_natively(copies, attributes, waits);
         }
         self.copy_each(copies)?;
-        if waits { self.synchronize() } else { Ok(()) }
+        if waits { self.timeline().now().sleep_until_complete() } else { Ok(()) }
     }
 
     fn copy_natively(
@@ -106,10 +107,14 @@ impl Stream {
             batch.sizes.push(destination.len());
         }
         let has_slices = last_kind == Some(true);
-        self.ordered_copy(&uses, || {
+        let is_awaited = has_slices || waits;
+        if is_awaited {
+            self.sleep_until_turn_of(&uses)?;
+        }
+        self.submit_copy(Work::Transfer, &uses, |stream| {
             // SAFETY: the borrows keep the ranges apart, and `finish` waits until slices are read.
-            let queued = unsafe { batch.enqueue(self.raw(), self.device().0.driver.major()) };
-            if has_slices || waits { self.finish(queued) } else { queued }
+            let queued = unsafe { batch.enqueue(stream.raw(), stream.device().0.driver.major()) };
+            if is_awaited { stream.finish(queued) } else { queued }
         })
     }
 

@@ -3,10 +3,12 @@
 use bytemuck::Pod;
 
 use super::check_lengths;
+use super::pinned_to_pinned::are_all_pinned;
 use crate::base::error::Result;
 use crate::memory::{View, ViewMut};
 use crate::stream::Stream;
 use crate::stream::Work;
+use crate::stream::ordering::Use;
 
 impl Stream {
     /// Queues a copy between buffers of the same length, in any kinds of memory.
@@ -34,24 +36,28 @@ impl Stream {
         }
         let (from, to, bytes) = (source.address(), destination.address(), source.len());
         let uses = [source.used(), destination.used()];
-        let devices = uses.map(|used| used.allocation.device());
+        if are_all_pinned(&uses) && self.copy_through_device(source, &destination)? {
+            return Ok(());
+        }
         if !uses.iter().all(|used| used.allocation.is_device_memory()) {
             // SAFETY: both ranges are `bytes` long, and the borrows keep them from overlapping.
-            return self.ordered_copy(&uses, || unsafe {
-                call!(cuMemcpyAsync(to, from, bytes, self.raw()))
+            return self.submit_copy(Work::Transfer, &uses, |stream| unsafe {
+                call!(cuMemcpyAsync(to, from, bytes, stream.raw()))
             });
         }
-        if devices[0] == devices[1] || !devices.contains(&self.device()) {
+        let devices = uses.map(|used| used.allocation.device());
+        let is_in_reach = |used: &Use<'_>| used.allocation.check_reach(self.device()).is_ok();
+        if !devices.contains(&self.device()) || uses.iter().all(is_in_reach) {
             // SAFETY: as above.
-            return self.ordered_copy(&uses, || unsafe {
-                call!(cuMemcpyDtoDAsync(to, from, bytes, self.raw()))
+            return self.submit_copy(Work::Transfer, &uses, |stream| unsafe {
+                call!(cuMemcpyDtoDAsync(to, from, bytes, stream.raw()))
             });
         }
         let (from_context, to_context) = (devices[0].context()?, devices[1].context()?);
         let _current = self.device().enter()?;
         // SAFETY: as above, and each range is given with its own context.
-        self.ordered_as(Work::Transfer, &uses, &|_| Ok(()), &mut || unsafe {
-            call!(cuMemcpyPeerAsync(to, to_context, from, from_context, bytes, self.raw()))
+        self.submit_by_slow_path(Work::PeerCopy, &uses, &mut |stream| unsafe {
+            call!(cuMemcpyPeerAsync(to, to_context, from, from_context, bytes, stream.raw()))
         })
     }
 }

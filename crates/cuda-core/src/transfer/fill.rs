@@ -2,9 +2,11 @@
 
 use bytemuck::Pod;
 
+use super::pinned_to_pinned::are_all_pinned;
 use crate::base::error::Result;
 use crate::memory::ViewMut;
 use crate::stream::Stream;
+use crate::stream::Work;
 
 impl Stream {
     /// Queues the setting of every element to `value`.
@@ -21,21 +23,25 @@ impl Stream {
         let uses = [destination.used()];
         if let Some(word) = repeated_word(start, value) {
             // SAFETY: the range is the destination.
-            return self
-                .ordered(&uses, || unsafe { self.set_words(start, word, bytes / word.len()) });
+            return self.submit(Work::Transfer, &uses, |stream| unsafe {
+                stream.set_words(start, word, bytes / word.len())
+            });
         }
-        self.ordered_copy(&uses, || {
+        if are_all_pinned(&uses) && self.fill_through_device(&destination, value)? {
+            return Ok(());
+        }
+        self.submit_copy(Work::Transfer, &uses, |stream| {
             // The driver sets at most four bytes at a time, so write one element and double it.
             let width = widths(start, value).next().unwrap_or(1);
             for (index, word) in value.chunks(width).enumerate() {
                 // SAFETY: the word is in the destination's first element.
-                unsafe { self.set_words(start + (index * width) as u64, word, 1) }?;
+                unsafe { stream.set_words(start + (index * width) as u64, word, 1) }?;
             }
             let mut done = value.len();
             while done < bytes {
                 let more = done.min(bytes - done);
                 // SAFETY: both ranges are in the destination, and the second starts after the first.
-                unsafe { call!(cuMemcpyAsync(start + done as u64, start, more, self.raw())) }?;
+                unsafe { call!(cuMemcpyAsync(start + done as u64, start, more, stream.raw())) }?;
                 done += more;
             }
             Ok(())

@@ -7,9 +7,10 @@ use bytemuck::Pod;
 use super::{check_lengths, staging};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::device::attribute::pointer::MEMORY_TYPE;
-use crate::ffi::capture_mode::CaptureModeGuard;
+use crate::memory::housekeeping;
 use crate::memory::{Allocation, Buffer, View, ViewMut};
 use crate::stream::Stream;
+use crate::stream::Work;
 
 impl Stream {
     /// A new buffer with a copy of `source`.
@@ -22,9 +23,10 @@ impl Stream {
 
     /// Copies a slice into a buffer of the same length.
     ///
-    /// It returns once the slice has been read. That can mean waiting for the stream if the slice
-    /// is over 32 MiB or pinned, the staging memory runs out, the buffer is not the device's own
-    /// memory, or there is one [copy thread](crate::set_copy_threads) for a MiB or more.
+    /// It returns once the slice has been read, and waits for no other stream's work unless that
+    /// uses the buffer. Up to 64 KiB, it does not wait for its own stream either. A longer slice does
+    /// if it is over 32 MiB or pinned, the staging memory is in use, the buffer is not the device's
+    /// own memory, or there is one [copy thread](crate::set_copy_threads) for a MiB or more.
     pub fn upload_into<'d, T: Pod>(
         &self,
         source: &[T],
@@ -69,26 +71,42 @@ impl Stream {
     }
 
     pub(super) fn upload_bytes(&self, source: &[u8], destination: ViewMut<'_, u8>) -> Result<()> {
-        if self.capture_hook().is_some() {
-            return self.copy_bytes(self.outside().upload(source)?.view(), destination);
+        if let Some(kept) = self.recorded_slice(source)? {
+            return self.copy_bytes(kept.view(), destination);
+        }
+        // From staging memory to pinned memory, the driver would wait for the stream.
+        let is_small = source.len() <= staging::SMALL;
+        if is_small
+            && !destination.allocation.is_device_memory()
+            && let Some(mut bounce) = self.bounce_buffer(source.len())?
+        {
+            self.upload_bytes(source, bounce.view_mut())?;
+            return self.copy_bytes(bounce.view(), destination);
         }
         let (to, from) = (destination.address(), source.as_ptr().expose_provenance() as u64);
+        let uses = [destination.used()];
         let stages = staging::suits_an_upload(source.len())?
             && self.gains_by_staging(from, source.len(), destination.allocation)?;
-        self.ordered_copy(&[destination.used()], || {
-            if stages && staging::upload(self, source, to)?.is_some() {
+        let mut is_queued = false;
+        if stages && source.len() <= staging::LONGEST_WITH_NO_WAIT {
+            self.submit_copy(Work::Transfer, &uses, |stream| {
+                staging::upload_with_no_wait(stream, source, to).map(|it| is_queued = it.is_some())
+            })?;
+        }
+        if is_queued {
+            return Ok(());
+        }
+        self.sleep_until_turn_of(&uses)?;
+        self.submit_copy(Work::Transfer, &uses, |stream| {
+            if stages && staging::upload(stream, source, to)?.is_some() {
                 return Ok(());
             }
+            let (slice, len) = (source.as_ptr().cast(), source.len());
             // SAFETY: the lengths are equal, and the slice stays borrowed until the copy is over.
-            self.finish(unsafe {
+            stream.finish(unsafe {
                 match destination.allocation.is_device_memory() {
-                    true => call!(cuMemcpyHtoDAsync(
-                        to,
-                        source.as_ptr().cast(),
-                        source.len(),
-                        self.raw()
-                    )),
-                    false => call!(cuMemcpyAsync(to, from, source.len(), self.raw())),
+                    true => call!(cuMemcpyHtoDAsync(to, slice, len, stream.raw())),
+                    false => call!(cuMemcpyAsync(to, from, len, stream.raw())),
                 }
             })
         })
@@ -109,14 +127,20 @@ impl Stream {
             source.len(),
             source.allocation,
         )?;
-        self.ordered_copy(&[source.used()], || {
-            if stages && staging::download(self, from, destination)?.is_some() {
-                return Ok(());
-            }
-            let to = destination.as_mut_ptr().expose_provenance() as u64;
-            // SAFETY: the lengths are equal, and the slice stays borrowed until the copy is over.
-            self.finish(unsafe { call!(cuMemcpyAsync(to, from, source.len(), self.raw())) })
-        })
+        let is_small = source.len() <= staging::SMALL;
+        if !(stages && is_small && staging::download_small(self, source, destination)?.is_some()) {
+            self.sleep_until_turn_of(&[source.used()])?;
+            self.submit_copy(Work::Transfer, &[source.used()], |stream| {
+                if stages && staging::download(stream, from, destination)?.is_some() {
+                    return Ok(());
+                }
+                let to = destination.as_mut_ptr().expose_provenance() as u64;
+                // SAFETY: the lengths are equal, and the slice stays borrowed until the copy is over.
+                stream.finish(unsafe { call!(cuMemcpyAsync(to, from, source.len(), stream.raw())) })
+            })?;
+        }
+        housekeeping::after_waiting(self.device());
+        Ok(())
     }
 
     /// A slice that is pinned already is quicker without it. For a small one, asking costs more.
@@ -132,20 +156,18 @@ impl Stream {
     /// The driver may return before then, as it does for memory that some other library pinned, and
     /// even when it reports an error, which can be that of earlier work.
     pub(super) fn finish(&self, queued: Result<()>) -> Result<()> {
-        let finished = self.synchronize();
+        let finished = self.wait_for_queued_work();
+        // A lost context copies nothing more. But this one lives, so the slice is not free yet.
         if finished.as_ref().is_err_and(|error| error.kind() != ErrorKind::Fatal) {
-            // A lost context copies nothing more, but this one lives. What can refuse a wait on a
-            // live stream is another library's graph capture, unless this thread opts out of it.
-            CaptureModeGuard::exempt(&mut || {
-                let wait = || self.synchronize().or_else(|_| self.device().synchronize());
-                let mut waited = wait();
-                // A capture ends some time. If the whole device fails to be waited for otherwise, it is gone.
-                while waited.as_ref().is_err_and(Error::is_about_capture) {
-                    std::thread::sleep(std::time::Duration::from_millis(1));
-                    waited = wait();
-                }
-                crate::base::error::log_failure("wait for a copy", waited);
-            });
+            let wait =
+                || self.wait_for_queued_work().or_else(|_| self.device().wait_for_all_work());
+            let mut waited = wait();
+            // A capture ends some time. If the whole device fails to be waited for otherwise, it is gone.
+            while waited.as_ref().is_err_and(Error::is_about_capture) {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+                waited = wait();
+            }
+            crate::base::error::log_failure("wait for a copy", waited);
         }
         queued.and(finished)
     }

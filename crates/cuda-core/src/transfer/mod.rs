@@ -5,6 +5,7 @@ mod copy;
 mod fill;
 mod host;
 mod options;
+mod pinned_to_pinned;
 mod region;
 mod staging;
 
@@ -14,19 +15,35 @@ pub use region::Region;
 pub use staging::{set_copy_threads, set_staging_limit};
 
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::memory::Buffer;
 use crate::stream::Stream;
+use crate::stream::Work;
 use crate::stream::ordering::Use;
 
 impl Stream {
-    /// As [`ordered`](Self::ordered), for copies. With no context current, even a CUDA 13 driver
-    /// refuses a range that spans mappings, as one of a growable or an adopted buffer may.
-    pub(crate) fn ordered_copy(
+    /// As [`submit`](Self::submit), for copies. With no context current, even a CUDA 13 driver
+    /// refuses a range that spans mappings, as any buffer's may.
+    pub(crate) fn submit_copy(
         &self,
+        work: Work<'_>,
         uses: &[Use<'_>],
-        enqueue: impl FnMut() -> Result<()>,
+        enqueue: impl FnMut(&Self) -> Result<()>,
     ) -> Result<()> {
         let _current = self.device().enter()?;
-        self.ordered(uses, enqueue)
+        self.submit(work, uses, enqueue)
+    }
+
+    /// Sleeps until a copy with these uses would start at once. A copy that has to wait calls this
+    /// first, so that meanwhile it holds no thread, staging memory or claim.
+    fn sleep_until_turn_of(&self, uses: &[Use<'_>]) -> Result<()> {
+        self.check_not_captured()?;
+        self.submit(Work::Transfer, uses, |_| Ok(()))?;
+        self.timeline().now().sleep_until_complete()
+    }
+
+    /// In a capture, a copy of a slice on the device, for every replay to read in its place.
+    fn recorded_slice(&self, slice: &[u8]) -> Result<Option<Buffer<u8>>> {
+        self.recorder().map(|recorder| recorder.keep_slice(slice)).transpose()
     }
 }
 

@@ -3,10 +3,12 @@
 use bytemuck::Pod;
 
 use super::Source;
+use super::pinned_to_pinned::are_all_pinned;
 use crate::base::error::{Error, Result};
 use crate::ffi::sys::{CUDA_MEMCPY3D, CUmemorytype};
 use crate::memory::{View, ViewMut};
 use crate::stream::Stream;
+use crate::stream::Work;
 use crate::stream::ordering::Use;
 
 /// A rectangle or box of elements, and how the arrays that it is copied between are laid out.
@@ -103,14 +105,7 @@ impl Stream {
                 raw.srcDevice = view.address();
                 self.copy_checked_region(&raw, &[view.used(), destination.used()])
             }
-            Source::Slice(slice) if self.capture_hook().is_some() => {
-                self.copy_region(&self.outside().upload(slice)?, destination, region)
-            }
-            Source::Slice(slice) => {
-                (raw.srcMemoryType, raw.srcHost) =
-                    (CUmemorytype::CU_MEMORYTYPE_HOST, slice.as_ptr().cast());
-                self.copy_checked_region(&raw, &[destination.used()])
-            }
+            Source::Slice(slice) => self.copy_region_from_slice(raw, slice, destination.used()),
         }
     }
 
@@ -129,15 +124,52 @@ impl Stream {
         raw.srcDevice = source.address();
         (raw.dstMemoryType, raw.dstHost) =
             (CUmemorytype::CU_MEMORYTYPE_HOST, destination.as_mut_ptr().cast());
-        self.copy_checked_region(&raw, &[source.used()])
+        self.copy_region_with_slice(&raw, source.used())
     }
 
-    /// A side that is not among `uses` is a slice.
-    pub(crate) fn copy_checked_region(&self, raw: &CUDA_MEMCPY3D, uses: &[Use<'_>]) -> Result<()> {
-        self.ordered_copy(uses, || {
-            // SAFETY: both sides hold the region, and a slice stays borrowed until the copy is over.
-            let queued = unsafe { call!(cuMemcpy3DAsync(raw, self.raw())) };
-            if uses.len() < 2 { self.finish(queued) } else { queued }
+    /// Queues a copy of a region that both sides hold, neither of which is a slice.
+    pub(crate) fn copy_checked_region(
+        &self,
+        raw: &CUDA_MEMCPY3D,
+        uses: &[Use<'_>; 2],
+    ) -> Result<()> {
+        let bytes = raw.WidthInBytes * raw.Height * raw.Depth;
+        let bounce = are_all_pinned(uses).then(|| self.bounce_buffer(bytes)).transpose()?;
+        if let Some(mut bounce) = bounce.flatten() {
+            let (mut inward, mut outward) = (*raw, *raw);
+            let packed = (bounce.address(), raw.WidthInBytes, raw.Height);
+            (inward.dstDevice, inward.dstPitch, inward.dstHeight) = packed;
+            (outward.srcDevice, outward.srcPitch, outward.srcHeight) = packed;
+            self.copy_checked_region(&inward, &[uses[0], bounce.view_mut().used()])?;
+            return self.copy_checked_region(&outward, &[bounce.view().used(), uses[1]]);
+        }
+        // SAFETY: both sides hold the region.
+        let enqueue = |stream: &Self| unsafe { call!(cuMemcpy3DAsync(raw, stream.raw())) };
+        self.submit_copy(Work::Transfer, uses, enqueue)
+    }
+
+    /// Copies a region that both sides hold from a slice, which `raw` does not name yet.
+    pub(crate) fn copy_region_from_slice<T: Pod>(
+        &self,
+        mut raw: CUDA_MEMCPY3D,
+        slice: &[T],
+        destination: Use<'_>,
+    ) -> Result<()> {
+        if let Some(kept) = self.recorded_slice(bytemuck::cast_slice(slice))? {
+            raw.srcDevice = kept.address();
+            return self.copy_checked_region(&raw, &[kept.view().used(), destination]);
+        }
+        (raw.srcMemoryType, raw.srcHost) =
+            (CUmemorytype::CU_MEMORYTYPE_HOST, slice.as_ptr().cast());
+        self.copy_region_with_slice(&raw, destination)
+    }
+
+    /// Copies a region between a buffer or array and the slice that `raw` names, and waits for that.
+    pub(crate) fn copy_region_with_slice(&self, raw: &CUDA_MEMCPY3D, used: Use<'_>) -> Result<()> {
+        self.sleep_until_turn_of(&[used])?;
+        self.submit_copy(Work::Transfer, &[used], |stream| {
+            // SAFETY: both sides hold the region, and the slice stays borrowed until the copy is over.
+            stream.finish(unsafe { call!(cuMemcpy3DAsync(raw, stream.raw())) })
         })
     }
 }

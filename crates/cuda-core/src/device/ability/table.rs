@@ -54,10 +54,10 @@ abilities! {
     NumaLocations = [Function(Some(&functions::cuMemPrefetchAsync_v2))];
     /// A device's locality domains as locations.
     LocalityDomains = [Cuda13, Attribute(attribute::LOCALITY_DOMAIN_COUNT.key)];
-    /// Pools of device memory; else each allocation and free goes to the driver and may block.
+    /// Freeing plain device memory with no stall; else that waits until the device is idle.
     DevicePools = [Attribute(attribute::MEMORY_POOLS_SUPPORTED.key)];
     /// Pools of pinned memory.
-    PinnedPools = [Attribute(attribute::HOST_NUMA_MEMORY_POOLS_SUPPORTED.key)];
+    PinnedPools = [Attribute(attribute::HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED.key)];
     /// Managed memory that the host may use while kernels run, which Windows and Jetson lack.
     ManagedMemory = [Attribute(attribute::CONCURRENT_MANAGED_ACCESS.key)];
     /// Discarding managed memory; else it is only prefetched.

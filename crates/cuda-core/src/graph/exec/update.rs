@@ -1,16 +1,16 @@
 //! Changing an instantiated graph, whole or a node at a time.
 
-use std::sync::Arc;
+use std::ops::Range;
 
 use super::GraphExec;
+use super::users::Users;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::device::Partition;
 use crate::ffi::Status;
 use crate::ffi::sys::{CUgraphExecUpdateResult as Refusal, CUgraphExecUpdateResultInfo};
 use crate::graph::steps::Shape;
 use crate::graph::{Graph, Kind, Node, NodeResources, foreign_node, is_clean_refusal};
 use crate::launch::{Args, Kernel, KernelNode, LaunchConfig};
-use crate::stream::ordering::{Access, GraphBuffers, Held};
+use crate::stream::ordering::Held;
 
 impl GraphExec {
     /// Takes on the kernels, arguments and buffers of a graph with the same kinds of nodes and the
@@ -25,8 +25,8 @@ impl GraphExec {
         if graph.device() != self.device() {
             return Err(self.wrong_device(graph.device()));
         }
-        let early_starts = NodeResources::merged(&graph.steps.resources).early_starts;
-        if self.early_starts.contains(&true) && self.early_starts != early_starts {
+        let early_starts = graph.resources_of_a_copy().early_starts;
+        if self.has_early_start && self.early_starts != early_starts {
             return Err(Error::invalid(
                 "the graphs differ in which launches have a programmatic dependency",
             )
@@ -43,23 +43,22 @@ impl GraphExec {
         let shapes = &graph.steps.shapes;
         let is_same =
             self.shapes.len() == shapes.len() && self.shapes.iter().zip(shapes).all(is_same);
-        match &updated {
-            Ok(()) => self.resources.clear(),
+        let outdated = match &updated {
+            Ok(()) => std::mem::take(&mut self.resources),
             Err(error) if error.is(Status::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE) => {
                 return Err(explain(error.clone(), why.result));
             }
             // There is no telling which graph's buffers it has now.
-            Err(_) => {}
-        }
+            Err(_) => Vec::new(),
+        };
         self.names.1 = (is_same && updated.is_ok()).then_some(graph.id);
-        self.resources.extend_from_slice(&graph.steps.resources);
-        let all = NodeResources::merged(&self.resources);
-        Partition::add_new(&mut self.partitions, &all.partitions);
-        self.buffers = GraphBuffers::new(all.held);
+        self.users = None;
+        self.hold_resources_of(graph);
+        outdated.iter().flat_map(|it| &it.held).for_each(|held| self.buffers.remove(held));
         updated?;
         while let Some(step) = self.turned_off.last() {
             self.switch(*step, true)?;
-            self.turned_off.pop();
+            self.turned_off.pop_last();
         }
         Ok(())
     }
@@ -72,9 +71,7 @@ impl GraphExec {
             |shape: &Shape| matches!(shape.kind, Kind::Kernel(options) if options.starts_early);
         let leans_on_it = |later: &Shape| starts_early(later) && later.parents.contains(&node.step);
         // Such a pair is in order only by a call that the second kernel makes.
-        if starts_early(shape)
-            || (self.early_starts.contains(&true) && self.shapes.iter().any(leans_on_it))
-        {
+        if starts_early(shape) || (self.has_early_start && self.shapes.iter().any(leans_on_it)) {
             return Err(Error::invalid(
                 "a node at either end of a programmatic dependency cannot be turned off",
             )
@@ -83,8 +80,8 @@ impl GraphExec {
         match (shape.kind, &*shape.ends) {
             (Kind::Empty, _) => Ok(()),
             (Kind::Kernel(_) | Kind::Transfer, [_]) => {
-                if !enabled && !self.turned_off.contains(&node.step) {
-                    self.turned_off.push(node.step);
+                if !enabled {
+                    self.turned_off.insert(node.step);
                 }
                 self.switch(node.step, enabled)
             }
@@ -139,60 +136,74 @@ impl GraphExec {
                 Error::invalid("a node's grid cannot be made empty").advise("use `set_enabled`")
             );
         }
-        let is_same = |(old, new): (&Held, &Held)| {
-            Arc::ptr_eq(&old.allocation, &new.allocation) && old.access == new.access
-        };
-        let old = &self.resources[node.step].held;
-        let has_same_buffers = old.len() == held.len() && old.iter().zip(&held).all(is_same);
-        if !has_same_buffers {
-            self.check_order(node.step, &held)?;
-        }
+        let (end, step) = (end.0, node.step);
+        self.check_order(step, &held)?;
         // SAFETY: the node is the original's, and from here on what it uses is held.
         let mut set =
-            |raw: &_| unsafe { call!(cuGraphExecKernelNodeSetParams(self.raw.0, end.0, raw)) };
+            |raw: &_| unsafe { call!(cuGraphExecKernelNodeSetParams(self.raw.0, end, raw)) };
         let outcome = self.original.with(|_| launch.with_raw(&mut set));
-        let (old, new) = (
-            &mut self.resources[node.step],
-            NodeResources::of_launch(held, launch.kernel.module().keep_alive(), fixed),
-        );
-        *old = match &outcome {
-            Ok(()) => new,
+        let mut new = NodeResources::of_launch(held, launch.kernel.module().keep_alive(), fixed);
+        match &outcome {
+            Ok(()) => {}
             Err(error) if is_clean_refusal(error) => return outcome,
-            Err(_) => NodeResources::merged(&[std::mem::take(old), new]),
-        };
-        if !has_same_buffers {
-            self.buffers = GraphBuffers::new(NodeResources::merged(&self.resources).held);
+            Err(_) => new = NodeResources::merged([&self.resources[step], &new]),
+        }
+        let old = std::mem::replace(&mut self.resources[step], new);
+        let new = &self.resources[step].held;
+        new.iter().for_each(|held| self.buffers.add(held));
+        old.held.iter().for_each(|held| self.buffers.remove(held));
+        if let Some(users) = &mut self.users {
+            users.remove(step, &old.held);
+            users.add(step, new);
         }
         outcome
     }
 
-    /// Whether every other step whose uses conflict with these is before this one or after it.
-    fn check_order(&self, step: usize, held: &[Held]) -> Result<()> {
-        let mut is_ordered = vec![false; self.shapes.len()];
-        is_ordered[step] = true;
-        for later in step + 1..self.shapes.len() {
-            is_ordered[later] = self.shapes[later].parents.iter().any(|parent| is_ordered[*parent]);
+    /// Refuses new uses that conflict with those of a step that is neither before nor after this one.
+    fn check_order(&mut self, step: usize, held: &[Held]) -> Result<()> {
+        let is_same =
+            |a: &Held, b: &Held| (a.key(), a.range, a.access) == (b.key(), b.range, b.access);
+        let old = &self.resources[step].held;
+        let mut rivals = Vec::new();
+        for new in held.iter().filter(|new| !old.iter().any(|old| is_same(old, new))) {
+            let users = self.users.get_or_insert_with(|| Users::of(&self.resources));
+            let conflicts = |other: &usize| {
+                *other != step
+                    && self.resources[*other].held.iter().any(|it| it.conflicts_with(new))
+            };
+            rivals.extend(users.rivals_of(new).filter(conflicts));
         }
-        for earlier in (0..=step).rev() {
-            if is_ordered[earlier] {
-                self.shapes[earlier].parents.iter().for_each(|parent| is_ordered[*parent] = true);
-            }
+        if rivals.is_empty() {
+            return Ok(());
         }
-        let conflicts = |other: &Held| {
-            held.iter().any(|own| {
-                Arc::ptr_eq(&own.allocation, &other.allocation)
-                    && [own.access, other.access].contains(&Access::Write)
-            })
-        };
-        let mut others = self.resources.iter().zip(is_ordered);
-        if others.any(|(resources, is_ordered)| !is_ordered && resources.held.iter().any(conflicts))
-        {
+        let (first, last) = rivals.iter().fold((step, step), |(a, b), it| (a.min(*it), b.max(*it)));
+        let is_ordered = self.ordered_with(step, first..last + 1);
+        if rivals.iter().any(|rival| !is_ordered[rival - first]) {
             return Err(Error::invalid(
                 "the launch would race with another node for one of its new buffers",
             )
             .advise("give the graph an edge between the two, or instantiate a new one"));
         }
         Ok(())
+    }
+
+    /// For each of some steps around one, whether it is before that one or after it.
+    fn ordered_with(&self, step: usize, around: Range<usize>) -> Vec<bool> {
+        let parents = |step: usize| {
+            let parents = self.shapes.get(step).into_iter().flat_map(|shape| &shape.parents);
+            parents.filter_map(|parent| parent.checked_sub(around.start))
+        };
+        let mut is_ordered = vec![false; around.len()];
+        is_ordered[step - around.start] = true;
+        for later in step + 1..around.end {
+            is_ordered[later - around.start] = parents(later).any(|parent| is_ordered[parent]);
+        }
+        for earlier in (around.start..=step).rev() {
+            if is_ordered[earlier - around.start] {
+                parents(earlier).for_each(|parent| is_ordered[parent] = true);
+            }
+        }
+        is_ordered
     }
 
     fn shape_of(&self, node: Node) -> Result<&Shape> {

@@ -1,12 +1,10 @@
 //! A tensor whose element type, memory and access are known only at run time.
 
-use bytemuck::Pod;
-
 use super::layout::Layout;
 use super::{MemoryKind, Tensor, TensorMemory, abi};
 use crate::base::element::{ElementType, TensorElement};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::memory::{Allocation, Backing, Buffer, DeviceMemory, Span, View, ViewMut};
+use crate::memory::{Buffer, DeviceMemory, Span, View, ViewMut};
 
 /// Any tensor that DLPack can describe and a device can reach: of any element type, in device,
 /// pinned or managed memory, read-only or not, and with strides of either sign.
@@ -158,7 +156,7 @@ impl AnyTensor {
     /// the tensor is read-only. The tensor is then dropped.
     pub fn into_buffer<T: TensorElement, M: TensorMemory>(self) -> Result<Buffer<T, M>> {
         self.description.check_buffer::<T, M>()?;
-        reinterpret(self.bytes)
+        self.bytes.reinterpret()
     }
 
     /// Makes this a typed tensor in device memory.
@@ -171,7 +169,7 @@ impl AnyTensor {
         let Layout { shape, strides, .. } = &self.description.layout;
         // Any negative stride that is left is on an axis with no second element.
         let strides: Vec<_> = strides.iter().map(|stride| stride.unsigned_abs()).collect();
-        Tensor::with_strides(reinterpret(self.bytes)?, shape, &strides)
+        Tensor::with_strides(self.bytes.reinterpret()?, shape, &strides)
     }
 
     pub(super) fn with_layout<T: TensorElement, M: TensorMemory>(
@@ -187,7 +185,7 @@ impl AnyTensor {
             flags: 0,
             origin_bytes: 0,
         };
-        Ok(Self { bytes: reinterpret(buffer)?, description })
+        Ok(Self { bytes: buffer.reinterpret()?, description })
     }
 }
 
@@ -233,14 +231,4 @@ impl Description {
         }
         Span::<T>::check_alignment(address)
     }
-}
-
-/// The same allocation as a buffer of another element type and kind of memory. It keeps its place
-/// in the order of work, and in any graph that holds it.
-fn reinterpret<T: Pod, M, U: Pod, N>(mut buffer: Buffer<T, M>) -> Result<Buffer<U, N>> {
-    let nothing = Allocation::new(buffer.allocation.home(), 0, Backing::Nothing);
-    let mut reinterpreted = Buffer::over(nothing, 0)?;
-    reinterpreted.span = buffer.span.cast()?;
-    std::mem::swap(&mut reinterpreted.allocation, &mut buffer.allocation);
-    Ok(reinterpreted)
 }

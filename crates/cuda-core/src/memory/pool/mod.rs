@@ -1,28 +1,30 @@
 //! Pools, which keep freed memory for the next allocation.
 
-mod cache;
-mod managed_free_list;
-mod native;
+mod growing;
 mod own;
+mod pages;
 mod raw;
+mod recent;
+mod shrinking;
+mod staging;
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-pub(crate) use cache::{SizeClass, StreamCache};
-pub(crate) use own::{after_trimming, with_room};
-pub(super) use own::{allocate, free_small};
-pub(crate) use raw::RawPool;
+pub(crate) use raw::{ALIGNMENT, PoolMemory, Purpose, RawPool};
+pub(crate) use shrinking::Occasion;
+pub(crate) use staging::StagingBlock;
 
-use self::raw::Contents;
-use super::{Allocation, Backing, Buffer, DeviceMemory, ManagedMemory, PinnedMemory, Span};
-use crate::base::error::{Error, Result};
+use super::{
+    Buffer, DeviceMemory, Location, ManagedMemory, PinnedMemory, Placement, Span, housekeeping,
+};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::fork;
 use crate::device::{Ability, Device};
-use crate::memory::Location;
 use crate::stream::Stream;
 
-/// Memory that is allocated and freed in stream order, and kept between the two.
+/// Memory that is kept for the next buffer when one is dropped. Neither waits for the device.
 ///
 /// [`Stream::alloc`] uses the one that [`Device::pool`] gives. Make others for pinned or managed
 /// memory, or to put a limit on some part of a program. Clones are the same pool, and its buffers
@@ -83,20 +85,26 @@ pub struct PoolStatistics {
     pub peak_reserved: usize,
     /// See [`Pool::set_threshold`].
     pub threshold: usize,
+    /// In what was dropped on the pool's device and is not released yet, such as arrays, registered
+    /// memory and dropped pools. It is the same for every pool of a device.
+    pub deferred: usize,
+    /// How many objects those are, counting modules and others whose size is not known.
+    pub deferred_objects: usize,
 }
 
 impl Pool<DeviceMemory> {
     /// A pool of a device's memory. Its location may be one of that device's locality domains.
     #[doc(alias = "cuMemPoolCreate")]
     pub fn new(device: &Device, options: &PoolOptions) -> Result<Self> {
-        device.require(Ability::DevicePools)?;
-        let location = options.location.clone().unwrap_or_else(|| device.into());
-        if location.clone().whole() != device.into() {
-            return Err(Error::invalid(format!(
-                "a pool of the memory of {device:?} cannot be at {location:?}"
-            )));
+        let location = options.location.clone().filter(|location| *location != device.into());
+        if let Some(other) = location.as_ref().filter(|it| (*it).clone().whole() != device.into()) {
+            let message = format!("a pool of the memory of {device:?} cannot be at {other:?}");
+            return Err(Error::invalid(message));
         }
-        Self::create(device, Contents::Device, Some(location), options)
+        if location.is_some() {
+            device.require(Ability::GrowableBuffers)?;
+        }
+        Self::create(device, Placement::Device, location, options)
     }
 }
 
@@ -105,51 +113,51 @@ impl Pool<PinnedMemory> {
     pub fn pinned(device: &Device, options: &PoolOptions) -> Result<Self> {
         device.require(Ability::PinnedPools)?;
         let location = match options.location.clone() {
-            Some(node @ Location::HostNuma(_)) => node,
-            // Only CUDA 13 has pools on no node in particular, and the nearest is faster anyway.
-            None | Some(Location::Host) => Location::HostNuma(
-                device.attribute(crate::device::attribute::device::HOST_NUMA_ID)?.unwrap_or(0),
-            ),
+            node @ Some(Location::HostNuma(_)) => node,
+            None | Some(Location::Host) => None,
             Some(other) => {
                 return Err(Error::invalid(format!("a pinned pool cannot be at {other:?}"))
                     .advise("name a NUMA node by number"));
             }
         };
-        let pool = Self::create(device, Contents::Pinned, Some(location), options)?;
-        pool.0.open_to(device).map(|()| pool)
+        Self::create(device, Placement::Pinned, location, options)
     }
 }
 
 impl Pool<ManagedMemory> {
-    /// A pool of managed memory. It gives a block out again only for the same number of bytes, and
-    /// with any [advice](crate::ManagedBuffer::advise) that it was given.
-    ///
-    /// Managed memory cannot be freed in stream order. So a drop that finds idle memory past the
-    /// threshold waits for the device, as does the last drop of the pool or its buffers. Do neither
-    /// in the body of a [host function](Stream::launch_host), which the device is waiting for.
+    /// A pool of managed memory. Its location is where that prefers to be.
     pub fn managed(device: &Device, options: &PoolOptions) -> Result<Self> {
         device.require(Ability::ManagedMemory)?;
-        Self::create(device, Contents::Managed, options.location.clone(), options)
+        Self::create(device, Placement::Managed, options.location.clone(), options)
+    }
+}
+
+/// The idle bytes that a pool keeps unless it is told otherwise.
+fn default_threshold(device: &Device, placement: Placement) -> Result<usize> {
+    const OF_HOST_MEMORY: usize = 256 << 20;
+    const FRACTION_OF_DEVICE: usize = 8;
+    match placement {
+        Placement::Device => Ok(device.total_memory()? / FRACTION_OF_DEVICE),
+        Placement::Pinned | Placement::Managed => Ok(OF_HOST_MEMORY),
     }
 }
 
 impl<M> Pool<M> {
     fn create(
         device: &Device,
-        contents: Contents,
+        placement: Placement,
         location: Option<Location>,
         options: &PoolOptions,
     ) -> Result<Self> {
-        let pool = Self(RawPool::create(device, contents, location, options.limit)?, PhantomData);
-        let default = || {
-            Result::<_>::Ok(if contents == Contents::Device {
-                device.total_memory()? / 8
-            } else {
-                256 << 20
-            })
-        };
-        pool.0.set_threshold(options.threshold.map_or_else(default, Ok)?)?;
-        Ok(pool)
+        let threshold =
+            options.threshold.map_or_else(|| default_threshold(device, placement), Ok)?;
+        let pool = RawPool::create(device, placement, Purpose::Program, location, options.limit)?;
+        pool.set_threshold(threshold);
+        Ok(Self::over(pool))
+    }
+
+    fn over(pool: Arc<RawPool>) -> Self {
+        Self(pool, PhantomData)
     }
 
     pub(crate) fn raw(&self) -> &Arc<RawPool> {
@@ -159,7 +167,7 @@ impl<M> Pool<M> {
     /// A buffer of `len` elements with arbitrary values, on a stream of the pool's device.
     #[doc(alias = "cuMemAllocFromPoolAsync")]
     pub fn alloc<T: Pod>(&self, stream: &Stream, len: usize) -> Result<Buffer<T, M>> {
-        let (pool, bytes, stream) = (&self.0, Span::<T>::size_of(len)?, stream.outside());
+        let (pool, bytes) = (&self.0, Span::<T>::size_of(len)?);
         if stream.device() != &pool.device {
             return Err(Error::invalid(format!(
                 "the pool is for {:?}, but the stream is on {:?}",
@@ -170,39 +178,42 @@ impl<M> Pool<M> {
         if bytes == 0 {
             return Ok(Buffer::empty(stream, len));
         }
-        let allocation = Allocation::new(
-            stream,
-            pool.allocate(stream, bytes)?,
-            Backing::Pool(Arc::clone(pool), bytes),
-        );
-        if !pool.is_device_memory() {
-            allocation.tracker.share_now()?;
-        }
-        Buffer::over(allocation, len)
+        Buffer::over(pool.allocate(stream, bytes)?, len)
     }
 
-    /// Sets how many idle bytes it keeps. It gives back the rest at the next synchronization.
+    /// Sets how many idle bytes this pool keeps. It gives back the rest at the next synchronization
+    /// or download, and before it grows.
     ///
     /// The default is an eighth of the device's memory, or 256 MiB for pinned and managed pools.
+    /// Together, a device's pools of one kind keep no more than the highest of their thresholds.
+    ///
     /// With 0, each buffer is allocated and freed by the driver at its exact size, as
-    /// `compute-sanitizer` needs.
-    ///
-    /// A [managed](Self::managed) pool gives back the rest here and at later drops, and waits for the
-    /// device to do so. Even with 0, it can reuse a block whose last use is still queued.
+    /// `compute-sanitizer` needs. That does not hold for a pool that was given a location.
     pub fn set_threshold(&self, bytes: usize) -> Result<()> {
-        self.0.set_threshold(bytes)?;
-        self.0.empty_caches()
+        fork::check()?;
+        self.0.set_threshold(bytes);
+        housekeeping::request(&self.0.device);
+        self.0.release_idle(bytes)
     }
 
-    /// Waits for the device, and gives back all idle memory.
+    /// Gives back all of this pool's idle memory, and releases all that was
+    /// [deferred](PoolStatistics::deferred) on its device.
     ///
-    /// While a graph is being captured on the device, it gives back only what is idle already.
-    #[doc(alias = "cuMemPoolTrimTo")]
+    /// For [`Device::pool`], that includes what `alloc_pinned`, `alloc_managed` and copies keep. It
+    /// waits for the work that still uses dropped buffers. If a release stalls in the driver, as that
+    /// of a module or an array does, it waits for the whole device.
+    #[doc(alias = "cuMemPoolTrimTo", alias = "empty_cache")]
     pub fn trim(&self) -> Result<()> {
-        self.0.trim()
+        fork::check()?;
+        let mut pools = vec![Arc::clone(&self.0)];
+        if self.0.purpose == Purpose::Default {
+            pools = RawPool::all_of(&self.0.device);
+            pools.retain(|pool| pool.purpose != Purpose::Program);
+        }
+        housekeeping::give_back_all(&self.0.device, &pools)
     }
 
-    /// How much memory it has.
+    /// How much memory this pool has.
     pub fn statistics(&self) -> Result<PoolStatistics> {
         self.0.statistics()
     }
@@ -210,10 +221,11 @@ impl<M> Pool<M> {
     /// Lets another device's kernels use its buffers, present and future.
     #[doc(alias = "cuMemPoolSetAccess", alias = "cuCtxEnablePeerAccess")]
     pub fn enable_peer_access(&self, peer: &Device) -> Result<()> {
-        if self.0.is_device_memory() && !peer.can_access_peer(&self.0.device)? {
+        if self.0.placement == Placement::Device && !peer.can_access_peer(&self.0.device)? {
             let message = format!("{peer:?} cannot reach the memory of {:?}", self.0.device);
-            return Err(Error::new(crate::base::error::ErrorKind::Unsupported, message)
-                .advise("`copy` the buffers over"));
+            return Err(
+                Error::new(ErrorKind::Unsupported, message).advise("`copy` the buffers over")
+            );
         }
         self.0.open_to(peer)
     }

@@ -1,172 +1,249 @@
-//! A pool of the driver's or a shelf, and the account of what is in use.
+//! A pool, whatever its kind of memory: finding a block, taking one back, and the accounts.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::PoolStatistics;
-use super::managed_free_list::ManagedFreeList;
-use super::native::NativePool;
+use super::pages::{Pages, SizeClass, Source};
+use super::recent::RecentBlocks;
 use crate::base::error::{Error, ErrorKind, Result, log_failure};
 use crate::base::fork;
-use crate::base::sync::lock;
-use crate::device::Device;
-use crate::memory::Location;
-use crate::stream::{Stream, WeakStream};
+use crate::base::range_map::ByteRange;
+use crate::base::sync::{lock, lock_eagerly, unshared};
+use crate::device::attribute::device as attribute;
+use crate::device::{Ability, Device};
+use crate::memory::heap::{Block, Heap, Usable};
+use crate::memory::plain::{self, PlainMemory};
+use crate::memory::virtual_memory::PageMapper;
+use crate::memory::{Allocation, Backing, Location, Placement, deferred, housekeeping};
+use crate::stream::ordering::Points;
+use crate::stream::{Stream, StreamId};
 
+/// Blocks start and end on multiples of this, which suits every type, texture and library.
+pub(crate) const ALIGNMENT: usize = 512;
+/// Managed memory moves and takes advice by the page, so two buffers share none.
+const MANAGED_ALIGNMENT: usize = 4096;
+
+/// Every pool, so that one bound can hold for all, and all can give back what they keep.
+static POOLS: Mutex<Vec<Weak<RawPool>>> = Mutex::new(Vec::new());
+/// No fewer than the pools that are alive.
+static POOL_COUNT: AtomicUsize = AtomicUsize::new(0);
+
+/// Who made a pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Contents {
-    Device,
-    Pinned,
-    Managed,
+pub(crate) enum Purpose {
+    /// The program, by a constructor of `Pool`.
+    Program,
+    /// This crate, for one of a stream's `alloc` methods.
+    Default,
+    /// This crate, for the staging of copies on all devices.
+    Staging,
 }
 
 #[derive(Debug)]
 pub(crate) struct RawPool {
-    source: Source,
     pub(super) device: Device,
-    contents: Contents,
-    /// Kept here, because not every driver or kind of pool takes one.
+    pub(super) placement: Placement,
+    pub(super) purpose: Purpose,
+    /// Whether it has mapped pages, as opposed to plain allocations.
+    pub(super) is_mapped: bool,
+    /// Whether a plain allocation is in the right place, so that each buffer can have its own.
+    can_be_exact: bool,
     limit: Option<usize>,
     threshold: AtomicUsize,
-    account: Mutex<Account>,
+    /// The bytes that live buffers asked for.
+    pub(super) used: AtomicUsize,
+    pub(super) peak_used: AtomicUsize,
+    pub(super) reserved: AtomicUsize,
+    peak_reserved: AtomicUsize,
+    pub(super) recent: RecentBlocks,
+    /// The free blocks of each size class. Its lock comes after that of `pages`, and before those of
+    /// `recent`. It is never held across a driver call.
+    pub(super) heaps: Mutex<[Heap; 3]>,
+    /// Its lock is held while pages are added or given back.
+    pub(super) pages: Mutex<Pages>,
+    /// The stream from which the next look for complete blocks goes on.
+    pub(super) next_polled: AtomicUsize,
     peers: Mutex<Vec<Device>>,
-    /// The streams that may be keeping its small blocks.
-    pub(super) caches: Mutex<Vec<WeakStream>>,
 }
 
+/// A live buffer's memory, and the pool that it goes back to.
 #[derive(Debug)]
-enum Source {
-    Driver(NativePool),
-    /// For managed memory.
-    ManagedFreeList(ManagedFreeList),
+pub(crate) struct PoolMemory {
+    pool: Arc<RawPool>,
+    address: u64,
+    bytes: usize,
+    /// Whether it is an allocation of the driver's, made for this buffer alone.
+    is_exact: bool,
 }
-
-#[derive(Debug, Default)]
-struct Account {
-    /// Allocated from the driver's pool, and not freed to it.
-    taken: usize,
-    /// The driver's own threshold.
-    told: usize,
-}
-
-/// Every pool, so that an allocation that fails can have them all give back what they keep.
-static POOLS: Mutex<Vec<Weak<RawPool>>> = Mutex::new(Vec::new());
 
 impl RawPool {
-    pub(super) fn create(
+    /// With no `location`, memory is on the device, or on the host near it.
+    pub(crate) fn create(
         device: &Device,
-        contents: Contents,
+        placement: Placement,
+        purpose: Purpose,
         location: Option<Location>,
         limit: Option<usize>,
     ) -> Result<Arc<Self>> {
         let _current = device.enter()?;
-        let source = if contents == Contents::Managed {
-            let preferred = location.map(|location| location.to_hint(device)).transpose()?;
-            Source::ManagedFreeList(ManagedFreeList::new(device, preferred.flatten()))
-        } else {
-            Source::Driver(NativePool::take(device, location.unwrap_or_else(|| device.into()))?)
+        let can_be_exact = location.is_none();
+        let source = match placement {
+            Placement::Device if device.has(Ability::GrowableBuffers)? => {
+                Source::Mapped(PageMapper::new(device, &location.unwrap_or_else(|| device.into()))?)
+            }
+            Placement::Pinned if device.has(Ability::PinnedPools)? => {
+                let nearest = device.attribute(attribute::HOST_NUMA_ID)?.unwrap_or(0);
+                let node = location.unwrap_or(Location::HostNuma(nearest));
+                Source::Mapped(PageMapper::new(device, &node)?)
+            }
+            Placement::Managed => {
+                Source::Plain(location.map(|it| it.to_hint(device)).transpose()?.flatten())
+            }
+            Placement::Device | Placement::Pinned => Source::Plain(None),
         };
         let pool = Arc::new(Self {
-            source,
             device: device.clone(),
-            contents,
+            placement,
+            purpose,
+            is_mapped: matches!(source, Source::Mapped(_)),
+            can_be_exact,
             limit,
-            threshold: AtomicUsize::new(0),
-            account: Mutex::default(),
+            threshold: AtomicUsize::new(usize::MAX),
+            used: AtomicUsize::new(0),
+            peak_used: AtomicUsize::new(0),
+            reserved: AtomicUsize::new(0),
+            peak_reserved: AtomicUsize::new(0),
+            recent: RecentBlocks::default(),
+            heaps: Mutex::default(),
+            pages: Mutex::new(Pages::new(device, placement, source)),
+            next_polled: AtomicUsize::new(0),
             peers: Mutex::default(),
-            caches: Mutex::default(),
         });
         let mut pools = lock(&POOLS);
-        pools.retain(|pool| pool.strong_count() > 0);
+        if pools.len() == pools.capacity() {
+            pools.retain(|pool| pool.strong_count() > 0);
+        }
         pools.push(Arc::downgrade(&pool));
+        POOL_COUNT.fetch_add(1, Ordering::Relaxed);
         Ok(pool)
     }
 
-    pub(super) fn all_of(device: &Device) -> Vec<Arc<Self>> {
-        let all: Vec<_> = lock(&POOLS).iter().filter_map(Weak::upgrade).collect();
-        all.into_iter().filter(|pool| pool.device == *device).collect()
+    /// A device's pools, and the one for staging.
+    pub(crate) fn all_of(device: &Device) -> Vec<Arc<Self>> {
+        let mut all: Vec<_> = lock(&POOLS).iter().filter_map(Weak::upgrade).collect();
+        all.retain(|pool| pool.device == *device || pool.purpose == Purpose::Staging);
+        all
     }
 
-    pub(crate) fn is_device_memory(&self) -> bool {
-        self.contents == Contents::Device
+    pub(crate) fn placement(&self) -> Placement {
+        self.placement
     }
 
-    pub(super) fn allocate(&self, stream: &Stream, bytes: usize) -> Result<u64> {
-        let _current = stream.enter()?;
-        self.take(bytes)?;
-        let allocated = match (&self.source, self.contents) {
-            (Source::ManagedFreeList(shelf), _) => shelf.take(stream, bytes),
-            (Source::Driver(pool), Contents::Pinned) => {
-                super::after_trimming(&self.device, || pool.allocate(stream, bytes))
-            }
-            (Source::Driver(pool), _) => {
-                super::with_room(&self.device, bytes, || pool.allocate(stream, bytes))
-            }
-        };
-        self.settle(if allocated.is_ok() { 0 } else { bytes });
-        allocated
-    }
-
-    /// Frees a block of this pool that nothing uses after this point in the stream.
-    pub(crate) fn free(&self, stream: &Stream, address: u64, bytes: usize) -> Result<()> {
-        let _current = stream.enter()?;
-        let Source::ManagedFreeList(shelf) = &self.source else {
-            return self.free_on(stream.raw(), address, bytes);
-        };
-        shelf.put(stream, address, bytes)?;
-        self.settle(bytes);
-        log_failure("free managed memory", shelf.shrink_to(self.threshold()));
-        Ok(())
-    }
-
-    /// As [`free`](Self::free), with the stream's context seen to.
-    pub(super) fn free_on(
-        &self,
-        stream: crate::ffi::sys::CUstream,
-        address: u64,
-        bytes: usize,
-    ) -> Result<()> {
-        // SAFETY: callers own the block, and have put every use before this in the stream.
-        unsafe { call!(cuMemFreeAsync(address, stream)) }?;
-        self.settle(bytes);
-        Ok(())
-    }
-
-    fn take(&self, bytes: usize) -> Result<()> {
+    /// Memory for a buffer whose home is `stream`.
+    #[inline]
+    pub(crate) fn allocate(self: &Arc<Self>, stream: &Stream, bytes: usize) -> Result<Allocation> {
         fork::check()?;
-        let mut account = lock(&self.account);
-        let (limit, taken) = (self.limit.unwrap_or(usize::MAX), account.taken);
-        if bytes > limit - taken {
-            let message = format!(
-                "{bytes} bytes were asked for, and {} of the pool's limit of {limit} are free",
-                limit - taken
-            );
-            return Err(Error::new(ErrorKind::OutOfMemory, message)
-                .advise("drop some of its buffers, or raise the limit"));
-        }
-        account.taken += bytes;
-        Ok(())
+        let stream = stream.outside();
+        self.count_as_used(bytes)?;
+        let is_exact = self.can_be_exact && self.threshold() == 0;
+        let found = match is_exact {
+            true => self.allocate_exactly(bytes),
+            false => self.find_block(stream.id(), bytes),
+        };
+        let block = found.inspect_err(|_| _ = self.used.fetch_sub(bytes, Ordering::Relaxed))?;
+        let address = block.range.start;
+        let backing =
+            Backing::Pool(PoolMemory { pool: Arc::clone(self), address, bytes, is_exact });
+        Ok(Allocation::at_home(stream, address, self.placement, backing, &block.uses))
     }
 
-    fn settle(&self, returned: usize) {
-        let mut account = lock(&self.account);
-        account.taken -= returned;
-        log_failure("move a pool's threshold", self.tell_driver(&mut account));
+    #[inline]
+    fn find_block(&self, stream: StreamId, bytes: usize) -> Result<Block> {
+        // The host would wait for a busy block's earlier work as soon as it used the buffer.
+        let usable = match self.placement {
+            Placement::Device => Usable::IdleOrBusyOn(stream),
+            Placement::Pinned | Placement::Managed => Usable::Idle,
+        };
+        let size = self.block_size(bytes);
+        match self.take_free_block(stream, size, usable) {
+            Some(block) => Ok(block),
+            None => self.find_or_grow(size, usable, bytes),
+        }
     }
 
-    /// The driver's threshold counts used memory too, so a program that holds much would keep
-    /// nothing idle. It is moved along with what is used, in steps, so that few calls are needed.
-    fn tell_driver(&self, account: &mut Account) -> Result<()> {
-        let idle = self.threshold();
-        let used = account.taken.checked_div(idle / 4).map_or(0, |steps| steps * (idle / 4));
-        let wanted = used.saturating_add(idle);
-        if let Source::Driver(pool) = &self.source
-            && wanted != account.told
-        {
-            pool.set_threshold(wanted)?;
-            account.told = wanted;
+    /// A free block that needs no driver call.
+    #[inline]
+    pub(super) fn take_free_block(
+        &self,
+        stream: StreamId,
+        size: usize,
+        usable: Usable,
+    ) -> Option<Block> {
+        let from_heap = || lock_eagerly(&self.heaps)[self.class(size) as usize].take(size, usable);
+        self.recent.take(stream, size, usable).or_else(from_heap)
+    }
+
+    /// Keeps a block for the stream that it is busy on, or else for `home`.
+    #[inline]
+    pub(super) fn keep_block(&self, mut block: Block, home: StreamId) {
+        block.forget_complete_uses();
+        let stream = block.uses.last().map_or(home, |point| point.timeline.id());
+        if let Some(oldest) = self.recent.put(stream, block) {
+            lock_eagerly(&self.heaps)[self.class(oldest.range.len()) as usize].insert(oldest);
         }
-        Ok(())
+    }
+
+    #[cold]
+    fn allocate_exactly(&self, bytes: usize) -> Result<Block> {
+        deferred::hold_to_bound(&self.device)?;
+        let allocate = || PlainMemory::allocate(&self.device, self.placement, bytes);
+        let memory =
+            housekeeping::allocate_with_room(&self.device, self.placement, bytes, allocate)?;
+        self.count_as_reserved(bytes);
+        Ok(Block::idle(ByteRange::at(memory.address, bytes)))
+    }
+
+    #[inline]
+    pub(super) fn block_size(&self, bytes: usize) -> usize {
+        let is_managed = self.placement == Placement::Managed;
+        bytes.next_multiple_of(if is_managed { MANAGED_ALIGNMENT } else { ALIGNMENT })
+    }
+
+    /// Staging blocks are all short-lived, and share a small limit.
+    #[inline]
+    pub(super) fn class(&self, size: usize) -> SizeClass {
+        if self.purpose == Purpose::Staging { SizeClass::Small } else { SizeClass::of(size) }
+    }
+
+    #[inline]
+    fn count_as_used(&self, bytes: usize) -> Result<()> {
+        let limit = self.limit.unwrap_or(usize::MAX);
+        let add = |used: usize| used.checked_add(bytes).filter(|sum| *sum <= limit);
+        let added = self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add);
+        added.map(drop).map_err(|used| over_limit(bytes, limit - used, limit))
+    }
+
+    pub(super) fn count_as_reserved(&self, bytes: usize) {
+        let reserved = self.reserved.fetch_add(bytes, Ordering::Relaxed) + bytes;
+        self.peak_reserved.fetch_max(reserved, Ordering::Relaxed);
+    }
+
+    /// Counts memory that is mapped elsewhere on its behalf, such as a graph's temporaries.
+    pub(crate) fn add_outside_bytes(&self, bytes: usize) {
+        self.used.fetch_add(bytes, Ordering::Relaxed);
+        self.count_as_reserved(bytes);
+    }
+
+    pub(crate) fn remove_outside_bytes(&self, bytes: usize) {
+        self.reserved.fetch_sub(bytes, Ordering::Relaxed);
+        self.used.fetch_sub(bytes, Ordering::Relaxed);
+    }
+
+    /// The bytes that it has and no buffer asked for.
+    #[inline]
+    pub(crate) fn unused_bytes(&self) -> usize {
+        self.reserved.load(Ordering::Relaxed).saturating_sub(self.used.load(Ordering::Relaxed))
     }
 
     #[inline]
@@ -174,82 +251,111 @@ impl RawPool {
         self.threshold.load(Ordering::Relaxed)
     }
 
-    pub(super) fn set_threshold(&self, bytes: usize) -> Result<()> {
-        fork::check()?;
-        let mut account = lock(&self.account);
+    pub(super) fn set_threshold(&self, bytes: usize) {
         self.threshold.store(bytes, Ordering::Relaxed);
-        self.tell_driver(&mut account)?;
-        drop(account);
-        if let Source::ManagedFreeList(shelf) = &self.source {
-            shelf.shrink_to(bytes)
-        } else {
-            Ok(())
-        }
-    }
-
-    fn caching_streams(&self) -> Vec<Stream> {
-        lock(&self.caches).iter().filter_map(WeakStream::upgrade).collect()
-    }
-
-    pub(super) fn empty_caches(&self) -> Result<()> {
-        fork::check()?;
-        self.caching_streams().iter().try_for_each(|stream| {
-            let _current = stream.enter()?;
-            stream.cache().empty(stream.device(), stream.raw())
-        })
-    }
-
-    pub(super) fn trim(&self) -> Result<()> {
-        self.empty_caches()?;
-        // The driver gives back only what the host has seen to be freed.
-        self.device.synchronize_unless_capturing()?;
-        match &self.source {
-            Source::Driver(pool) => pool.trim(),
-            Source::ManagedFreeList(shelf) => shelf.shrink_to(0),
-        }
     }
 
     pub(super) fn statistics(&self) -> Result<PoolStatistics> {
         fork::check()?;
-        let cached: usize =
-            self.caching_streams().iter().map(|stream| stream.cache().bytes()).sum();
-        let taken = lock(&self.account).taken;
-        let (reserved, peak_reserved) = match &self.source {
-            Source::Driver(pool) => (pool.reserved()?, pool.peak_reserved()?),
-            Source::ManagedFreeList(shelf) => shelf.reserved(),
-        };
+        let (deferred, deferred_objects) = deferred::totals(&self.device);
         Ok(PoolStatistics {
-            used: taken.saturating_sub(cached),
-            reserved,
-            peak_reserved,
+            used: self.used.load(Ordering::Relaxed),
+            reserved: self.reserved.load(Ordering::Relaxed),
+            peak_reserved: self.peak_reserved.load(Ordering::Relaxed),
             threshold: self.threshold(),
+            deferred,
+            deferred_objects,
         })
     }
 
+    /// Lets another device use its buffers, present and future.
     pub(super) fn open_to(&self, peer: &Device) -> Result<()> {
-        fork::check()?;
-        if let Source::Driver(pool) = &self.source
-            && !self.is_open_to(peer)
-        {
-            pool.open_to(peer)?;
-            lock(&self.peers).push(peer.clone());
+        if self.is_open_to(peer)? {
+            return Ok(());
         }
+        let _current = self.device.enter()?;
+        lock(&self.pages).open_to(peer)?;
+        if self.placement == Placement::Device {
+            // For the buffers that have an allocation of their own.
+            plain::open_to_peer(&self.device, peer)?;
+        }
+        lock(&self.peers).push(peer.clone());
         Ok(())
     }
 
-    pub(crate) fn is_open_to(&self, device: &Device) -> bool {
-        match self.contents {
-            Contents::Managed => true,
-            Contents::Device if self.device == *device => true,
-            _ => lock(&self.peers).contains(device),
+    fn is_open_to(&self, device: &Device) -> Result<bool> {
+        fork::check()?;
+        Ok(self.device == *device
+            || self.placement == Placement::Managed
+            || lock(&self.peers).contains(device))
+    }
+
+    /// Whether a device may use its buffers. This crate's own pinned pools open to any that asks.
+    #[inline]
+    pub(crate) fn admits(&self, device: &Device) -> Result<bool> {
+        if self.device == *device {
+            return Ok(true);
+        }
+        if self.placement == Placement::Pinned && self.purpose != Purpose::Program {
+            self.open_to(device)?;
+        }
+        self.is_open_to(device)
+    }
+}
+
+impl PoolMemory {
+    pub(crate) fn pool(&self) -> &RawPool {
+        &self.pool
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Gives it back to its pool, for use once these points are complete. It waits for nothing.
+    #[inline]
+    pub(crate) fn free(self, uses: Points, home: StreamId) {
+        let Self { pool, address, bytes, is_exact } = self;
+        pool.used.fetch_sub(bytes, Ordering::Relaxed);
+        if is_exact {
+            pool.reserved.fetch_sub(bytes, Ordering::Relaxed);
+            let release = |memory| deferred::release_after(&pool.device, uses, Box::new(memory));
+            let memory = PlainMemory::allocated(&pool.device, pool.placement, address, bytes);
+            return log_failure("free a buffer", memory.map(release));
+        }
+        pool.keep_block(
+            Block { range: ByteRange::at(address, pool.block_size(bytes)), uses },
+            home,
+        );
+        // Below its share of its threshold, it cannot be what takes all pools past their bound.
+        if pool.unused_bytes().saturating_mul(POOL_COUNT.load(Ordering::Relaxed)) > pool.threshold()
+        {
+            housekeeping::request(&pool.device);
         }
     }
+}
+
+#[cold]
+fn over_limit(bytes: usize, free: usize, limit: usize) -> Error {
+    let message =
+        format!("{bytes} bytes were asked for, and {free} of the pool's limit of {limit} are free");
+    Error::new(ErrorKind::OutOfMemory, message)
+        .advise("drop some of its buffers, or raise the limit")
 }
 
 impl Drop for RawPool {
     fn drop(&mut self) {
-        if let Source::Driver(pool) = &self.source {
-            pool.clone().retire();
+        POOL_COUNT.fetch_sub(1, Ordering::Relaxed);
+        if fork::is_child() {
+            return;
         }
+        let mut uses = Points::new();
+        self.recent.drain(|block| uses.extend(block.uses));
+        let blocks = unshared(&mut self.heaps).iter().flat_map(Heap::blocks);
+        uses.extend(blocks.flat_map(|block| block.uses.iter().cloned()));
+        deferred::release_after(&self.device, uses, Box::new(unshared(&mut self.pages).take_all()));
     }
 }
+
+// Its locks guard whole data after a panic, since no user's code runs under them.
+impl std::panic::RefUnwindSafe for RawPool {}

@@ -1,20 +1,31 @@
 //! The borrow rules, checked at run time for the buffers that a graph holds.
 //!
 //! A replay uses its buffers without borrowing them, so nothing else keeps it from overlapping on
-//! the host with a conflicting operation. All of a claim is taken at once under one lock, which is
-//! never held across a driver call, so there is no order of locks to get wrong.
-
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Condvar, Mutex, PoisonError};
+//! the host with a conflicting operation. An operation that could conflict with a graph therefore
+//! *claims* its buffers for the length of the call, and so does a replay that has lost its
+//! [lease](super::replay) of some. Claims are served in the order of their arrival, so neither side
+//! can starve the other. All of one claim is entered at once, under one lock, so none can deadlock.
 
 use super::{Access, Use};
 use crate::base::error::{Error, Result};
-use crate::base::sync::lock;
+use crate::base::sync::atomic::Ordering;
+use crate::base::sync::{Condvar, Mutex, lock, shared_static};
 
-/// How many threads wait for `RELEASED`. Its lock guards every [`Claims`].
-static WAITING: Mutex<usize> = Mutex::new(0);
-static RELEASED: Condvar = Condvar::new();
+shared_static! {
+    /// Its lock is held while any allocation's claims are read or changed.
+    static QUEUE: Mutex<Queue> = Mutex::new(Queue { last_ticket: 0, waiting_threads: 0 });
+}
 
+shared_static! {
+    static RELEASED: Condvar = Condvar::new();
+}
+
+struct Queue {
+    last_ticket: u64,
+    waiting_threads: usize,
+}
+
+/// Who has a buffer on the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     /// This crate's own work, under a borrow. It ends by itself, so a replay waits for it.
@@ -24,74 +35,83 @@ pub(crate) enum Role {
     Replay,
 }
 
-/// How many reads and writes of an allocation are under way on the host, in each role.
-#[derive(Debug, Default)]
-pub(super) struct Claims([[AtomicU64; 2]; 3]);
-
-impl Use<'_> {
-    #[inline]
-    fn claims(&self, role: Role, access: Access) -> &AtomicU64 {
-        &self.allocation.tracker.claims.0[role as usize][access as usize]
-    }
-
-    #[inline]
-    fn meets(&self, role: Role) -> bool {
-        let any = |access| self.claims(role, access).load(Ordering::Relaxed) != 0;
-        any(Access::Write) || (self.access == Access::Write && any(Access::Read))
-    }
+/// One claim, in the list of one allocation.
+#[derive(Debug)]
+pub(super) struct ClaimEntry {
+    ticket: u64,
+    role: Role,
+    access: Access,
 }
 
 /// Keeps conflicting replays away, or for a replay all that conflicts, until it is dropped.
 pub(crate) struct Claim<'a, I: Iterator<Item = Use<'a>> + Clone> {
-    role: Role,
+    ticket: u64,
     uses: I,
 }
 
+impl Use<'_> {
+    /// Whether some graph's use of the allocation conflicts with this one.
+    ///
+    /// A graph that comes to hold it during our call takes a borrow to do so, so that graph's use
+    /// cannot conflict with ours.
+    #[inline]
+    fn may_meet_a_replay(&self) -> bool {
+        let uses = &self.allocation.tracker.graph_uses;
+        let has = |access: Access| uses[access as usize].load(Ordering::Acquire) != 0;
+        has(Access::Write) || (self.access == Access::Write && has(Access::Read))
+    }
+}
+
 impl<'a, I: Iterator<Item = Use<'a>> + Clone> Claim<'a, I> {
-    /// It is `None` if no graph holds any of them. One that comes to do so takes a borrow, so what
-    /// it does with them cannot conflict with these uses.
+    /// Waits for earlier claims that conflict. It is `None` if no graph could conflict.
     #[inline]
     pub(crate) fn take(role: Role, uses: I) -> Result<Option<Self>> {
-        if !uses.clone().any(|used| used.allocation.tracker.is_held()) {
-            return Ok(None);
-        }
-        crate::base::fork::check()?;
-        let meets = |other| uses.clone().any(|used| used.meets(other));
-        let mut waiting = lock(&WAITING);
-        while meets(Role::Replay) || (role == Role::Replay && meets(Role::Operation)) {
-            *waiting += 1;
-            waiting = RELEASED.wait(waiting).unwrap_or_else(PoisonError::into_inner);
-            *waiting -= 1;
-        }
-        if role == Role::Replay && meets(Role::Loan) {
-            return Err(lent_out());
-        }
-        let claim = Self { role, uses };
-        claim.count(1);
-        Ok(Some(claim))
+        let is_needed = role == Role::Replay || uses.clone().any(|used| used.may_meet_a_replay());
+        if is_needed { Self::wait_in_turn(role, uses).map(Some) } else { Ok(None) }
     }
 
-    #[inline]
-    fn count(&self, change: i64) {
-        for used in self.uses.clone() {
-            let claims = used.claims(self.role, used.access);
-            claims.store(
-                claims.load(Ordering::Relaxed).wrapping_add_signed(change),
-                Ordering::Relaxed,
-            );
+    fn wait_in_turn(role: Role, uses: I) -> Result<Self> {
+        crate::base::fork::check()?;
+        let mut queue = lock(&QUEUE);
+        queue.last_ticket += 1;
+        let claim = Self { ticket: queue.last_ticket, uses };
+        for used in claim.uses.clone() {
+            let entry = ClaimEntry { ticket: claim.ticket, role, access: used.access };
+            used.lock_state().rare().claims.push(entry);
         }
+        let is_replay = role == Role::Replay;
+        while claim.follows(|other| other == Role::Replay || (is_replay && other != Role::Loan)) {
+            queue.waiting_threads += 1;
+            queue = queue.wait(&RELEASED);
+            queue.waiting_threads -= 1;
+        }
+        let is_refused = is_replay && claim.follows(|other| other == Role::Loan);
+        drop(queue);
+        if is_refused { Err(lent_out()) } else { Ok(claim) }
+    }
+
+    /// Whether an earlier claim in one of these roles conflicts with this one.
+    fn follows(&self, has_role: impl Fn(Role) -> bool) -> bool {
+        self.uses.clone().any(|used| {
+            used.lock_state().rare().claims.iter().any(|other| {
+                other.ticket < self.ticket
+                    && other.access.conflicts_with(used.access)
+                    && has_role(other.role)
+            })
+        })
     }
 }
 
 impl<'a, I: Iterator<Item = Use<'a>> + Clone> Drop for Claim<'a, I> {
-    #[inline]
     fn drop(&mut self) {
         if crate::base::fork::is_child() {
             return;
         }
-        let waiting = lock(&WAITING);
-        self.count(-1);
-        if *waiting > 0 {
+        let queue = lock(&QUEUE);
+        for used in self.uses.clone() {
+            used.lock_state().rare().claims.retain(|entry| entry.ticket != self.ticket);
+        }
+        if queue.waiting_threads > 0 {
             RELEASED.notify_all();
         }
     }

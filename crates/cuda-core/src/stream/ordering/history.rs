@@ -1,132 +1,142 @@
-//! The operations on a shared allocation that a later one may have to wait for.
+//! The earlier uses of one allocation that a later use may have to wait for.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+
+use smallvec::SmallVec;
 
 use super::Access;
-use super::mark::PooledEvent;
-use super::tail::Tail;
-use crate::base::error::{Result, log_failure};
-use crate::stream::{Stream, StreamId};
+use super::timeline::{Point, Points, StreamId, Timeline};
+use crate::base::range_map::{ByteRange, RangeMap};
 
-static CLOCK: AtomicU64 = AtomicU64::new(1);
+/// Complete uses are looked for only among more than twice this many.
+const FEW: usize = 4;
 
-/// Taken before an operation waits: it has waited for all that was noted earlier than this.
-///
-/// No lock is held from an operation's waits until it is noted, so others (readers, or writers of
-/// another part of a split) can be noted in between. The ticket tells those apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Ticket(u64);
-
-impl Ticket {
-    /// That of an operation that waited for nothing.
-    pub(super) const NONE: Self = Self(0);
-
-    pub(super) fn now() -> Self {
-        Self(CLOCK.load(Ordering::Acquire))
-    }
-}
-
-/// Usually the last write, and the latest read on each stream since.
+/// The last write to each range, and each stream's latest read of it since.
 #[derive(Debug, Default)]
 pub(super) struct History {
-    entries: Vec<Entry>,
-    /// How many entries were left when finished ones were last looked for.
-    swept_to: usize,
+    writes: SmallVec<[StreamUses; 1]>,
+    reads: SmallVec<[StreamUses; 1]>,
+    /// How many streams were left when complete ones were last removed.
+    streams_after_pruning: usize,
 }
 
+/// One stream's reads or writes: for each range, the number of the latest.
 #[derive(Debug)]
-struct Entry {
-    stream: StreamId,
-    access: Access,
-    end: End,
-    noted: Ticket,
-    waited_until: Ticket,
-}
-
-#[derive(Debug)]
-pub(super) enum End {
-    Marked(PooledEvent),
-    /// Somewhere in this stream: home's work before the promotion, or work whose mark failed.
-    Unmarked(Stream),
-    Replayed(Arc<Tail>),
+struct StreamUses {
+    timeline: Arc<Timeline>,
+    numbers: RangeMap<u64>,
+    /// No number is higher.
+    latest: u64,
+    /// How many ranges were left when complete ones were last removed.
+    ranges_after_pruning: usize,
 }
 
 impl History {
-    /// Call this only under the lock, which orders the clock with the entry.
-    pub(super) fn add(&mut self, stream: &Stream, access: Access, end: End, ticket: Ticket) {
-        let stands_for = |earlier: &Entry| match access {
-            Access::Write => true,
-            Access::Read => match (&earlier.end, &end) {
-                (End::Replayed(old), End::Replayed(new)) if Arc::ptr_eq(old, new) => true,
-                // It may come to stand for a replay that is after this read.
-                (End::Replayed(tail), _) if tail.is_open() => false,
-                _ => earlier.access == Access::Read && earlier.stream == stream.id(),
-            },
-        };
-        self.entries.retain(|earlier| !(earlier.noted < ticket && stands_for(earlier)));
-        self.entries.push(Entry {
-            stream: stream.id(),
-            access,
-            end,
-            noted: Ticket(CLOCK.fetch_add(1, Ordering::AcqRel)),
-            waited_until: ticket,
-        });
-    }
-
-    /// Gives each mark that an access must wait for, on a stream or (with `None`) on the host.
-    pub(super) fn for_each_conflict(
-        &mut self,
-        stream: Option<StreamId>,
+    /// Adds the points that a use must wait for, bar those of its own stream.
+    #[inline]
+    pub(super) fn find_conflicts(
+        &self,
+        own: Option<StreamId>,
+        range: ByteRange,
         access: Access,
-        mut wait: impl FnMut(&PooledEvent) -> Result<()>,
-    ) -> Result<()> {
-        let own = self.entries.iter().filter(|entry| Some(entry.stream) == stream);
-        let seen_writes = own.map(|entry| entry.waited_until).max().unwrap_or(Ticket::NONE);
-        for entry in self.entries.iter_mut().filter(|entry| Some(entry.stream) != stream) {
-            let conflicts = match entry.access {
-                Access::Write => entry.noted >= seen_writes,
-                Access::Read => access == Access::Write,
-            };
-            if conflicts {
-                wait(&entry.mark()?)?;
+        conflicts: &mut Points,
+    ) {
+        let reads = if access == Access::Write { &self.reads[..] } else { &[] };
+        for uses in self.writes.iter().chain(reads) {
+            let completed = uses.timeline.completed();
+            if Some(uses.timeline.id()) == own || uses.latest <= completed {
+                continue;
+            }
+            let latest = uses.numbers.overlapping(range).map(|(_, number)| number).max();
+            if let Some(number) = latest.filter(|number| *number > completed) {
+                add_point(conflicts, &uses.timeline, number);
             }
         }
-        Ok(())
     }
 
-    /// Keeps a buffer that short-lived streams only read from growing without end.
-    pub(super) fn forget_finished(&mut self) {
-        const FEW: usize = 8;
-        self.swept_to = self.swept_to.min(self.entries.len());
-        if self.entries.len() > 2 * self.swept_to.max(FEW) {
-            self.entries.retain(|entry| match &entry.end {
-                End::Marked(mark) => !mark.has_passed(),
-                End::Unmarked(_) => true,
-                End::Replayed(tail) => {
-                    let mut has_passed = false;
-                    if !tail.is_open() {
-                        log_failure(
-                            "mark a replay",
-                            tail.mark().map(|mark| has_passed = mark.has_passed()),
-                        );
-                    }
-                    !has_passed
+    /// Notes a use that is in its stream, behind all that it conflicts with.
+    #[inline]
+    pub(super) fn note(
+        &mut self,
+        timeline: &Arc<Timeline>,
+        number: u64,
+        range: ByteRange,
+        access: Access,
+    ) {
+        let is_own = |uses: &StreamUses| uses.timeline.id() == timeline.id();
+        if access == Access::Write {
+            // Whatever conflicts with an earlier use of these bytes conflicts with this write too.
+            for others in [&mut self.writes, &mut self.reads] {
+                if !others.iter().all(is_own) {
+                    others.retain(|uses| is_own(uses) || uses.is_left_after_removing(range));
                 }
-            });
-            self.swept_to = self.entries.len();
+            }
         }
+        let list = if access == Access::Write { &mut self.writes } else { &mut self.reads };
+        if let Some(uses) = list.iter_mut().find(|uses| is_own(uses)) {
+            return uses.note(range, number);
+        }
+        list.push(StreamUses::new(timeline, range, number));
+        if list.len() > 2 * self.streams_after_pruning.max(FEW) {
+            list.retain(|uses| uses.latest > uses.timeline.completed());
+            self.streams_after_pruning = list.len();
+        }
+    }
+
+    /// Starts a history with work that every use must follow, as if it were a write of all.
+    #[inline]
+    pub(super) fn start_after(&mut self, Point { timeline, number }: &Point) {
+        match self.writes.iter_mut().find(|uses| uses.timeline.id() == timeline.id()) {
+            Some(uses) => uses.note(ByteRange::ALL, *number),
+            None => self.writes.push(StreamUses::new(timeline, ByteRange::ALL, *number)),
+        }
+    }
+
+    /// Whether no other stream has a use in it.
+    #[inline]
+    pub(super) fn is_only_of(&self, stream: StreamId) -> bool {
+        self.writes.iter().chain(&self.reads).all(|uses| uses.timeline.id() == stream)
     }
 }
 
-impl Entry {
-    fn mark(&mut self) -> Result<PooledEvent> {
-        let mark = match &self.end {
-            End::Marked(mark) => return Ok(mark.clone()),
-            End::Replayed(tail) => return tail.mark(),
-            End::Unmarked(stream) => PooledEvent::record(stream)?,
-        };
-        self.end = End::Marked(mark.clone());
-        Ok(mark)
+impl StreamUses {
+    #[inline]
+    fn new(timeline: &Arc<Timeline>, range: ByteRange, number: u64) -> Self {
+        let mut numbers = RangeMap::default();
+        numbers.insert(range, number);
+        Self { timeline: Arc::clone(timeline), numbers, latest: number, ranges_after_pruning: 0 }
+    }
+
+    #[inline]
+    fn note(&mut self, range: ByteRange, number: u64) {
+        if number >= self.latest {
+            self.latest = number;
+            self.numbers.insert(range, number);
+        } else {
+            // Threads that share a stream can note their reads out of order.
+            self.numbers.update(range, |noted| noted.unwrap_or(0).max(number));
+        }
+        if self.numbers.len() > 2 * self.ranges_after_pruning.max(FEW) {
+            let completed = self.timeline.completed();
+            self.numbers.retain(|number| number > completed);
+            self.ranges_after_pruning = self.numbers.len();
+        }
+    }
+
+    fn is_left_after_removing(&mut self, range: ByteRange) -> bool {
+        self.numbers.remove(range);
+        !self.numbers.is_empty()
+    }
+}
+
+/// Adds a point to a list. Of two of the same stream, only the later need stay.
+#[inline]
+fn add_point(points: &mut Points, timeline: &Arc<Timeline>, number: u64) {
+    /// Looking further back would make a write after many streams' reads quadratic.
+    const RECENT: usize = 8;
+    let mut recent = points.iter_mut().rev().take(RECENT);
+    match recent.find(|point| point.timeline.id() == timeline.id()) {
+        Some(point) => point.number = point.number.max(number),
+        None => points.push(Point { timeline: Arc::clone(timeline), number }),
     }
 }

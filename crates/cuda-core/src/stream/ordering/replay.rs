@@ -1,28 +1,50 @@
-//! Orders a graph's replay like one operation on all that it holds.
+//! Orders a graph's replay like one operation on all that it holds, at a cost that does not grow
+//! with its buffers.
+//!
+//! A replay leaves a *lease* in each of its allocations, in place of a note. A lease says: "this
+//! graph has waited for all earlier uses, and its latest replay, whichever that is by now, uses these
+//! ranges". So the next replay only moves one point, in the graph's [`ReplayState`].
+//!
+//! A conflicting use *revokes* the lease. It turns the lease into ordinary notes at the latest
+//! replay's point, and adds the allocation to the graph's list of revoked ones. The next replay
+//! claims, waits for and leases only those.
 
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering, fence};
 
-use super::history::{End, Ticket};
-use super::tail::Tail;
-use super::{Access, Claim, Role, Use};
+use super::claim::{Claim, Role};
+use super::timeline::{Point, Points, Timeline};
+use super::{Access, Use};
 use crate::base::error::Result;
+use crate::base::range_map::ByteRange;
+use crate::base::sync::atomic::Ordering;
+use crate::base::sync::{Condvar, Mutex, lock};
 use crate::memory::Allocation;
-use crate::stream::Stream;
 
-const NEVER: u64 = u64::MAX;
+/// The address of a graph's [`ReplayState`], which its leases keep alive.
+pub(super) type GraphId = usize;
+/// The address of an allocation that a graph keeps alive.
+type AllocationKey = usize;
+/// The ranges of one allocation that a graph uses, each once.
+type Footprint = Arc<[(ByteRange, Access)]>;
 
-/// A [`Use`] that outlasts its borrow.
-#[derive(Clone, Debug)]
+/// A [`Use`] that outlasts its borrow, because a graph has it.
+#[derive(Debug)]
 pub(crate) struct Held {
     pub(crate) allocation: Arc<Allocation>,
+    pub(crate) range: ByteRange,
     pub(crate) access: Access,
 }
 
 impl Held {
     pub(crate) fn new(used: &Use<'_>) -> Self {
-        used.allocation.tracker.hold();
-        Self { allocation: Arc::clone(used.allocation), access: used.access }
+        used.allocation.tracker.graph_uses[used.access as usize].fetch_add(1, Ordering::AcqRel);
+        if !crate::base::fork::is_child() {
+            // This ends its being plain, so that its operations take claims.
+            drop(used.lock_state());
+        }
+        Self { allocation: Arc::clone(used.allocation), range: used.range, access: used.access }
     }
 
     pub(crate) fn all(uses: &[Use<'_>]) -> Vec<Self> {
@@ -31,78 +53,320 @@ impl Held {
 
     #[inline]
     pub(crate) fn used(&self) -> Use<'_> {
-        Use { allocation: &self.allocation, access: self.access }
+        Use { allocation: &self.allocation, range: self.range, access: self.access }
+    }
+
+    /// What tells its allocation from every other that is alive.
+    pub(crate) fn key(&self) -> usize {
+        Arc::as_ptr(&self.allocation).addr()
+    }
+
+    pub(crate) fn conflicts_with(&self, other: &Self) -> bool {
+        self.key() == other.key()
+            && self.range.overlaps(other.range)
+            && self.access.conflicts_with(other.access)
     }
 }
 
-/// What a graph holds, each allocation once, and where its last replay went.
+impl Clone for Held {
+    fn clone(&self) -> Self {
+        Self::new(&self.used())
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.allocation.tracker.graph_uses[self.access as usize].fetch_sub(1, Ordering::AcqRel);
+    }
+}
+
+/// What a graph shares with its leases.
+#[derive(Debug, Default)]
+pub(super) struct ReplayState {
+    progress: Mutex<Progress>,
+    was_queued: Condvar,
+}
+
+#[derive(Debug, Default)]
+struct Progress {
+    last_replay: Option<Point>,
+    /// Whether a thread is queueing a replay, so that `last_replay` is about to move.
+    is_queueing: bool,
+    has_waiters: bool,
+    /// The allocations that the next replay must lease again.
+    revoked: Vec<AllocationKey>,
+}
+
+impl ReplayState {
+    pub(super) fn wait_until_queued(&self) {
+        let mut progress = lock(&self.progress);
+        while progress.is_queueing {
+            progress.has_waiters = true;
+            progress = progress.wait(&self.was_queued);
+        }
+    }
+}
+
+/// A graph's standing use of one allocation, kept in that allocation's tracker.
 #[derive(Debug)]
+pub(super) struct Lease {
+    state: Arc<ReplayState>,
+    allocation: AllocationKey,
+    footprint: Footprint,
+    access: Access,
+    is_revoked: bool,
+}
+
+impl Lease {
+    pub(super) fn graph(&self) -> GraphId {
+        Arc::as_ptr(&self.state).addr()
+    }
+
+    /// `Write` if the graph writes any part of the allocation.
+    pub(super) fn access(&self) -> Access {
+        self.access
+    }
+
+    pub(super) fn uses(&self) -> &[(ByteRange, Access)] {
+        &self.footprint
+    }
+
+    /// Keeps further replays from counting on this lease, and gives the point of the last one.
+    /// While that is still being queued, it gives what to wait for.
+    pub(super) fn revoke(&mut self) -> Result<Option<Point>, Arc<ReplayState>> {
+        let mut progress = lock(&self.state.progress);
+        if !std::mem::replace(&mut self.is_revoked, true) {
+            progress.revoked.push(self.allocation);
+        }
+        match progress.is_queueing {
+            true => Err(Arc::clone(&self.state)),
+            false => Ok(progress.last_replay.clone()),
+        }
+    }
+}
+
+/// All that an instantiated graph uses.
+#[derive(Debug, Default)]
 pub(crate) struct GraphBuffers {
-    /// Each with the count of notes that conflict with it, as of this graph's own.
-    held: Vec<(Held, AtomicU64)>,
-    /// What its own notes end with.
-    tail: Option<Arc<Tail>>,
-    /// Whether the host may wait for a replay, which must not become a wait for later work too.
-    has_host_memory: bool,
+    allocations: HashMap<AllocationKey, AllocationUses>,
+    /// Those with no lease for the graph's own reasons: they are new, or their uses have changed.
+    unleased: BTreeSet<AllocationKey>,
+    /// How many of the allocations the host may wait for.
+    awaited_by_host: usize,
+    state: Arc<ReplayState>,
+}
+
+#[derive(Debug)]
+struct AllocationUses {
+    allocation: Arc<Allocation>,
+    /// How many nodes have each use.
+    counts: HashMap<(ByteRange, Access), usize>,
+    /// The keys of `counts`, unless they have changed since the last replay.
+    footprint: Option<Footprint>,
+}
+
+impl AllocationUses {
+    fn whole(&self) -> Use<'_> {
+        let writes = self.counts.keys().any(|(_, access)| *access == Access::Write);
+        Use::whole(&self.allocation, if writes { Access::Write } else { Access::Read })
+    }
 }
 
 impl GraphBuffers {
-    pub(crate) fn new(held: Vec<Held>) -> Self {
-        Self {
-            has_host_memory: held.iter().any(|held| !held.allocation.is_device_memory()),
-            held: held.into_iter().map(|held| (held, AtomicU64::new(NEVER))).collect(),
-            tail: None,
+    /// Counts a node's use. The `Held` must live until it is removed, or this is dropped.
+    pub(crate) fn add(&mut self, held: &Held) {
+        let uses = self.allocations.entry(held.key()).or_insert_with(|| {
+            self.awaited_by_host += usize::from(held.allocation.tracker.is_awaited_by_host());
+            let allocation = Arc::clone(&held.allocation);
+            AllocationUses { allocation, counts: HashMap::new(), footprint: None }
+        });
+        let count = uses.counts.entry((held.range, held.access)).or_default();
+        *count += 1;
+        if *count == 1 {
+            uses.footprint = None;
+            self.unleased.insert(held.key());
         }
     }
 
-    /// As [`Stream::ordered`]. A shared buffer that has had no conflicting use since the last replay
-    /// on this stream needs no wait and no new note.
+    /// Undoes an [`add`](Self::add). Replays that were queued keep their place in the order.
+    pub(crate) fn remove(&mut self, held: &Held) {
+        let Some(uses) = self.allocations.get_mut(&held.key()) else { return };
+        let Entry::Occupied(mut count) = uses.counts.entry((held.range, held.access)) else {
+            return;
+        };
+        *count.get_mut() -= 1;
+        if *count.get() > 0 {
+            return;
+        }
+        count.remove();
+        uses.footprint = None;
+        if uses.counts.is_empty() {
+            self.allocations.remove(&held.key());
+            self.unleased.remove(&held.key());
+            self.awaited_by_host -= usize::from(held.allocation.tracker.is_awaited_by_host());
+        } else {
+            self.unleased.insert(held.key());
+        }
+        held.used().give_up_lease(self.id(), self.last_replay().as_ref());
+    }
+
+    pub(crate) fn last_replay(&self) -> Option<Point> {
+        lock(&self.state.progress).last_replay.clone()
+    }
+
+    fn id(&self) -> GraphId {
+        Arc::as_ptr(&self.state).addr()
+    }
+
+    /// Runs `enqueue`, which queues a replay on a stream, in order with all other uses.
     #[inline]
     pub(crate) fn ordered(
         &mut self,
-        stream: &Stream,
-        enqueue: impl FnOnce() -> Result<()>,
+        timeline: &Arc<Timeline>,
+        enqueue: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
-        let _current = stream.enter()?;
-        let _claim = Claim::take(Role::Replay, self.held.iter().map(|(held, _)| held.used()))?;
-        if let Some(tail) = self.tail.take_if(|tail| tail.stream != *stream) {
-            tail.close();
-            self.held.iter().for_each(|(_, notes)| notes.store(NEVER, Ordering::Relaxed));
+        crate::base::fork::check()?;
+        if self.unleased.is_empty() {
+            let mut progress = lock(&self.state.progress);
+            if progress.revoked.is_empty() {
+                progress.is_queueing = true;
+                let previous = progress.last_replay.take();
+                drop(progress);
+                return self.queue_replay(timeline, previous, None, enqueue).0;
+            }
         }
-        let touched = self.held.iter().filter(|(held, notes)| {
-            let tracker = &held.allocation.tracker;
-            !tracker.is_only_on(stream)
-                && notes.load(Ordering::Relaxed) != tracker.notes(held.access)
+        self.ordered_with_new_leases(timeline, enqueue)
+    }
+
+    #[inline(never)]
+    fn ordered_with_new_leases(
+        &mut self,
+        timeline: &Arc<Timeline>,
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<()> {
+        // Other threads can revoke more while this one waits for its claim. The set only grows, so
+        // the loop ends.
+        loop {
+            let revoked = std::mem::take(&mut lock(&self.state.progress).revoked);
+            let is_still_used = |key: &AllocationKey| self.allocations.contains_key(key);
+            self.unleased.extend(revoked.into_iter().filter(is_still_used));
+            let last_replay = self.last_replay();
+            let mut leases = Vec::new();
+            for key in &self.unleased {
+                let Some(uses) = self.allocations.get_mut(key) else { continue };
+                let keys = || uses.counts.keys().copied().collect();
+                let footprint = Arc::clone(uses.footprint.get_or_insert_with(keys));
+                let state = Arc::clone(&self.state);
+                let access = uses.whole().access;
+                leases.push(Lease {
+                    state,
+                    allocation: *key,
+                    footprint,
+                    access,
+                    is_revoked: false,
+                });
+            }
+            let wholes: Vec<_> = leases
+                .iter()
+                .map(|lease| {
+                    Use::whole(&self.allocations[&lease.allocation].allocation, lease.access)
+                })
+                .collect();
+            let claim = Claim::take(Role::Replay, wholes.iter().copied())?;
+            // This may wait for other graphs to be queued, so it comes before we say that we are.
+            let mut conflicts = Points::new();
+            for (whole, lease) in wholes.iter().zip(&leases) {
+                whole.give_up_lease(self.id(), last_replay.as_ref());
+                drop(whole.lock_without_conflicting_leases());
+                for &(range, access) in lease.uses() {
+                    Use { range, access, ..*whole }.find_conflicts(Some(timeline), &mut conflicts);
+                }
+            }
+
+            let mut progress = lock(&self.state.progress);
+            if !progress.revoked.is_empty() {
+                continue;
+            }
+            progress.is_queueing = true;
+            let previous = progress.last_replay.take();
+            drop(progress);
+            let (outcome, has_waited) =
+                self.queue_replay(timeline, previous, Some(&conflicts), enqueue);
+            if has_waited {
+                wholes.iter().zip(leases).for_each(|(whole, lease)| whole.grant_lease(lease));
+                self.unleased.clear();
+            }
+            drop(claim);
+            return outcome;
+        }
+    }
+
+    /// Queues the waits and the replay, and ends `is_queueing`. It also tells whether the waits were
+    /// queued, in which case the replay may have been, whatever the outcome.
+    ///
+    /// `conflicts` is `None` if the graph has all its leases.
+    #[inline]
+    fn queue_replay(
+        &self,
+        timeline: &Arc<Timeline>,
+        mut last_replay: Option<Point>,
+        conflicts: Option<&[Point]>,
+        enqueue: &mut dyn FnMut() -> Result<()>,
+    ) -> (Result<()>, bool) {
+        // A logger that used one of the buffers would wait for this very replay.
+        let _held_logs = crate::base::log::HoldLogs::new();
+        let waited = Self::queue_waits(timeline, last_replay.as_ref(), conflicts);
+        let has_waited = waited.is_ok();
+        let outcome = waited.and_then(|()| {
+            let queued = enqueue();
+            let number = timeline.next_number();
+            match &mut last_replay {
+                Some(last) if last.timeline.id() == timeline.id() => last.number = number,
+                _ => last_replay = Some(Point { timeline: Arc::clone(timeline), number }),
+            }
+            queued
         });
-        let ticket = Ticket::now();
-        for (held, _) in touched.clone() {
-            held.allocation.tracker.make_stream_wait(stream, held.access)?;
+        let mut progress = lock(&self.state.progress);
+        progress.last_replay = last_replay;
+        progress.is_queueing = false;
+        if std::mem::take(&mut progress.has_waiters) {
+            self.state.was_queued.notify_all();
         }
-        let queued = enqueue();
-        // The second look, as for any operation.
-        fence(Ordering::Acquire);
-        let has_company = touched.clone().next().is_some();
-        if self.tail.is_none() && !has_company {
-            return queued;
+        drop(progress);
+        (outcome.and(timeline.after_new_work(self.awaited_by_host > 0)), has_waited)
+    }
+
+    #[inline]
+    fn queue_waits(
+        timeline: &Timeline,
+        previous: Option<&Point>,
+        conflicts: Option<&[Point]>,
+    ) -> Result<()> {
+        // An event after the previous replay is of no use to anyone if this one follows at once, and
+        // every lease moves on to it.
+        let follows_at_once = previous.is_some_and(|previous| {
+            previous.timeline.id() == timeline.id() && previous.number == timeline.issued_so_far()
+        });
+        if !follows_at_once || conflicts.is_some() {
+            timeline.before_new_work()?;
         }
-        let tail = self.tail.get_or_insert_with(|| Arc::new(Tail::new(stream)));
-        let advanced = tail.advance(has_company || self.has_host_memory);
-        if !has_company {
-            return queued.and(advanced);
-        }
-        for (held, notes) in touched {
-            let end = End::Replayed(Arc::clone(tail));
-            notes.store(
-                held.allocation.tracker.publish(stream, held.access, end, ticket),
-                Ordering::Relaxed,
-            );
-        }
-        queued.and(advanced)
+        // The driver runs one graph's replays one after another in any case. With this wait, the new
+        // point stands for the previous replay even if the launch fails.
+        let previous = previous.filter(|previous| previous.timeline.id() != timeline.id());
+        timeline.wait_for_conflicts(previous.map_or(&[], std::slice::from_ref))?;
+        timeline.wait_for_conflicts(conflicts.unwrap_or_default())
     }
 }
 
 impl Drop for GraphBuffers {
     fn drop(&mut self) {
-        self.tail.iter().for_each(|tail| tail.close());
+        if crate::base::fork::is_child() {
+            return;
+        }
+        let last_replay = self.last_replay();
+        for uses in self.allocations.values() {
+            let whole = Use::whole(&uses.allocation, Access::Read);
+            whole.give_up_lease(self.id(), last_replay.as_ref());
+        }
     }
 }

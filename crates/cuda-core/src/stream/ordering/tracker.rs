@@ -1,131 +1,284 @@
-//! One allocation's place in the order: at home on one stream, or shared.
+//! One allocation's place in the order: its history, and the short cuts around that.
 
-use std::sync::atomic::{AtomicU64, Ordering, fence};
-use std::sync::{Mutex, MutexGuard};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::Access;
-use super::claim::Claims;
-use super::history::{End, History, Ticket};
-use crate::base::error::Result;
-use crate::base::sync::lock;
-use crate::stream::Stream;
+use super::claim::ClaimEntry;
+use super::history::History;
+use super::read_slots::{ReadSlots, SLOTS};
+use super::replay::{GraphId, Lease};
+use super::timeline::{Point, Points, Timeline};
+use super::{Access, Use};
+use crate::base::range_map::ByteRange;
+use crate::base::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use crate::base::sync::{Guard, Mutex, OnceLock, lock, unshared};
 
-const SHARED: u64 = 0;
-/// Added for good once a graph holds it, so that its operations leave the quickest path.
-const HELD: u64 = 1 << 63;
+/// The id of no stream.
+const NOBODY: u64 = 0;
+/// After this many reads with no write, streams get [`ReadSlots`].
+const READS_BEFORE_SLOTS: u32 = 8;
 
 #[derive(Debug)]
 pub(crate) struct Tracker {
-    /// The id of `home` until the first use elsewhere, then `SHARED` for good.
-    only_stream: AtomicU64,
-    home: Stream,
-    history: Mutex<History>,
-    /// How many reads and writes the history has been told of.
-    notes: [AtomicU64; 2],
-    pub(super) claims: Claims,
+    /// The home stream, while the allocation is plain: it has no history, and was used only there.
+    plain_on: AtomicU64,
+    /// The one stream that has uses in the history, if so. It need not look for conflicts.
+    only_user: AtomicU64,
+    /// How many uses graphs have of it, by [`Access`].
+    pub(super) graph_uses: [AtomicUsize; 2],
+    is_awaited_by_host: bool,
+    read_slots: OnceLock<Box<ReadSlots>>,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct State {
+    history: History,
+    reads_since_write: u32,
+    /// What few allocations have.
+    rare: Option<Box<RareState>>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct RareState {
+    /// The occupied read slots, and their streams.
+    slot_owners: Vec<(usize, Arc<Timeline>)>,
+    /// The leases of graphs that only read the allocation, and of those that write it.
+    leases: [BTreeMap<GraphId, Lease>; 2],
+    pub(super) claims: Vec<ClaimEntry>,
 }
 
 impl Tracker {
+    /// For memory whose earlier work ends at these points, all of which are on `home` if that is
+    /// not tracking. The host never waits for it, so it can be plain.
     #[inline]
-    pub(crate) fn new(home: &Stream) -> Self {
-        let home = home.outside();
+    pub(crate) fn on_device(home: &Timeline, earlier: &[Point]) -> Self {
+        let is_at_home = |point: &Point| point.timeline.id() == home.id();
+        if home.is_tracking() || !earlier.iter().all(is_at_home) {
+            return Self::with_history(earlier, false);
+        }
+        Self { plain_on: AtomicU64::new(home.id()), ..Self::with_history(&[], false) }
+    }
+
+    /// For memory whose uses the host may wait for. They are noted from the start, so that the host
+    /// waits for them alone, and not for all of a stream's work.
+    pub(crate) fn awaited_by_host(earlier: &[Point]) -> Self {
+        Self::with_history(earlier, true)
+    }
+
+    /// For an allocation that stands for an object, which only graphs use.
+    pub(crate) fn never_plain() -> Self {
+        Self::with_history(&[], false)
+    }
+
+    #[inline]
+    fn with_history(earlier: &[Point], is_awaited_by_host: bool) -> Self {
+        let mut state = State::default();
+        for point in earlier {
+            state.history.start_after(point);
+        }
         Self {
-            only_stream: AtomicU64::new(home.id()),
-            notes: Default::default(),
-            claims: Claims::default(),
-            home: home.clone(),
-            history: Mutex::default(),
+            plain_on: AtomicU64::new(NOBODY),
+            only_user: AtomicU64::new(NOBODY),
+            graph_uses: [AtomicUsize::new(0), AtomicUsize::new(0)],
+            is_awaited_by_host,
+            read_slots: OnceLock::new(),
+            state: Mutex::new(state),
         }
     }
 
-    /// For memory that no work has touched, not even an allocation in stream order.
-    pub(crate) fn shared(home: &Stream) -> Self {
-        Self { only_stream: AtomicU64::new(SHARED), ..Self::new(home) }
-    }
-
-    /// Promotes it at the present end of home.
-    pub(crate) fn share_now(&self) -> Result<()> {
-        self.promote().for_each_conflict(None, Access::Write, |_| Ok(()))
-    }
-
-    /// Makes the host wait for the earlier operations that conflict with this access.
-    pub(crate) fn wait(&self, access: Access) -> Result<()> {
-        if self.is_only_on(&self.home) {
-            return self.home.synchronize();
-        }
-        crate::base::fork::check()?;
-        let mut marks = Vec::new();
-        self.promote().for_each_conflict(None, access, |mark| {
-            marks.push(mark.clone());
-            Ok(())
-        })?;
-        marks.iter().try_for_each(|mark| mark.event().synchronize())
-    }
-
-    #[inline]
-    pub(crate) fn home(&self) -> &Stream {
-        &self.home
-    }
-
-    /// Relaxed is enough: a promotion that an operation must wait for happened before it, by the
-    /// borrow rules.
+    /// Relaxed is enough: a use that an operation must wait for happened before it, by the borrow
+    /// rules or a claim.
     #[inline(always)]
-    pub(crate) fn is_only_on(&self, stream: &Stream) -> bool {
-        self.only_stream.load(Ordering::Relaxed) & !HELD == stream.id()
-    }
-
-    /// Whether it is only on this stream, and no graph holds it.
-    #[inline(always)]
-    pub(super) fn is_plainly_on(&self, stream: &Stream) -> bool {
-        self.only_stream.load(Ordering::Relaxed) == stream.id()
+    pub(super) fn is_plain_on(&self, timeline: &Timeline) -> bool {
+        self.plain_on.load(Ordering::Relaxed) == timeline.id()
     }
 
     #[inline]
-    pub(super) fn is_held(&self) -> bool {
-        self.only_stream.load(Ordering::Relaxed) & HELD != 0
+    pub(super) fn is_awaited_by_host(&self) -> bool {
+        self.is_awaited_by_host
     }
 
-    pub(super) fn hold(&self) {
-        self.only_stream.fetch_or(HELD, Ordering::Relaxed);
+    /// How many uses graphs have of the allocation.
+    pub(crate) fn graph_use_count(&self) -> usize {
+        self.graph_uses.iter().map(|count| count.load(Ordering::Acquire)).sum()
     }
 
-    /// How many operations have been noted that conflict with this access.
+    /// The ends of all its uses, for an allocation that is being freed. No graph has it any more.
     #[inline]
-    pub(super) fn notes(&self, access: Access) -> u64 {
-        let count = |kind: Access| self.notes[kind as usize].load(Ordering::Relaxed);
-        count(Access::Write) + if access == Access::Write { count(Access::Read) } else { 0 }
-    }
-
-    /// The history, which starts with everything that home has done.
-    fn promote(&self) -> MutexGuard<'_, History> {
-        let mut history = lock(&self.history);
-        if self.only_stream.fetch_and(HELD, Ordering::Relaxed) & !HELD != SHARED {
-            // Pairs with the fence in `Stream::ordered`, through the driver's queue for home.
-            fence(Ordering::Release);
-            history.add(&self.home, Access::Write, End::Unmarked(self.home.clone()), Ticket::NONE);
+    pub(crate) fn take_uses(&mut self, home: &Arc<Timeline>) -> Points {
+        let mut uses = Points::new();
+        if self.plain_on.load(Ordering::Relaxed) != NOBODY {
+            uses.push(Point { timeline: Arc::clone(home), number: home.end_of_untracked_work() });
+            return uses;
         }
-        history
+        let state = unshared(&mut self.state);
+        if let Some(slots) = self.read_slots.get() {
+            state.vacate_read_slots(slots, |_| true);
+        }
+        state.history.find_conflicts(None, ByteRange::ALL, Access::Write, &mut uses);
+        uses
     }
 
-    /// Makes a stream wait for the earlier operations that conflict with this access.
     #[inline]
-    pub(crate) fn make_stream_wait(&self, stream: &Stream, access: Access) -> Result<()> {
-        if self.is_only_on(stream) {
-            return Ok(());
+    fn read_slot(&self, used: &Use<'_>, timeline: &Timeline) -> Option<(&ReadSlots, usize)> {
+        let slots = self.read_slots.get().filter(|_| used.access == Access::Read)?;
+        let slot = slots.slot_of(timeline.id()).filter(|_| slots.range == used.range)?;
+        Some((slots, slot))
+    }
+}
+
+impl Use<'_> {
+    /// Locks the allocation's state. If it was plain, its history starts with all that its home
+    /// stream has done untracked.
+    #[inline]
+    pub(super) fn lock_state(&self) -> Guard<'_, State> {
+        let tracker = &self.allocation.tracker;
+        let mut state = lock(&tracker.state);
+        if tracker.plain_on.load(Ordering::Relaxed) != NOBODY {
+            // First, so that work which the number misses sees it at its second look.
+            tracker.plain_on.store(NOBODY, Ordering::Relaxed);
+            let timeline = Arc::clone(self.allocation.home_timeline());
+            let number = timeline.end_of_untracked_work();
+            state.history.start_after(&Point { timeline, number });
         }
-        crate::base::fork::check()?;
-        self.promote().for_each_conflict(Some(stream.id()), access, |mark| {
-            mark.event().make_stream_wait(stream)
+        state
+    }
+
+    /// Adds the points that this use must wait for, on the stream of `own` or else on the host.
+    #[inline]
+    pub(super) fn find_conflicts(&self, own: Option<&Timeline>, conflicts: &mut Points) {
+        let tracker = &self.allocation.tracker;
+        let has_none = own.is_some_and(|own| {
+            tracker.only_user.load(Ordering::Relaxed) == own.id()
+                || tracker.is_plain_on(own)
+                || tracker.read_slot(self, own).is_some()
+        });
+        if has_none || self.range.is_empty() {
+            return;
+        }
+        let mut state = self.lock_without_conflicting_leases();
+        let slots = tracker.read_slots.get().filter(|_| self.access == Access::Write);
+        if let Some(slots) = slots.filter(|slots| slots.range.overlaps(self.range)) {
+            state.vacate_read_slots(slots, |_| true);
+        }
+        state.history.find_conflicts(own.map(Timeline::id), self.range, self.access, conflicts);
+    }
+
+    /// Revokes the leases of the graphs that conflict with this use, which brings their last replays
+    /// into the history. It waits for a replay that another thread is queueing.
+    #[inline]
+    pub(super) fn lock_without_conflicting_leases(&self) -> Guard<'_, State> {
+        let mut state = self.lock_state();
+        while let Some(mut lease) = state.take_conflicting_lease(self.access) {
+            match lease.revoke() {
+                Ok(last_replay) => state.note_replay(&lease, last_replay.as_ref()),
+                Err(replay) => {
+                    state.add_lease(lease);
+                    drop(state);
+                    replay.wait_until_queued();
+                    state = self.lock_state();
+                }
+            }
+        }
+        state
+    }
+
+    /// Notes this use as operation `number` of a stream.
+    #[inline]
+    pub(super) fn note(&self, timeline: &Arc<Timeline>, number: u64) {
+        let tracker = &self.allocation.tracker;
+        if let Some((slots, slot)) = tracker.read_slot(self, timeline) {
+            return slots.note_read(slot, number);
+        }
+        if self.range.is_empty() {
+            return;
+        }
+        let mut state = self.lock_state();
+        state.history.note(timeline, number, self.range, self.access);
+        state.reads_since_write = match self.access {
+            Access::Read => state.reads_since_write.saturating_add(1),
+            Access::Write => 0,
+        };
+        if state.reads_since_write >= READS_BEFORE_SLOTS {
+            let slots = tracker.read_slots.get_or_init(|| ReadSlots::new(self.range));
+            if slots.range == self.range {
+                state.give_read_slot(slots, timeline);
+            }
+        }
+        let is_only_user = !state.has_slots_or_leases() && state.history.is_only_of(timeline.id());
+        let only_user = if is_only_user { timeline.id() } else { NOBODY };
+        // Not storing the same value again leaves the line in the caches of streams with slots.
+        if tracker.only_user.load(Ordering::Relaxed) != only_user {
+            tracker.only_user.store(only_user, Ordering::Relaxed);
+        }
+    }
+
+    /// Gives a graph a lease of the allocation, so that its replays need not be noted one by one.
+    pub(super) fn grant_lease(&self, lease: Lease) {
+        let mut state = self.lock_state();
+        state.add_lease(lease);
+        self.allocation.tracker.only_user.store(NOBODY, Ordering::Relaxed);
+    }
+
+    /// Ends a graph's own lease, if it still has one, while it is not being replayed.
+    pub(super) fn give_up_lease(&self, graph: GraphId, last_replay: Option<&Point>) {
+        let mut state = self.lock_state();
+        let leases = state.rare.iter_mut().flat_map(|rare| &mut rare.leases);
+        if let Some(lease) = leases.filter_map(|leases| leases.remove(&graph)).next() {
+            state.note_replay(&lease, last_replay);
+        }
+    }
+}
+
+impl State {
+    pub(super) fn rare(&mut self) -> &mut RareState {
+        self.rare.get_or_insert_default()
+    }
+
+    #[inline]
+    fn has_slots_or_leases(&self) -> bool {
+        self.rare.as_ref().is_some_and(|rare| {
+            !rare.slot_owners.is_empty() || rare.leases.iter().any(|leases| !leases.is_empty())
         })
     }
 
-    /// Notes an operation that is now in a stream, and gives its [`notes`](Self::notes).
-    pub(super) fn publish(&self, stream: &Stream, access: Access, end: End, ticket: Ticket) -> u64 {
-        let mut history = self.promote();
-        history.add(stream, access, end, ticket);
-        history.forget_finished();
-        let count = &self.notes[access as usize];
-        count.store(count.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
-        self.notes(access)
+    fn add_lease(&mut self, lease: Lease) {
+        self.rare().leases[lease.access() as usize].insert(lease.graph(), lease);
+    }
+
+    #[inline]
+    fn take_conflicting_lease(&mut self, access: Access) -> Option<Lease> {
+        let [readers, writers] = &mut self.rare.as_mut()?.leases;
+        let reader = || (access == Access::Write).then(|| readers.pop_first()).flatten();
+        writers.pop_first().or_else(reader).map(|(_, lease)| lease)
+    }
+
+    fn note_replay(&mut self, lease: &Lease, last_replay: Option<&Point>) {
+        let Some(Point { timeline, number }) = last_replay else { return };
+        for (range, access) in lease.uses() {
+            self.history.note(timeline, *number, *range, *access);
+        }
+    }
+
+    /// The stream has just read the slots' range, so it has waited for the writes to that.
+    fn give_read_slot(&mut self, slots: &ReadSlots, timeline: &Arc<Timeline>) {
+        if slots.slot_of(timeline.id()).is_some() {
+            return;
+        }
+        if self.rare().slot_owners.len() == SLOTS {
+            self.vacate_read_slots(slots, Timeline::has_ended);
+        }
+        if let Some(slot) = slots.occupy(timeline.id()) {
+            self.rare().slot_owners.push((slot, Arc::clone(timeline)));
+        }
+    }
+
+    /// Moves the reads in the chosen streams' slots into the history.
+    fn vacate_read_slots(&mut self, slots: &ReadSlots, is_chosen: impl Fn(&Timeline) -> bool) {
+        let Some(rare) = &mut self.rare else { return };
+        for (slot, timeline) in rare.slot_owners.extract_if(.., |(_, owner)| is_chosen(owner)) {
+            self.history.note(&timeline, slots.vacate(slot), slots.range, Access::Read);
+        }
     }
 }

@@ -5,24 +5,28 @@
 //! caller's slice is free on return.
 
 mod burst;
-mod helpers;
 mod host_copy;
 mod slots;
+mod workers;
 
 use std::mem::MaybeUninit;
 use std::sync::Mutex;
 
-pub use helpers::set_copy_threads;
+pub(super) use slots::SMALL;
 pub use slots::set_staging_limit;
+pub use workers::set_copy_threads;
 
 use self::host_copy::HostCopy;
 use self::slots::Slot;
 use crate::base::error::Result;
 use crate::base::sync::lock_eagerly;
+use crate::memory::View;
 use crate::stream::Stream;
-use crate::stream::ordering::PooledEvent;
+use crate::stream::Work;
 
 const MIB: usize = 1 << 20;
+/// The longest upload that can be left in the slots whole.
+pub(super) const LONGEST_WITH_NO_WAIT: usize = burst::LONGEST;
 
 /// How a copy is divided.
 struct Plan {
@@ -35,12 +39,12 @@ struct Plan {
 
 /// Whether an upload fits one slot, or has the threads to beat the driver's own staging.
 pub(super) fn suits_an_upload(bytes: usize) -> Result<bool> {
-    Ok(bytes < MIB || helpers::copy_threads()? > 1)
+    Ok(bytes < MIB || workers::copy_threads()? > 1)
 }
 
 /// Twelve fill a PCIe 5 link on most hosts, and only a long copy repays waking more.
 fn threads_for(bytes: usize) -> Result<usize> {
-    helpers::copy_threads().map(|threads| if bytes > 256 * MIB { threads } else { threads.min(12) })
+    workers::copy_threads().map(|threads| if bytes > 256 * MIB { threads } else { threads.min(12) })
 }
 
 impl Plan {
@@ -56,14 +60,14 @@ impl Plan {
         Ok(Self { threads: threads.min(bytes.div_ceil(piece)), piece: piece.min(bytes), turn })
     }
 
-    /// Runs `lane` on each thread that gets a slot, until all pieces are claimed.
+    /// Runs `copy_pieces` on each thread that gets a slot, until all pieces are claimed.
     ///
     /// It is `None` if even this thread gets none, and then nothing was copied.
     fn run<P: Send>(
         &self,
         stream: &Stream,
         pieces: impl Iterator<Item = P> + Send,
-        lane: impl Fn(&mut [Slot], &mut dyn Iterator<Item = P>) -> Result<()> + Sync,
+        copy_pieces: impl Fn(&mut [Slot], &mut dyn Iterator<Item = P>) -> Result<()> + Sync,
     ) -> Result<Option<()>> {
         let Some(own) = Slot::take(stream, self.piece)? else { return Ok(None) };
         let is_one_piece = pieces.size_hint().1 == Some(1);
@@ -72,12 +76,12 @@ impl Plan {
         let work = |first: Slot| {
             let claim = &mut std::iter::from_fn(|| lock_eagerly(&shared).as_mut().ok()?.next());
             if is_one_piece {
-                return lane(&mut [first], claim);
+                return copy_pieces(&mut [first], claim);
             }
             let _current = stream.device().enter()?;
             match Slot::take(stream, self.piece)? {
-                Some(second) => lane(&mut [first, second], claim),
-                None => lane(&mut [first], claim),
+                Some(second) => copy_pieces(&mut [first, second], claim),
+                None => copy_pieces(&mut [first], claim),
             }
         };
         let report = |outcome: Result<()>| {
@@ -87,17 +91,29 @@ impl Plan {
         };
         let help =
             || report(Slot::take(stream, self.piece).and_then(|slot| slot.map_or(Ok(()), work)));
-        helpers::alongside(self.threads - 1, &help, || report(work(own)));
+        workers::alongside(self.threads - 1, &help, || report(work(own)));
         lock_eagerly(&shared).as_ref().map(|_| Some(())).map_err(Clone::clone)
     }
 }
 
-/// Queues a copy of `source` to device memory that this stream may write, unless there is no slot.
-pub(super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Option<()>> {
-    if source.len() < MIB {
-        return upload_alone(stream, source, address);
+/// Queues a copy of `source` to device memory that this stream may write, if there are slots for all
+/// of it.
+pub(super) fn upload_with_no_wait(
+    stream: &Stream,
+    source: &[u8],
+    address: u64,
+) -> Result<Option<()>> {
+    match source.len() {
+        ..MIB => upload_alone(stream, source, address),
+        MIB..=LONGEST_WITH_NO_WAIT => burst::upload(stream, source, address),
+        _ => Ok(None),
     }
-    if source.len() <= burst::LONGEST && burst::upload(stream, source, address)?.is_some() {
+}
+
+/// As [`upload_with_no_wait`], on a stream that is free, so that slots can be filled again. It is
+/// `None` only if there is no slot at all.
+pub(super) fn upload(stream: &Stream, source: &[u8], address: u64) -> Result<Option<()>> {
+    if upload_with_no_wait(stream, source, address)?.is_some() {
         return Ok(Some(()));
     }
     // A thread's two pieces fit a recent Xeon core's cache, which pays if they are filled often.
@@ -142,10 +158,34 @@ fn upload_alone(stream: &Stream, source: &[u8], address: u64) -> Result<Option<(
             }
         })
     };
-    slot.queue(stream, send).map(Some)
+    slot.queue_last(stream, send).map(Some)
 }
 
-/// Copies device memory that this stream may read to `destination`, unless there is no slot.
+/// Downloads a few bytes of device memory, unless there is no slot. The copy is queued behind the
+/// stream's work, so that it starts with no trip to the host.
+pub(super) fn download_small(
+    stream: &Stream,
+    source: View<'_, u8>,
+    destination: &mut [MaybeUninit<u8>],
+) -> Result<Option<()>> {
+    let (from, len) = (source.address(), destination.len());
+    let _current = stream.device().enter()?;
+    let Some(mut slot) = Slot::take(stream, len)? else { return Ok(None) };
+    stream.submit(Work::Transfer, &[source.used()], |stream| {
+        // SAFETY: the slot has room for the source.
+        slot.queue_last(stream, |to| unsafe {
+            call!(cuMemcpyDtoHAsync(to, from, len, stream.raw()))
+        })
+    })?;
+    stream.timeline().record_pending()?;
+    slot.sleep_until_idle()?;
+    // SAFETY: both are that long, and a slot is no part of the destination.
+    unsafe { HostCopy::Plain.run(slot.idle(len)?, destination.as_mut_ptr().cast()) };
+    Ok(Some(()))
+}
+
+/// Copies device memory that this stream may read to `destination`, unless there is no slot. The
+/// stream must have no other work.
 pub(super) fn download(
     stream: &Stream,
     address: u64,
@@ -159,10 +199,6 @@ pub(super) fn download(
         && burst::download(stream, address, destination)?.is_some()
     {
         return Ok(Some(()));
-    }
-    // The stream may be busy for long, and each thread below would wait for it with two slots.
-    if destination.len() >= 2 * MIB {
-        PooledEvent::record(stream)?.event().synchronize()?;
     }
     // Pieces that start on a boundary of their size share no huge page, so that threads do not
     // wait for each other to fault one in.

@@ -4,8 +4,8 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::super::helpers;
 use super::super::host_copy::HostCopy;
+use super::super::workers;
 use super::{LARGE, PIECE, SHORTEST_COPY, helpers_for, take_slots};
 use crate::base::error::Result;
 use crate::base::sync::spin;
@@ -30,7 +30,7 @@ pub(in super::super) fn download(
             unsafe { call!(cuMemcpyDtoHAsync(to, from, bytes, stream.raw())) }
         })?;
     }
-    // The stream may be busy for long, which is no time for helpers to be awake.
+    // Helpers have nothing to do until the first share has arrived.
     slots[0].idle(0)?;
 
     let (claimed, arrived) = (AtomicUsize::new(0), AtomicUsize::new(share.min(len)));
@@ -53,7 +53,7 @@ pub(in super::super) fn download(
         true => empty_one().then_some(true),
         false => Some(false),
     };
-    helpers::alongside(helpers, &|| while spin(empty_next) == Some(true) {}, || {
+    workers::alongside(helpers, &|| while spin(empty_next) == Some(true) {}, || {
         for (index, slot) in slots.iter_mut().enumerate().skip(1) {
             while !slot.has_arrived()? && empty_one() {}
             slot.idle(0)?;

@@ -3,8 +3,8 @@
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use super::super::helpers;
 use super::super::host_copy::HostCopy;
+use super::super::workers;
 use super::{LARGE, PIECE, SHORTEST_COPY, helpers_for, take_slots};
 use crate::base::error::Result;
 use crate::stream::Stream;
@@ -51,5 +51,5 @@ pub(in super::super) fn upload(stream: &Stream, source: &[u8], address: u64) -> 
         }
         Ok(Some(()))
     };
-    helpers::alongside(helpers, &|| while fill_one() {}, &mut send_all)
+    workers::alongside(helpers, &|| while fill_one() {}, &mut send_all)
 }

@@ -1,13 +1,13 @@
 //! Threads that help with large copies. They start on first need, and sleep between copies.
 
 use std::cell::Cell;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use crate::base::error::Result;
 use crate::base::settings::Setting;
-use crate::base::sync::{lock, lock_eagerly, spawn, spin};
+use crate::base::sync::{Guard, lock, lock_eagerly, spawn, spin};
 
 /// With two slots each, this many use all of the default staging memory.
 const MOST_THREADS: usize = 16;
@@ -55,12 +55,13 @@ static LEFT: Condvar = Condvar::new();
 
 /// Runs `own` here, while up to `count` helpers run `task`. Those that are busy are not waited for.
 pub(super) fn alongside<R>(count: usize, task: &(dyn Fn() + Sync), own: impl FnOnce() -> R) -> R {
-    // SAFETY: dropping the posting waits until no helper has the task, and it is dropped here.
+    // SAFETY: dropping the guard waits until no helper has the task, and it is dropped here.
     let task = unsafe { std::mem::transmute::<&(dyn Fn() + Sync), Task>(task) };
     let _job = (count > 0).then(|| JobGuard::new(count, task));
     own()
 }
 
+/// A job that helpers may join until this is dropped, which waits for those that have.
 struct JobGuard(u64);
 
 impl JobGuard {
@@ -86,9 +87,10 @@ impl Drop for JobGuard {
             })
         };
         spin(|| (!is_running(&mut lock_eagerly(&WORKER_POOL))).then_some(()));
-        let mut pool = LEFT
-            .wait_while(lock_eagerly(&WORKER_POOL), is_running)
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut pool = lock_eagerly(&WORKER_POOL);
+        while is_running(&mut pool) {
+            pool = pool.wait(&LEFT);
+        }
         pool.jobs.retain(|job| job.id != self.0);
     }
 }
@@ -122,7 +124,7 @@ fn serve() {
 }
 
 /// Waking a thread takes its waker some microseconds, so the woken share the work.
-fn wake(mut pool: MutexGuard<'_, WorkerPool>, count: usize) {
+fn wake(mut pool: Guard<'_, WorkerPool>, count: usize) {
     let staying = pool.asleep.len().saturating_sub(count);
     let woken = pool.asleep.split_off(staying);
     drop(pool);

@@ -1,0 +1,162 @@
+//! Reserved addresses for one capture's temporaries, with pages mapped from the start on.
+
+use std::sync::{Arc, Mutex};
+
+use crate::base::error::Result;
+use crate::base::range_map::ByteRange;
+use crate::base::sync::{lock, unshared};
+use crate::device::Device;
+use crate::memory::deferred::Release;
+use crate::memory::virtual_memory::{self, PageHandle, PageMapper, pages_of};
+use crate::memory::{Placement, RawPool, housekeeping};
+
+const SMALLEST_PAGE: usize = 2 << 20;
+/// An arena has at least this many addresses. A capture that outgrows them starts another.
+const ADDRESSES: usize = 16 << 30;
+
+#[derive(Debug)]
+pub(super) struct Arena {
+    device: Device,
+    /// The device's own pool, in whose statistics the pages count as used.
+    pool: &'static Arc<RawPool>,
+    reservation: ByteRange,
+    pub(super) page: usize,
+    state: Mutex<State>,
+}
+
+#[derive(Debug)]
+struct State {
+    mapper: PageMapper,
+    pages: Vec<Page>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Page {
+    Own,
+    /// One of a [`GraphMemory`](super::GraphMemory)'s.
+    Shared,
+    Unmapped,
+}
+
+impl Arena {
+    /// One that has no pages yet, and room for at least `bytes`.
+    pub(super) fn reserve(device: &Device, bytes: usize) -> Result<Self> {
+        let _current = device.enter()?;
+        let pool = device.pool()?.raw();
+        let mapper = PageMapper::new(device, &device.into())?;
+        let page = SMALLEST_PAGE.next_multiple_of(mapper.granularity);
+        let needed = bytes.next_multiple_of(page);
+        let ample = needed.saturating_add(ADDRESSES.next_multiple_of(page));
+        let reservation = match virtual_memory::reserve(ample) {
+            // The process may have a limit on its addresses.
+            Err(error) if housekeeping::is_out_of_memory(&error) => virtual_memory::reserve(needed),
+            outcome => outcome,
+        }?;
+        let state = Mutex::new(State { mapper, pages: Vec::new() });
+        Ok(Self { device: device.clone(), pool, reservation, page, state })
+    }
+
+    /// The address after its last page.
+    pub(super) fn end(&self) -> u64 {
+        self.reservation.start + (lock(&self.state).pages.len() * self.page) as u64
+    }
+
+    /// The whole pages inside a range.
+    pub(super) fn pages_within(&self, range: ByteRange) -> ByteRange {
+        let (origin, page) = (self.reservation.start, self.page as u64);
+        let start = origin + (range.start - origin).next_multiple_of(page);
+        (start..start.max(origin + (range.end - origin) / page * page)).into()
+    }
+
+    /// Maps pages for `bytes` more at its end, if it has the addresses. Only its capture calls this.
+    pub(super) fn extend(&self, bytes: usize) -> Result<Option<ByteRange>> {
+        let range = ByteRange::at(self.end(), bytes.max(1).next_multiple_of(self.page));
+        if range.end < range.start || range.end > self.reservation.end {
+            return Ok(None);
+        }
+        let _current = self.device.enter()?;
+        housekeeping::allocate_with_room(&self.device, Placement::Device, range.len(), || {
+            housekeeping::check_room(&self.device, range.len())?;
+            let mut state = lock(&self.state);
+            // SAFETY: the range is reserved, and past the last page.
+            unsafe { state.mapper.map_new(range, self.page) }?;
+            state.pages.extend(pages_of(range, self.page).map(|_| Page::Own));
+            Ok(())
+        })?;
+        self.pool.add_outside_bytes(range.len());
+        Ok(Some(range))
+    }
+
+    /// A page that could take the place of one of its own.
+    pub(super) fn create_page(&self) -> Result<PageHandle> {
+        lock(&self.state).mapper.create_page(self.page)
+    }
+
+    /// Unmaps whole pages.
+    ///
+    /// # Safety
+    ///
+    /// No work may be using them, and the device must be entered.
+    pub(super) unsafe fn unmap(&self, range: ByteRange) -> Result<()> {
+        let mut state = lock(&self.state);
+        for page in pages_of(range, self.page) {
+            let before = std::mem::replace(&mut state.pages[self.index_of(page)], Page::Unmapped);
+            if before == Page::Own {
+                self.pool.remove_outside_bytes(self.page);
+            }
+            if before != Page::Unmapped {
+                // SAFETY: it is one mapping, which the caller vouches is idle.
+                unsafe { virtual_memory::unmap(page, self.page) }?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Maps shared pages in the place of those in a range. After an error some have no memory.
+    ///
+    /// # Safety
+    ///
+    /// As for [`unmap`](Self::unmap). There must be a handle for each page.
+    pub(super) unsafe fn replace(&self, range: ByteRange, handles: &[PageHandle]) -> Result<()> {
+        let handle = |page: ByteRange| &handles[(page.start - range.start) as usize / self.page];
+        // SAFETY: by the contract above, and the range is unmapped before it is mapped.
+        unsafe {
+            self.unmap(range)?;
+            let mut state = lock(&self.state);
+            state.mapper.map(range, self.page, |page| handle(page).map_at(page))?;
+            state.pages[self.index_of(range)..][..handles.len()].fill(Page::Shared);
+        }
+        Ok(())
+    }
+
+    fn index_of(&self, range: ByteRange) -> usize {
+        (range.start - self.reservation.start) as usize / self.page
+    }
+}
+
+impl Release for Arena {
+    fn bytes(&self) -> usize {
+        lock(&self.state).pages.iter().filter(|page| **page == Page::Own).count() * self.page
+    }
+
+    /// A capture's buffers are like those of the device's pool.
+    fn open_to(&self, peer: &Device) -> Result<bool> {
+        if !self.pool.admits(peer)? {
+            return Ok(false);
+        }
+        let _current = self.device.enter()?;
+        let State { mapper, pages } = &mut *lock(&self.state);
+        let all = pages.iter().zip(pages_of(self.reservation, self.page));
+        let mapped = all.filter(|(page, _)| **page != Page::Unmapped).map(|(_, range)| range);
+        mapper.add_user(peer, mapped).map(|()| true)
+    }
+
+    unsafe fn release(&mut self, _: &Device) -> Result<()> {
+        let bytes = unshared(&mut self.state).pages.len() * self.page;
+        // SAFETY: the caller vouches that all of it is idle.
+        unsafe {
+            self.unmap(ByteRange::at(self.reservation.start, bytes))?;
+            virtual_memory::unreserve(self.reservation)
+        }
+    }
+}

@@ -1,0 +1,329 @@
+//! What was dropped, and cannot be released yet.
+//!
+//! No drop waits for the device. So an object that work still uses stays here until that work is
+//! complete. One whose release stalls stays until a stall does no harm, or cannot be avoided: the
+//! device is idle, the program asks by `trim`, memory has run out, or too much has piled up.
+
+mod release_thread;
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::fmt::Debug;
+use std::sync::Mutex;
+
+use super::housekeeping;
+use crate::base::error::{Result, log_failure};
+use crate::base::fork;
+use crate::base::sync::{Guard, lock, try_lock};
+use crate::device::{Device, PerDevice};
+use crate::stream::ordering::{Point, Points};
+use crate::stream::stall::{StallPermit, is_in_host_function};
+use crate::stream::{StreamId, registry};
+
+/// Past either of these in objects whose release stalls, making another such object releases them.
+const MOST_STALLING_BYTES: usize = 1 << 30;
+const MOST_STALLING_OBJECTS: usize = 4096;
+/// From this fraction of those bounds on, the release thread looks out for an idle device.
+const FRACTION_WORTH_A_THREAD: usize = 16;
+/// How many of the latest objects are looked through for one to use again.
+const SEARCHED_FOR_REUSE: usize = 64;
+
+static LISTS: PerDevice<DeviceList> = PerDevice::new();
+
+/// What releasing an object does to other work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ReleaseCost {
+    /// It waits for nothing.
+    Quick,
+    /// It can wait for the device, but holds up no other thread.
+    MayWait,
+    /// It waits for all of the device's work, and may block other threads' driver calls meanwhile.
+    Stalls,
+}
+
+/// An object of the driver's that outlives its owner until no work uses it.
+///
+/// Its own `Drop` runs after a release that succeeded, under no lock, and so may run a user's code.
+pub(crate) trait Release: Any + Debug + Send + Sync {
+    /// The memory that releasing it gives back.
+    fn bytes(&self) -> usize {
+        0
+    }
+
+    fn cost(&self) -> ReleaseCost {
+        ReleaseCost::Quick
+    }
+
+    /// Whether someone may be counting on its release, so that it goes once the device is idle.
+    fn is_urgent(&self) -> bool {
+        false
+    }
+
+    /// Whether dropping its buffer waits for that buffer's uses, because the memory is not ours.
+    fn drop_waits_for_uses(&self) -> bool {
+        false
+    }
+
+    /// Is told that its buffer is gone, which may be long before its release, and more than once.
+    fn buffer_was_dropped(&mut self) {}
+
+    /// Lets another device use the memory if that is allowed, and tells whether it is.
+    fn open_to(&self, _peer: &Device) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// # Safety
+    ///
+    /// No work may use the object any more, and the device must be entered. A module's uses are not
+    /// noted, so for a release that stalls, this module first waits for all of the device's streams.
+    unsafe fn release(&mut self, device: &Device) -> Result<()>;
+}
+
+#[derive(Default)]
+struct DeviceList {
+    state: Mutex<State>,
+    /// Held while entries are out of the list and not yet released, so that a thread which has run
+    /// out of memory can wait for theirs.
+    releasing: Mutex<()>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Those that wait only for their uses.
+    waiting: Vec<Entry>,
+    stalling: Vec<Entry>,
+    bytes: usize,
+    stalling_bytes: usize,
+    has_urgent: bool,
+    has_thread: bool,
+}
+
+struct Entry {
+    uses: Points,
+    object: Box<dyn Release>,
+    bytes: usize,
+}
+
+impl State {
+    fn push(&mut self, entry: Entry) {
+        self.bytes += entry.bytes;
+        if entry.object.cost() == ReleaseCost::Stalls {
+            self.stalling_bytes += entry.bytes;
+            self.has_urgent |= entry.object.is_urgent();
+            self.stalling.push(entry);
+        } else {
+            self.waiting.push(entry);
+        }
+    }
+
+    fn take_waiting(&mut self, mut is_chosen: impl FnMut(&Entry) -> bool) -> Vec<Entry> {
+        let taken: Vec<_> = self.waiting.extract_if(.., |entry| is_chosen(entry)).collect();
+        self.bytes -= taken.iter().map(|entry| entry.bytes).sum::<usize>();
+        taken
+    }
+
+    fn take_stalling(&mut self) -> Vec<Entry> {
+        self.bytes -= std::mem::take(&mut self.stalling_bytes);
+        self.has_urgent = false;
+        std::mem::take(&mut self.stalling)
+    }
+
+    fn has_stalling_past(&self, fraction_of_bound: usize) -> bool {
+        self.stalling_bytes > MOST_STALLING_BYTES / fraction_of_bound
+            || self.stalling.len() >= MOST_STALLING_OBJECTS / fraction_of_bound
+    }
+
+    fn wants_idle_device(&self) -> bool {
+        self.has_urgent || self.has_stalling_past(FRACTION_WORTH_A_THREAD)
+    }
+}
+
+/// Releases an object once its uses are complete: now, if that is so and costs nothing.
+pub(crate) fn release_after(device: &Device, uses: Points, object: Box<dyn Release>) {
+    if fork::is_child() {
+        return std::mem::forget(object);
+    }
+    let entry = Entry { uses, bytes: object.bytes(), object };
+    if entry.object.cost() == ReleaseCost::Quick {
+        match are_complete(&entry.uses) {
+            Ok(true) => return release(device, vec![entry], None),
+            Ok(false) => {}
+            Err(error) => log_failure("tell whether memory is in use", Err(error)),
+        }
+    }
+    let mut state = lock(&LISTS.get(device).state);
+    state.push(entry);
+    if !state.waiting.is_empty() {
+        housekeeping::request(device);
+    }
+    release_thread::start_if_needed(device, state);
+}
+
+/// Drops an object once these uses are complete.
+pub(crate) fn drop_after(device: &Device, uses: Points, object: Box<dyn Any + Send + Sync>) {
+    release_after(device, uses, Box::new(KeptAlive(object)));
+}
+
+/// An object that only has to be dropped.
+#[derive(Debug)]
+pub(crate) struct KeptAlive(
+    #[allow(dead_code, reason = "it is there to be dropped")] pub(crate) Box<dyn Any + Send + Sync>,
+);
+
+impl Release for KeptAlive {
+    unsafe fn release(&mut self, _: &Device) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Takes back an object whose release stalls, if one suits and `stream` could use it with no wait.
+pub(crate) fn reuse<R: Release>(
+    device: &Device,
+    stream: StreamId,
+    suits: impl Fn(&R) -> bool,
+) -> Option<(Box<R>, Points)> {
+    let is_free = |point: &Point| point.timeline.id() == stream || point.is_known_complete();
+    let fits = |entry: &Entry| {
+        let object: &dyn Any = &*entry.object;
+        object.downcast_ref().is_some_and(&suits) && entry.uses.iter().all(is_free)
+    };
+    let mut state = lock(&LISTS.get(device).state);
+    let skipped = state.stalling.len().saturating_sub(SEARCHED_FOR_REUSE);
+    let at = skipped + state.stalling[skipped..].iter().rposition(fits)?;
+    let Entry { uses, object, bytes } = state.stalling.remove(at);
+    state.bytes -= bytes;
+    state.stalling_bytes -= bytes;
+    Some(((object as Box<dyn Any>).downcast().ok()?, uses))
+}
+
+/// Whether an object of this type, whose release stalls, is not released yet.
+pub(crate) fn has_stalling<R: Release>(device: &Device) -> bool {
+    let is_one = |entry: &Entry| (&*entry.object as &dyn Any).is::<R>();
+    !fork::is_child() && lock(&LISTS.get(device).state).stalling.iter().any(is_one)
+}
+
+/// The bytes and the number of a device's objects that are not released yet.
+pub(super) fn totals(device: &Device) -> (usize, usize) {
+    let state = lock(&LISTS.get(device).state);
+    (state.bytes, state.waiting.len() + state.stalling.len())
+}
+
+/// Releases the objects whose uses are complete, of those that cost no more than `most`. It tells
+/// whether any that do not stall are left.
+pub(super) fn release_ready(device: &Device, most: ReleaseCost) -> Result<bool> {
+    let list = LISTS.get(device);
+    let uses: Vec<Point> =
+        lock(&list.state).waiting.iter().flat_map(|it| it.uses.clone()).collect();
+    // For each stream, the lowest number that was found not to be complete.
+    let mut incomplete = HashMap::new();
+    for point in uses {
+        let lowest = incomplete.entry(point.timeline.id()).or_insert(u64::MAX);
+        if point.number < *lowest && !point.poll()? {
+            *lowest = point.number;
+        }
+    }
+    // Another thread may be in a release that waits.
+    if let Some(releasing) = try_lock(&list.releasing) {
+        let ready = lock(&list.state).take_waiting(|entry| {
+            (most == ReleaseCost::MayWait || entry.object.cost() == ReleaseCost::Quick)
+                && entry.uses.iter().all(Point::is_known_complete)
+        });
+        release(device, ready, Some(releasing));
+    }
+    Ok(!lock(&list.state).waiting.is_empty())
+}
+
+/// Waits for the uses of every object that does not stall, and releases them.
+pub(super) fn release_waiting(device: &Device) -> Result<()> {
+    let list = LISTS.get(device);
+    // A release can leave another: a texture's memory, or a free that is still queued.
+    for _ in 0..3 {
+        let uses: Vec<_> =
+            lock(&list.state).waiting.iter().flat_map(|it| it.uses.clone()).collect();
+        uses.iter().try_for_each(Point::sleep_until_complete)?;
+        let releasing = lock(&list.releasing);
+        let is_ready = |entry: &Entry| entry.uses.iter().all(Point::is_known_complete);
+        let ready = lock(&list.state).take_waiting(is_ready);
+        release(device, ready, Some(releasing));
+    }
+    Ok(())
+}
+
+/// Waits for the device's streams if there are objects whose release stalls, and releases those.
+pub(crate) fn release_stalling(device: &Device) -> Result<()> {
+    fork::check()?;
+    if is_in_host_function() || lock(&LISTS.get(device).state).stalling.is_empty() {
+        return Ok(());
+    }
+    release_with_permit(device, StallPermit::take("release memory")?)
+}
+
+/// Releases the objects that stall, if none of this crate's streams on the device has work.
+pub(super) fn release_stalling_if_idle(device: &Device) -> Result<()> {
+    if lock(&LISTS.get(device).state).stalling.is_empty()
+        || !registry::are_all_streams_idle(device)?
+    {
+        return Ok(());
+    }
+    StallPermit::take_without_waiting().map_or(Ok(()), |it| release_with_permit(device, it))
+}
+
+/// Holds what is deferred to its bound. Call it before making an object whose release stalls.
+pub(crate) fn hold_to_bound(device: &Device) -> Result<()> {
+    fork::check()?;
+    let is_past = lock(&LISTS.get(device).state).has_stalling_past(1);
+    if is_past { release_stalling(device) } else { Ok(()) }
+}
+
+fn release_with_permit(device: &Device, permit: StallPermit) -> Result<()> {
+    let list = LISTS.get(device);
+    let releasing = lock(&list.releasing);
+    let entries = lock(&list.state).take_stalling();
+    // Launches are not counted against their module, so any work so far may be using one.
+    let waited = registry::ends_of_all_streams(device).and_then(|ends| {
+        let uses = entries.iter().flat_map(|entry| &entry.uses);
+        uses.chain(&ends).try_for_each(Point::sleep_until_complete)
+    });
+    if waited.is_err() {
+        let mut state = lock(&list.state);
+        entries.into_iter().for_each(|entry| state.push(entry));
+        return waited;
+    }
+    let released = release_in_driver(device, entries);
+    drop(permit);
+    drop(releasing);
+    drop(released);
+    Ok(())
+}
+
+/// Releases objects whose uses are complete, and drops them after letting go of the lock.
+fn release(device: &Device, entries: Vec<Entry>, releasing: Option<Guard<'_, ()>>) {
+    let released = release_in_driver(device, entries);
+    drop(releasing);
+    drop(released);
+}
+
+/// Gives back the objects that were released, for their own drops. The others leak.
+fn release_in_driver(device: &Device, entries: Vec<Entry>) -> Vec<Box<dyn Release>> {
+    let mut released = Vec::new();
+    for Entry { mut object, .. } in entries {
+        // SAFETY: every caller has seen the work complete that the object's cost calls for.
+        match device.enter().and_then(|_current| unsafe { object.release(device) }) {
+            Ok(()) => released.push(object),
+            Err(error) => {
+                std::mem::forget(object);
+                log_failure("release what was dropped", Err(error));
+            }
+        }
+    }
+    released
+}
+
+fn are_complete(uses: &[Point]) -> Result<bool> {
+    for point in uses {
+        if !point.poll()? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,93 @@
+//! Waiting for a whole device, which has to be kept apart from graph captures: it would void them.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::sync::{Condvar, Mutex};
+
+use super::registry::ends_of_all_streams;
+use crate::base::error::{Error, Result};
+use crate::base::fork;
+use crate::base::sync::{Guard, lock};
+use crate::device::{Device, PerDevice, RawEvent};
+use crate::ffi::sys;
+use crate::memory::housekeeping;
+
+static CAPTURES: PerDevice<Captures> = PerDevice::new();
+
+thread_local!(static CAPTURES_OF_THIS_THREAD: Cell<usize> = const { Cell::new(0) });
+
+/// This crate's captures that are under way on a device.
+#[derive(Default)]
+struct Captures {
+    count: Mutex<usize>,
+    all_ended: Condvar,
+}
+
+/// Counts as a capture on this thread until it is dropped.
+pub(crate) struct CountedCapture(Device, PhantomData<*const ()>);
+
+impl CountedCapture {
+    pub(crate) fn begin(device: &Device) -> Result<Self> {
+        fork::check()?;
+        *lock(&CAPTURES.get(device).count) += 1;
+        CAPTURES_OF_THIS_THREAD.set(CAPTURES_OF_THIS_THREAD.get() + 1);
+        Ok(Self(device.clone(), PhantomData))
+    }
+}
+
+impl Drop for CountedCapture {
+    fn drop(&mut self) {
+        CAPTURES_OF_THIS_THREAD.set(CAPTURES_OF_THIS_THREAD.get() - 1);
+        if !fork::is_child() {
+            let captures = CAPTURES.get(&self.0);
+            *lock(&captures.count) -= 1;
+            captures.all_ended.notify_all();
+        }
+    }
+}
+
+impl Device {
+    /// Waits for all work on this device, including that of other libraries in this process.
+    ///
+    /// It first waits for other threads' captures to end, and is refused inside one. The driver
+    /// voids any capture that another library has under way.
+    #[doc(alias = "cuCtxSynchronize")]
+    pub fn synchronize(&self) -> Result<()> {
+        self.wait_for_all_work()?;
+        housekeeping::after_waiting_for_device(self);
+        Ok(())
+    }
+
+    /// As [`synchronize`](Self::synchronize), but it releases nothing and runs no user's code.
+    pub(crate) fn wait_for_all_work(&self) -> Result<()> {
+        let _current = self.enter()?;
+        let ends = ends_of_all_streams(self)?;
+        let captures = CAPTURES.get(self);
+        let mut count = lock(&captures.count);
+        while *count > 0 {
+            if CAPTURES_OF_THIS_THREAD.get() > 0 {
+                return Err(Error::invalid("a device cannot be waited for during a capture")
+                    .advise("do this before the capture or after it"));
+            }
+            count = count.wait(&captures.all_ended);
+        }
+        self.wait_for_context(count)?;
+        ends.iter().for_each(|end| end.timeline.mark_complete(end.number));
+        Ok(())
+    }
+
+    /// The lock keeps a capture from beginning during the call that would void it.
+    fn wait_for_context(&self, no_captures: Guard<'_, usize>) -> Result<()> {
+        if sys::functions::cuCtxRecordEvent.address().is_err() {
+            // SAFETY: it acts on the current context.
+            return unsafe { call!(cuCtxSynchronize()) };
+        }
+        // In the 13.0 driver, cuCtxSynchronize can deadlock with another library's pool that gives
+        // memory back during a wait on another thread. An event for the context does the same job.
+        let event = RawEvent::create(self, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING.0)?;
+        // SAFETY: the context is retained, and the event is one of its own.
+        unsafe { call!(cuCtxRecordEvent(self.context()?, event.handle())) }?;
+        drop(no_captures);
+        event.synchronize()
+    }
+}
