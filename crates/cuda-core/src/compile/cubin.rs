@@ -4,7 +4,9 @@ use cuda_loader::Version;
 use elf::ElfBytes;
 use elf::abi::{ET_EXEC, STT_FUNC};
 use elf::endian::LittleEndian;
+use elf::section::SectionHeader;
 
+use super::required_block::RequiredBlocks;
 use crate::base::arch::Arch;
 use crate::base::dim3::Dim3;
 use crate::base::error::{Error, Result};
@@ -51,13 +53,21 @@ pub(super) fn parameter_count(bytes: &[u8], kernel: &str) -> Option<usize> {
     Some(count(ONE_PARAMETER)).filter(|found| *found > 0 || count(ALL_PARAMETERS) == 0)
 }
 
-/// The block that `.reqntid` fixed for a kernel, if any.
-pub(super) fn required_block(bytes: &[u8], kernel: &str) -> Option<Dim3> {
+/// The blocks that `.reqntid` fixed for a cubin's kernels.
+pub(super) fn required_blocks(bytes: &[u8]) -> Option<RequiredBlocks> {
     const REQUIRED_THREADS: u8 = 0x10;
-    let mut attributes = attributes(kernel_info(bytes, kernel)?);
-    let (_, sizes) = attributes.find(|(kind, _)| *kind == REQUIRED_THREADS)?;
-    let [x, y, z] = bytemuck::try_pod_read_unaligned::<[u32; 3]>(sizes).ok()?.map(u32::from_le);
-    Some(Dim3 { x, y, z })
+    let file = ElfBytes::<LittleEndian>::minimal_parse(bytes).ok()?;
+    let (Some(headers), Some(names)) = file.section_headers_with_strtab().ok()? else {
+        return None;
+    };
+    let of_section = |header: SectionHeader| {
+        let kernel = names.get(header.sh_name as usize).ok()?.strip_prefix(".nv.info.")?;
+        let mut attributes = attributes(file.section_data(&header).ok()?.0);
+        let (_, sizes) = attributes.find(|(kind, _)| *kind == REQUIRED_THREADS)?;
+        let [x, y, z] = bytemuck::try_pod_read_unaligned::<[u32; 3]>(sizes).ok()?.map(u32::from_le);
+        Some((kernel.to_owned(), Dim3 { x, y, z }))
+    };
+    Some(headers.iter().filter_map(of_section).collect())
 }
 
 /// The section that holds a kernel's attributes.

@@ -1,9 +1,10 @@
 //! Compiled code that is not yet on a device.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::names::Names;
+use super::required_block::RequiredBlocks;
 use super::{c_string, cubin, ptx, without_bom};
 use crate::base::arch::Arch;
 use crate::base::error::Result;
@@ -32,6 +33,8 @@ pub struct Image {
     /// `Some` if the bytes are a fatbin around compressed code. It holds the symbols of the
     /// kernels, which are known only once the driver has loaded that.
     compressed_kernels: Option<Arc<[String]>>,
+    /// Read from the code on first need.
+    pub(super) required_blocks: Arc<OnceLock<RequiredBlocks>>,
     pub(super) log: Arc<str>,
     pub(super) names: Arc<Names>,
 }
@@ -89,6 +92,7 @@ impl Image {
             min_driver,
             ptx_version: None,
             compressed_kernels: None,
+            required_blocks: Arc::default(),
             log: Arc::default(),
             names: Arc::default(),
         }

@@ -1,30 +1,42 @@
 //! The block size that a kernel's code demands, which the driver enforces but does not report.
 
+use std::collections::HashMap;
+
 use super::{Image, ImageKind, cubin};
 use crate::base::dim3::Dim3;
+
+/// The block of each kernel that has a required one, by its symbol.
+pub(super) type RequiredBlocks = HashMap<String, Dim3>;
 
 impl Image {
     /// The block that PTX's `.reqntid` fixes for a kernel, if it does and the code can be read.
     pub(crate) fn required_block(&self, symbol: &str) -> Option<Dim3> {
-        let code = self.plain_code()?;
-        match self.kind() {
-            ImageKind::Ptx => of_ptx(str::from_utf8(code).ok()?, symbol),
-            ImageKind::Cubin => cubin::required_block(code, symbol),
-            ImageKind::LtoIr => None,
-        }
+        let read_all = || {
+            let code = self.plain_code()?;
+            match self.kind() {
+                ImageKind::Ptx => Some(of_ptx(str::from_utf8(code).ok()?)),
+                ImageKind::Cubin => cubin::required_blocks(code),
+                ImageKind::LtoIr => None,
+            }
+        };
+        self.required_blocks.get_or_init(|| read_all().unwrap_or_default()).get(symbol).copied()
     }
 }
 
-/// Reads the directive from between a kernel's name and its body.
-fn of_ptx(text: &str, symbol: &str) -> Option<Dim3> {
-    let is_separator = |c: char| c.is_whitespace() || c == ',' || c == '(';
-    let heads = text.split(".entry").skip(1).filter_map(|entry| entry.split(['{', ';']).next());
-    let mut heads =
-        heads.filter(|head| head.trim_start().split(is_separator).next() == Some(symbol));
-    let (_, sizes) = heads.find_map(|head| head.split_once(".reqntid"))?;
-    let words = sizes.split(is_separator).filter(|word| !word.is_empty());
-    let mut sizes = words.map_while(|word| word.parse().ok());
-    Some(Dim3 { x: sizes.next()?, y: sizes.next().unwrap_or(1), z: sizes.next().unwrap_or(1) })
+/// Reads the directives, each of which is between a kernel's name and its body.
+fn of_ptx(text: &str) -> RequiredBlocks {
+    fn words(text: &str) -> impl Iterator<Item = &str> {
+        text.split(|c: char| c.is_whitespace() || ",(".contains(c)).filter(|word| !word.is_empty())
+    }
+    let of_entry = |entry: &str| {
+        let (head, sizes) = entry.split(['{', ';']).next()?.split_once(".reqntid")?;
+        let sizes = sizes.split('/').next()?;
+        let mut sizes = words(sizes).map_while(|word| word.parse().ok()).fuse();
+        let block =
+            Dim3 { x: sizes.next()?, y: sizes.next().unwrap_or(1), z: sizes.next().unwrap_or(1) };
+        Some((words(head).next()?.to_owned(), block))
+    };
+    text.split(".entry").skip(1).filter_map(of_entry).collect()
 }
 
 #[cfg(test)]
@@ -35,7 +47,7 @@ mod tests {
     fn the_directive_is_read_for_the_kernel_of_exactly_that_name() {
         let text = ".entry k2() .reqntid 32,4 {}\n.entry free() {}\n\
                     .visible .entry k(\r\n\t.param .u64 a\r\n)\r\n.reqntid 128 // 9\r\n.minnctapersm 2\r\n{}";
-        let blocks = ["k", "k2", "free", "none"].map(|symbol| of_ptx(text, symbol));
+        let blocks = ["k", "k2", "free", "none"].map(|symbol| of_ptx(text).get(symbol).copied());
         assert_eq!(blocks, [Some(128.into()), Some((32, 4).into()), None, None]);
     }
 }
