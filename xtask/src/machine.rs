@@ -89,13 +89,38 @@ pub fn nvml_stub(workspace: &Workspace, major: u64) -> Result<PathBuf> {
     Ok(prefix.join("targets/x86_64-linux/lib/stubs/libnvidia-ml.so"))
 }
 
+/// A conda prefix with a toolkit's NVRTC and headers.
+pub fn conda_compiler(toolkit: &str) -> Result<PathBuf> {
+    let version = format!("cuda-version={toolkit}");
+    conda_prefix(
+        &format!("conda-{toolkit}"),
+        &["cuda-nvrtc", "cuda-cudart-dev", "cuda-cccl", &version],
+    )
+}
+
+/// A virtualenv with a toolkit's NVRTC and headers.
+pub fn virtualenv_compiler(toolkit: &str) -> Result<PathBuf> {
+    ensure!(cfg!(unix), "the test knows only a virtualenv's layout on Linux");
+    cache::folder(&format!("virtualenv-{toolkit}"), |root| {
+        eprintln!("Downloading cuda-toolkit {toolkit}");
+        process::output(Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(root))?;
+        let mut pip = Command::new("python3");
+        pip.args(["-m", "pip", "--python"]).arg(root).args(["install", "--quiet", "--no-input"]);
+        process::output(pip.arg(format!("cuda-toolkit[nvrtc,cudart,cccl]=={toolkit}.*"))).map(drop)
+    })
+}
+
 fn conda_package(name: &str, version: &str) -> Result<PathBuf> {
+    conda_prefix(&format!("{name}-{version}"), &[&format!("{name}={version}")])
+}
+
+fn conda_prefix(name: &str, packages: &[&str]) -> Result<PathBuf> {
     ensure!(Platform::host()? == Platform::LinuxX64, "they are packaged for x86-64 Linux only");
-    cache::folder(&format!("{name}-{version}"), |prefix| {
-        eprintln!("Downloading {name} {version}");
+    cache::folder(name, |prefix| {
+        eprintln!("Downloading {name}");
         let mut command = Command::new("micromamba");
         command.args(["create", "--yes", "--quiet", "--override-channels", "-c", "conda-forge"]);
-        process::output(command.arg("-p").arg(prefix).arg(format!("{name}={version}")))
+        process::output(command.arg("-p").arg(prefix).args(packages))
             .context("they come from conda-forge, through micromamba")
             .map(drop)
     })

@@ -19,6 +19,9 @@ pub const SYS_TESTS: &str = "sys-tests";
 /// The oldest and the newest user-mode driver that conda-forge has.
 const REAL_DRIVERS: [&str; 2] = ["12.9.1", "13.2.0"];
 
+/// For each major, a toolkit that both conda-forge and pip have.
+const INSTALLED_TOOLKITS: [&str; 2] = ["12.9", "13.2"];
+
 /// Releases that differ from the pinned ones in their PTX versions, or in finding their builtins.
 const OTHER_NVRTCS: [&str; 3] = [
     "nvidia-cuda-nvrtc-cu12==12.4.127",
@@ -47,6 +50,8 @@ enum Tier {
     LargeLibraries,
     /// Real drivers, with no GPU
     RealDrivers,
+    /// NVRTC and its headers, as conda-forge and pip install them
+    RealInstallations,
     /// A GPU
     Gpu,
     /// A GPU and PyTorch
@@ -69,6 +74,7 @@ impl Tier {
             Self::Nvcc => "with_nvcc::",
             Self::LargeLibraries => "large_libraries::",
             Self::RealDrivers => "real_drivers::",
+            Self::RealInstallations => "real_installations::",
             Self::Gpu => "on_gpu",
             Self::Pytorch => "with_pytorch",
             Self::Cupy => "with_cupy",
@@ -102,6 +108,14 @@ impl Tier {
                 let oldest = majors.iter().min().context("no toolkit is pinned")?;
                 let stub = machine::nvml_stub(workspace, *oldest)?;
                 Ok(vec![("TEST_REAL_DRIVERS", folders), ("TEST_NVML_STUB", stub.into())])
+            }
+            Self::RealInstallations => {
+                let conda = INSTALLED_TOOLKITS.map(machine::conda_compiler);
+                let pip = INSTALLED_TOOLKITS.map(machine::virtualenv_compiler);
+                Ok(vec![(
+                    "TEST_INSTALLATIONS",
+                    machine::search_path(conda.into_iter().chain(pip))?,
+                )])
             }
             Self::Pytorch => find_gpu_and_import("torch"),
             Self::Cupy => find_gpu_and_import("cupy, ml_dtypes"),

@@ -35,7 +35,12 @@ impl Platform {
     /// The folders that wheels are unpacked into.
     fn site_layouts(self) -> &'static [&'static str] {
         match self {
-            Self::Unix => &["", "lib/python*/site-packages"],
+            Self::Unix => &[
+                "",
+                "lib/python*/site-packages",
+                "lib/python*/dist-packages",
+                "lib64/python*/site-packages",
+            ],
             Self::Windows => &["", "Lib/site-packages"],
         }
     }
@@ -78,6 +83,12 @@ pub(crate) fn library_folders(platform: Platform, root: &Path) -> Vec<PathBuf> {
         folders.extend(expand_all(&site, platform.wheel_layouts()));
     }
     folders
+}
+
+/// The `nvidia` folders of the wheels under an installation's root.
+pub(crate) fn wheel_roots(platform: Platform, root: &Path) -> Vec<PathBuf> {
+    let sites = expand_all(root, platform.site_layouts());
+    sites.iter().flat_map(|site| expand(site, "nvidia")).collect()
 }
 
 pub(crate) fn holds_libraries(platform: Platform, root: &Path) -> bool {

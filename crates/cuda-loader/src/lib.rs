@@ -23,6 +23,7 @@ mod error;
 mod folders;
 mod function;
 mod identity;
+mod installations;
 mod library;
 mod open;
 mod os;
@@ -37,6 +38,7 @@ mod version;
 pub use error::{Attempt, Error, Reason};
 pub use function::Function;
 pub use identity::Identity;
+pub use installations::installations;
 pub use library::{DRIVER, Library, Loaded};
 pub use search_path::set_search_path;
 #[doc(hidden)]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::folders::{self, Platform};
 use crate::search_path::SearchPath;
-use crate::{Attempt, Reason, Spec};
+use crate::{Attempt, Reason, Spec, installations};
 
 /// Everything outside the file system that a search depends on.
 pub(crate) struct Environment<'a> {
@@ -111,8 +111,8 @@ impl Search<'_> {
 
     fn add_toolkit_places(&mut self, major: u32) {
         self.add_already_loaded();
-        for variable in ["CUDA_PATH", "CUDA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX"] {
-            match self.path_from_variable(variable) {
+        for variable in installations::VARIABLES {
+            match self.env.path(variable) {
                 Some(root) if root.is_absolute() => self.add_installation(variable, &root),
                 Some(root) => {
                     let reason = Reason::Unusable("is not an absolute path".to_owned());
@@ -123,35 +123,16 @@ impl Search<'_> {
         }
         self.add_system_path();
         if self.env.platform == Platform::Windows {
-            let path = (self.env.variable)("PATH").unwrap_or_default();
-            for folder in std::env::split_paths(&path).filter(|folder| folder.is_absolute()) {
+            for folder in self.env.paths("PATH") {
                 self.add_file_in("PATH", &folder);
             }
         }
-        for root in self.usual_toolkits(major) {
+        for root in self.env.usual_toolkits(major) {
             self.add_installation("a usual place", &root);
         }
-    }
-
-    fn usual_toolkits(&self, major: u32) -> Vec<PathBuf> {
-        match self.env.platform {
-            Platform::Unix => {
-                let versioned = format!("cuda-{major}*");
-                let mut roots = vec![PathBuf::from("/usr/local/cuda")];
-                roots.extend(folders::expand(Path::new("/usr/local"), &versioned));
-                roots.push(PathBuf::from("/opt/cuda"));
-                roots
-            }
-            Platform::Windows => {
-                let pattern = format!("NVIDIA GPU Computing Toolkit/CUDA/v{major}.*");
-                let programs = self.path_from_variable("ProgramFiles");
-                programs.map(|root| folders::expand(&root, &pattern)).unwrap_or_default()
-            }
+        for (origin, root) in self.env.unnamed_installations() {
+            self.add_installation(origin, &root);
         }
-    }
-
-    fn path_from_variable(&self, variable: &str) -> Option<PathBuf> {
-        (self.env.variable)(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
     }
 
     fn add_already_loaded(&mut self) {
@@ -164,11 +145,9 @@ impl Search<'_> {
         const ORIGIN: &str = "the system's library path";
         // `LD_LIBRARY_PATH=$LD_LIBRARY_PATH:/x` can leave an empty entry, which `dlopen` reads as
         // the working directory.
-        let searches_working_directory =
-            self.path_from_variable("LD_LIBRARY_PATH").is_some_and(|path| {
-                std::env::split_paths(&path)
-                    .any(|entry| Path::new(".").join(entry) == Path::new("."))
-            });
+        let searches_working_directory = self.env.path("LD_LIBRARY_PATH").is_some_and(|path| {
+            std::env::split_paths(&path).any(|entry| Path::new(".").join(entry) == Path::new("."))
+        });
         for file in self.files {
             let in_working_directory = Path::new(".").join(file);
             if searches_working_directory && in_working_directory.exists() {

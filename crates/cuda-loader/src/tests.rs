@@ -217,3 +217,41 @@ fn what_comes_with_the_driver_is_not_taken_from_a_toolkit() {
     machine.variables = vec![("CUDA_PATH", "toolkit")];
     assert_eq!(machine.search(&nvml), ["loaded libnvidia-ml.so.1", "system libnvidia-ml.so.1"]);
 }
+
+#[test]
+fn environments_that_no_variable_names_are_searched_last() {
+    let mut machine = Machine::with(
+        Platform::Unix,
+        &[
+            "venv/bin/python3",
+            "venv/lib/python3.12/site-packages/nvidia/cu13/lib/libnvrtc.so.13",
+            "target/nvidia/cu13/lib/libnvrtc.so.13",
+            "home/.local/lib/python3.11/site-packages/nvidia/cu13/lib/libnvrtc.so.13",
+        ],
+    );
+    machine.variables = vec![("HOME", "home"), ("PYTHONPATH", "target"), ("PATH", "venv/bin")];
+    assert_eq!(
+        machine.search(&NVRTC_13)[1..],
+        [
+            "system libnvrtc.so.13",
+            "venv/lib/python3.12/site-packages/nvidia/cu13/lib/libnvrtc.so.13",
+            "target/nvidia/cu13/lib/libnvrtc.so.13",
+            "home/.local/lib/python3.11/site-packages/nvidia/cu13/lib/libnvrtc.so.13",
+        ]
+    );
+    // A relative entry would lead to the working directory.
+    machine.variables = vec![("PYTHONPATH", "."), ("PATH", "./bin"), ("PYTHONUSERBASE", ".")];
+    assert_eq!(machine.search(&NVRTC_13)[1..], ["system libnvrtc.so.13"]);
+}
+
+#[test]
+fn windows_finds_a_virtualenv_on_the_path_and_the_users_wheels() {
+    let installed = [
+        "venv/Lib/site-packages/nvidia/cu13/bin/x86_64/nvrtc64_130_0.dll",
+        "Roaming/Python/Python312/site-packages/nvidia/cu13/bin/x86_64/nvrtc64_130_0.dll",
+    ];
+    let mut machine =
+        Machine::with(Platform::Windows, &[installed[0], installed[1], "venv/Scripts/python.exe"]);
+    machine.variables = vec![("APPDATA", "Roaming"), ("PATH", "venv/Scripts")];
+    assert_eq!(machine.search(&NVRTC_13)[2..], installed);
+}

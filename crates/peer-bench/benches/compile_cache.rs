@@ -23,6 +23,7 @@ fn main() {
         ("one line", "", 21),
         ("with cuda_fp16.h", "#include <cuda_fp16.h>", 11),
         ("with cooperative_groups.h", "#include <cooperative_groups.h>", 3),
+        ("with CUB", "#include <cub/block/block_reduce.cuh>", 3),
     ] {
         let in_new_process = |name, cache: &std::ffi::OsStr| -> Contender<'_> {
             let mut command = Command::new(env::current_exe().unwrap());

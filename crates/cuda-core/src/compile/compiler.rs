@@ -32,7 +32,7 @@ impl Nvrtc {
         library_of!(self.major, nvrtc)
     }
 
-    /// Opens it, if it is installed and knows this architecture.
+    /// Opens this NVRTC, if it is installed and knows the architecture.
     pub(super) fn open_for(self, arch: Arch) -> Result<&'static Loaded> {
         let loaded = self.library().load()?;
         if self.supported_archs()?.contains(&arch.plain()) {
@@ -41,6 +41,7 @@ impl Nvrtc {
         Err(self.refuse(arch))
     }
 
+    /// The error for an architecture that this NVRTC does not know.
     pub(super) fn refuse(self, arch: Arch) -> Error {
         let describe = || -> Result<_> {
             let (loaded, archs) = (self.library().load()?, self.supported_archs()?);
@@ -49,7 +50,7 @@ impl Nvrtc {
         describe().map_or_else(|error| error, |text| Error::new(ErrorKind::Unsupported, text))
     }
 
-    fn supported_archs(self) -> Result<Vec<Arch>> {
+    pub(super) fn supported_archs(self) -> Result<Vec<Arch>> {
         let mut count: c_int = 0;
         // SAFETY: the count is all that it writes.
         check(unsafe { library_call!(self.major, nvrtc::nvrtcGetNumSupportedArchs(&mut count)) })?;
@@ -79,7 +80,7 @@ fn failure(status: CallStatus) -> Error {
     status.to_error(kind).advise(advice)
 }
 
-/// One run of the compiler.
+/// An `nvrtcProgram`, for one run of the compiler.
 pub(super) struct Compilation {
     major: Major,
     raw: *mut c_void,

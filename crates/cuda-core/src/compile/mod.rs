@@ -4,22 +4,26 @@ mod build;
 mod cache;
 mod compiler;
 mod cubin;
+mod device_runtime;
+mod explain;
 mod fatbin;
 #[cfg(test)]
 mod fuzz;
 mod headers;
 mod image;
-mod includes;
 #[cfg(feature = "nvvm")]
 mod ir;
 mod link;
 mod mangled;
 mod names;
+mod options;
+mod origin;
 mod program;
 mod ptx;
 mod required_block;
 mod select;
 mod stack;
+mod target;
 mod toolkit;
 
 pub use cache::Cache;
@@ -31,7 +35,15 @@ pub use program::Program;
 
 pub(crate) use select::what_runs_on;
 
+use std::ffi::CString;
+
+use crate::base::error::Result;
 use crate::base::text::c_string;
+
+/// As [`c_string`], for text in any encoding.
+fn c_bytes(what: &str, bytes: &[u8]) -> Result<CString> {
+    CString::new(bytes).or_else(|_| c_string(what, &String::from_utf8_lossy(bytes)))
+}
 
 /// Editors on Windows start a file with a byte-order mark, which NVIDIA's compilers refuse.
 fn without_bom(text: &str) -> &str {

@@ -1,17 +1,26 @@
 //! From the names that people write to an image's symbols, and from those to their types.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 
-use super::{Declaration, squeeze};
-use crate::base::arch::Arch;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::compile::{Image, ImageKind, Program};
+use super::origin::{Origin, unrecorded};
+use super::{Declaration, device_runtime, ptx, squeeze};
+use crate::base::error::{Error, Result};
+use crate::compile::{Image, ImageKind};
 
-/// What is known of an image that was compiled in this process.
+/// What is known of one image's names.
 #[derive(Default)]
 pub(super) struct Names {
     pub(super) exports: Vec<Export>,
+    /// Empty unless the image was compiled in this process.
     pub(super) origins: Vec<Arc<Origin>>,
+    index: OnceLock<Index>,
+}
+
+impl Names {
+    pub(super) fn new(exports: Vec<Export>, origin: Origin) -> Self {
+        Self { exports, origins: vec![Arc::new(origin)], index: OnceLock::new() }
+    }
 }
 
 #[derive(Clone)]
@@ -22,12 +31,49 @@ pub(super) struct Export {
     pub(super) probe: String,
 }
 
-/// A program that went into the image.
-pub(super) struct Origin {
-    pub(super) program: Program,
-    pub(super) arch: Arch,
-    /// The hash of the headers that it was compiled with, if they are known.
-    pub(super) headers: Option<u128>,
+/// Made on the first look-up, so that later ones do not read the whole image again.
+#[derive(Default)]
+struct Index {
+    /// Each kernel's C++ name, or else its symbol, by its symbol.
+    kernels: HashMap<String, String>,
+    /// The sorted symbols of the kernels that have each C++ name, without its spaces.
+    overloads: HashMap<String, Vec<String>>,
+    /// Positions in [`Names::exports`], by the name without its spaces.
+    exports_by_name: HashMap<String, usize>,
+    exports_by_symbol: HashMap<String, usize>,
+    /// How many parameters each kernel of PTX has.
+    ptx_parameters: HashMap<String, usize>,
+}
+
+impl Index {
+    fn of(image: &Image) -> Self {
+        let mut index = Self::default();
+        // In reverse, so that the first of two with one name stays.
+        for (position, export) in image.names.exports.iter().enumerate().rev() {
+            index.exports_by_name.insert(squeeze(&export.name), position);
+            index.exports_by_symbol.insert(export.symbol.clone(), position);
+        }
+        let mut symbols = image.kernel_symbols();
+        symbols.retain(|symbol| !device_runtime::is_internal(symbol));
+        symbols.sort_unstable();
+        symbols.dedup();
+        for symbol in symbols {
+            let name = Declaration::of_symbol(symbol).map(|found| found.name);
+            if let Some(name) = &name {
+                index.overloads.entry(squeeze(name)).or_default().push(symbol.to_owned());
+            }
+            index.kernels.insert(symbol.to_owned(), name.unwrap_or_else(|| symbol.to_owned()));
+        }
+        if image.kind() == ImageKind::Ptx {
+            let code = image.plain_code();
+            let counts = ptx::parameter_counts(
+                code.and_then(|code| str::from_utf8(code).ok()).unwrap_or_default(),
+            );
+            index.ptx_parameters =
+                counts.map(|(symbol, count)| (symbol.to_owned(), count)).collect();
+        }
+        index
+    }
 }
 
 impl Image {
@@ -36,33 +82,31 @@ impl Image {
     /// Overloads are given mangled. LTO-IR has no kernels until it is linked.
     #[doc(alias = "cuModuleEnumerateFunctions")]
     pub fn kernel_names(&self) -> Vec<String> {
-        let symbols = self.kernel_symbols();
-        let plain: Vec<_> = symbols.iter().map(|symbol| self.plain_name(symbol)).collect();
-        let is_unique = |name| plain.iter().filter(|other| *other == name).count() == 1;
-        let names = plain
-            .iter()
-            .zip(symbols)
-            .map(|(name, symbol)| if is_unique(name) { name } else { symbol });
-        let mut names: Vec<_> = names.map(str::to_owned).collect();
+        let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
+        for (symbol, name) in &self.index().kernels {
+            let name = self.export_of(symbol).map_or(name, |export| &export.name);
+            by_name.entry(name).or_default().push(symbol);
+        }
+        let names = by_name.into_iter().flat_map(|(name, symbols)| match symbols.len() {
+            1 => vec![name],
+            _ => symbols,
+        });
+        let mut names: Vec<_> = names.cloned().collect();
         names.sort_unstable();
         names
     }
 
-    fn plain_name(&self, symbol: &str) -> String {
-        match self.export_of(symbol) {
-            Some(export) => export.name.clone(),
-            None => Declaration::of_symbol(symbol).map_or(symbol.to_owned(), |found| found.name),
-        }
+    fn index(&self) -> &Index {
+        self.names.index.get_or_init(|| Index::of(self))
     }
 
     fn export_of(&self, symbol: &str) -> Option<&Export> {
-        self.names.exports.iter().find(|export| export.symbol == symbol)
+        self.names.exports.get(*self.index().exports_by_symbol.get(symbol)?)
     }
 
     pub(crate) fn exported_symbol(&self, name: &str) -> Option<&str> {
-        let name = squeeze(name);
-        let export = self.names.exports.iter().find(|export| squeeze(&export.name) == name)?;
-        Some(&export.symbol)
+        let position = *self.index().exports_by_name.get(&squeeze(name))?;
+        Some(&self.names.exports.get(position)?.symbol)
     }
 
     /// A name that matches nothing is given back, and the driver has the last word on it.
@@ -70,56 +114,55 @@ impl Image {
         if let Some(symbol) = self.exported_symbol(name) {
             return Ok(symbol.to_owned());
         }
-        let (mut symbols, wanted) = (self.kernel_symbols(), squeeze(name));
-        if symbols.contains(&&*wanted) {
+        let wanted = squeeze(name);
+        if self.index().kernels.contains_key(&wanted) {
             return Ok(wanted);
         }
-        symbols.retain(|symbol| {
-            Declaration::of_symbol(symbol).is_some_and(|found| squeeze(&found.name) == wanted)
-        });
-        let mut symbols = symbols;
-        symbols.sort_unstable();
-        match symbols[..] {
-            [] => Ok(name.to_owned()),
-            [symbol] => Ok(symbol.to_owned()),
-            _ => Err(Error::invalid(format!("kernel `{name}` is overloaded"))
+        match self.index().overloads.get(&wanted).map(Vec::as_slice) {
+            None => Ok(name.to_owned()),
+            Some([symbol]) => Ok(symbol.clone()),
+            Some(symbols) => Err(Error::invalid(format!("kernel `{name}` is overloaded"))
                 .advise(format!("ask for one of {symbols:?}"))),
         }
     }
 
+    /// How many parameters a kernel has, if the image tells.
+    pub(crate) fn indexed_parameter_count(&self, symbol: &str) -> Option<usize> {
+        self.index().ptx_parameters.get(symbol).copied().or_else(|| self.parameter_count(symbol))
+    }
+
+    /// Why the driver does not find the kernel that was asked for as `name`.
     pub(crate) fn no_such_kernel(&self, name: &str) -> String {
+        if self.kernel_symbol(name).is_ok_and(|symbol| self.index().kernels.contains_key(&symbol)) {
+            return format!(
+                "kernel `{name}` calls a function that is not in the image; load it through a \
+                 `Linker`, which adds libcudadevrt.a for a kernel that launches kernels"
+            );
+        }
         let hint =
             if name.contains('<') { "; instantiate a template with `Program::export`" } else { "" };
         format!("there is no kernel `{name}`, only {:?}{hint}", self.kernel_names())
     }
 
+    pub(super) fn exported_declaration(&self, symbol: &str) -> Option<Declaration> {
+        Declaration::of_probe(&self.export_of(symbol)?.probe)
+    }
+
     /// A kernel's C++ declaration.
     pub(crate) fn declaration(&self, symbol: &str) -> Result<Declaration> {
-        let probed = |image: &Self| Declaration::of_probe(&image.export_of(symbol)?.probe);
-        if let Some(found) = probed(self).or_else(|| Declaration::of_symbol(symbol)) {
+        if let Some(found) =
+            self.exported_declaration(symbol).or_else(|| Declaration::of_symbol(symbol))
+        {
             return Ok(found);
         }
-        let mut failure = Error::new(
-            ErrorKind::Unsupported,
-            format!("the image does not record the signature of kernel `{symbol}`"),
-        )
-        .advise("compile it with `Program`, or without `extern \"C\"`, or launch it untyped");
+        let mut failure = unrecorded(symbol)
+            .advise("compile it with `Program`, or without `extern \"C\"`, or launch it untyped");
         for origin in &self.names.origins {
-            match origin.program.clone().export(symbol).compile(ImageKind::Ptx, origin.arch) {
-                Ok(image)
-                    if image.names.origins.iter().any(|now| now.headers != origin.headers) =>
-                {
-                    failure = Error::invalid(format!(
-                        "a header changed after kernel `{symbol}` was compiled"
-                    ))
-                    .advise("compile it again");
-                }
-                Ok(image) => return probed(&image).ok_or(failure),
-                // This part of a linked image does not declare it.
-                Err(error) if error.kind() == ErrorKind::Compilation => {
-                    failure = failure.advise("name it in `Program::export`, with any namespace");
-                }
-                Err(error) => return Err(error),
+            match origin.declaration(symbol) {
+                Ok(Some(found)) => return Ok(found),
+                // The kernel may be in another part of a linked image.
+                Ok(None) => {}
+                Err(error) => failure = error,
             }
         }
         Err(failure)

@@ -1,18 +1,20 @@
 //! CUDA C++ source, and the options to compile it with.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::build::Build;
 use super::compiler::Nvrtc;
 use crate::base::arch::Arch;
 use crate::base::error::{Error, Result};
 use crate::compile::{Cache, Image, ImageKind};
-use crate::device::Device;
 
 /// CUDA C++ source and the options to compile it with.
 ///
-/// The toolkit's headers, such as `cuda_fp16.h`, are found beside NVRTC. Results are kept in a
-/// [`Cache`].
+/// It can include standard headers such as `<cstdint>`, and the toolkit's, such as `cuda_fp16.h`.
+/// Results are kept in a [`Cache`].
 ///
 /// ```no_run
 /// use cuda_core::{Arch, ImageKind, Program};
@@ -28,18 +30,28 @@ use crate::device::Device;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Program {
-    pub(super) source: String,
+    pub(super) source: Source,
     /// NVVM IR, in place of the source.
     #[cfg(feature = "nvvm")]
-    pub(super) ir: Option<std::sync::Arc<[u8]>>,
+    pub(super) ir: Option<Arc<[u8]>>,
     pub(super) name: String,
-    pub(super) defines: Vec<(String, String)>,
+    pub(super) defines: BTreeMap<String, String>,
     pub(super) folders: Vec<PathBuf>,
-    pub(super) headers: Vec<(String, String)>,
-    pub(super) exports: Vec<String>,
+    pub(super) headers: BTreeMap<String, String>,
+    pub(super) exports: BTreeSet<String>,
     pub(super) flags: Flags,
     pub(super) options: Vec<String>,
     pub(super) cache: Cache,
+}
+
+/// Source in whatever encoding it was saved in.
+#[derive(Clone)]
+pub(super) struct Source(pub(super) Arc<[u8]>);
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&String::from_utf8_lossy(&self.0), f)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -71,28 +83,34 @@ impl Program {
     /// A program with this source.
     pub fn new(source: impl Into<String>) -> Self {
         Self {
-            source: source.into(),
+            source: Source(source.into().into_bytes().into()),
             #[cfg(feature = "nvvm")]
             ir: None,
             name: "program.cu".to_owned(),
-            defines: Vec::new(),
+            defines: BTreeMap::new(),
             folders: Vec::new(),
-            headers: Vec::new(),
-            exports: Vec::new(),
+            headers: BTreeMap::new(),
+            exports: BTreeSet::new(),
             flags: Flags::default(),
             options: Vec::new(),
             cache: Cache::default(),
         }
     }
 
-    /// Reads the source from a UTF-8 file, whose path becomes its [`name`](Self::name).
+    /// Reads the source from a file, whose path becomes its [`name`](Self::name).
+    ///
+    /// NVRTC gets its bytes, so comments and strings may be in any encoding that extends ASCII.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if the file cannot be read.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let source = std::fs::read_to_string(path).map_err(|error| {
+        let source = std::fs::read(path).map_err(|error| {
             Error::invalid(format!("cannot read {}: {error}", path.display()))
-                .advise("check the path, and that the file is saved as UTF-8")
+                .advise("check the path")
         })?;
-        Ok(Self::new(source).name(path.to_string_lossy()))
+        Ok(Self { source: Source(source.into()), ..Self::new("").name(path.to_string_lossy()) })
     }
 
     /// Sets the file name that the compiler's messages give. `#include "…"` looks in its folder.
@@ -103,9 +121,7 @@ impl Program {
 
     /// Defines a macro, in place of any earlier one of that name.
     pub fn define(mut self, name: impl Into<String>, value: impl ToString) -> Self {
-        let name = name.into();
-        self.defines.retain(|(earlier, _)| *earlier != name);
-        self.defines.push((name, value.to_string()));
+        self.defines.insert(name.into(), value.to_string());
         self
     }
 
@@ -117,9 +133,7 @@ impl Program {
 
     /// Gives the text of the header that is included by this name, ahead of any file.
     pub fn header(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
-        let name = name.into();
-        self.headers.retain(|(earlier, _)| *earlier != name);
-        self.headers.push((name, text.into()));
+        self.headers.insert(name.into(), text.into());
         self
     }
 
@@ -128,10 +142,7 @@ impl Program {
     /// A template is instantiated by this. Other kernels are found without it.
     #[doc(alias = "nvrtcAddNameExpression")]
     pub fn export(mut self, name: impl Into<String>) -> Self {
-        let name = name.into().trim().trim_start_matches('&').to_owned();
-        if !self.exports.contains(&name) {
-            self.exports.push(name);
-        }
+        self.exports.insert(name.into().trim().trim_start_matches('&').to_owned());
         self
     }
 
@@ -173,28 +184,26 @@ impl Program {
 
     /// Passes one option to NVRTC as it is, such as `--extra-device-vectorization`.
     ///
-    /// A program with an option that may read or write a file, such as `-I`, is not cached.
+    /// A program with an option that may read or write a file, such as `--pre-include`, is not cached.
     pub fn option(mut self, option: impl Into<String>) -> Self {
         self.options.push(option.into());
         self
     }
 
-    /// Chooses where the result is kept.
+    /// Chooses the cache that keeps the compiled code.
     pub fn cache(mut self, cache: Cache) -> Self {
         self.cache = cache;
         self
     }
 
-    /// Compiles it to an image that this device can load.
-    pub(crate) fn image_for(&self, device: &Device) -> Result<Image> {
-        #[cfg(feature = "nvvm")]
-        if let Some(ir) = &self.ir {
-            return super::ir::image_for(self, ir, device);
-        }
-        self.compile(ImageKind::Cubin, device.arch())
-    }
-
-    /// Compiles it for an architecture, with the newest NVRTC whose output this driver can load.
+    /// Compiles the program for an architecture, with the newest NVRTC whose output this driver can
+    /// load. This needs no GPU, and does not start the driver.
+    ///
+    /// # Errors
+    ///
+    /// `Compilation`, with the log, if the source has a mistake in it or a header is missing.
+    /// `InvalidInput` for a bad option or macro, `Unsupported` if no NVRTC knows the architecture,
+    /// and `Unavailable` if none is installed.
     #[doc(alias = "nvrtcCompileProgram")]
     pub fn compile(&self, kind: ImageKind, arch: Arch) -> Result<Image> {
         #[cfg(feature = "nvvm")]

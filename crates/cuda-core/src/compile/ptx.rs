@@ -1,4 +1,4 @@
-//! What the first lines of PTX say about it.
+//! Reading PTX's version, target and kernels.
 
 use crate::base::arch::Arch;
 use crate::base::error::{Error, Result};
@@ -27,15 +27,24 @@ pub(super) fn header(text: &str) -> Result<(Version, Arch)> {
     Ok((version, arch.ok_or_else(|| wrong("`.target` names no architecture"))?))
 }
 
-/// How many parameters a kernel has.
-pub(super) fn parameter_count(text: &str, kernel: &str) -> Option<usize> {
+/// Each kernel's symbol, and how many parameters it has.
+pub(super) fn parameter_counts(text: &str) -> impl Iterator<Item = (&str, usize)> {
     let mut words = Words(text);
-    while !(words.next()? == ".entry" && words.next()? == kernel) {}
-    let list = words.take_while(|word| !matches!(*word, ")" | "{"));
-    Some(list.filter(|word| word.starts_with(".param")).count())
+    std::iter::from_fn(move || {
+        words.find(|word| *word == ".entry")?;
+        let kernel = words.next()?;
+        let list =
+            words.by_ref().take_while(|word| !matches!(*word, ")" | "{") && !word.ends_with(';'));
+        Some((kernel, list.filter(|word| word.starts_with(".param")).count()))
+    })
 }
 
-/// The symbols of its kernels.
+/// How many parameters a kernel has.
+pub(super) fn parameter_count(text: &str, kernel: &str) -> Option<usize> {
+    parameter_counts(text).find_map(|(symbol, count)| (symbol == kernel).then_some(count))
+}
+
+/// The symbols of the kernels that the PTX defines.
 pub(super) fn kernels(text: &str) -> Vec<&str> {
     let (mut words, mut kernels, mut is_defined) = (Words(text), Vec::new(), true);
     while let Some(word) = words.next() {

@@ -15,11 +15,11 @@ use crate::launch::{Module, Signature, Untyped};
 ///
 /// `S` is its [`Signature`], once [`typed`](Self::typed) has checked one.
 #[repr(transparent)]
-pub struct Kernel<S = Untyped>(Arc<Found>, PhantomData<fn() -> S>);
+pub struct Kernel<S = Untyped>(Arc<LoadedKernel>, PhantomData<fn() -> S>);
 
-struct Found {
+struct LoadedKernel {
     raw: Handle<sys::CUfunc_st>,
-    /// The module's, kept here to save each launch a step.
+    /// The module's device, kept here to save each launch a step.
     device: Device,
     /// `None` if the driver cannot tell.
     parameter_sizes: Option<Box<[usize]>>,
@@ -42,10 +42,10 @@ impl Kernel {
                     false => error,
                 }
             })?;
-        let found = Found {
+        let found = LoadedKernel {
             raw: Handle(raw),
             device: module.device().clone(),
-            parameter_sizes: parameter_sizes(raw, image.parameter_count(&symbol))?,
+            parameter_sizes: parameter_sizes(raw, image.indexed_parameter_count(&symbol))?,
             name: name.to_owned(),
             symbol,
             module: module.clone(),
@@ -66,8 +66,12 @@ impl Kernel {
     /// ```
     ///
     /// The C++ signature comes from the mangled name. An `extern "C"` kernel has none, so it must
-    /// come from a [`Program`](crate::Program), which is compiled once more to tell unless the
-    /// kernel was named in [`export`](crate::Program::export).
+    /// come from a [`Program`](crate::Program), which is compiled once more, for all its kernels,
+    /// unless the kernel was named in [`export`](crate::Program::export).
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if the signatures differ, and `Unsupported` if the C++ one is not recorded.
     pub fn typed<S: Signature>(self) -> Result<Kernel<S>> {
         let declaration = self.module().image().declaration(&self.0.symbol)?;
         super::check_signature::<S>(self.name(), &declaration, self.parameter_sizes())?;
@@ -87,17 +91,17 @@ impl<S> Kernel<S> {
         unsafe { &*std::ptr::from_ref(self).cast() }
     }
 
-    /// The name that it was asked for by.
+    /// The name that the kernel was looked up by.
     pub fn name(&self) -> &str {
         &self.0.name
     }
 
-    /// The module that it is in.
+    /// The module that holds the kernel.
     pub fn module(&self) -> &Module {
         &self.0.module
     }
 
-    /// The device that it runs on.
+    /// The device that the kernel runs on.
     #[inline]
     pub fn device(&self) -> &Device {
         &self.0.device
@@ -114,8 +118,10 @@ impl<S> Kernel<S> {
     }
 }
 
-/// The driver's way to say that there are no more is an error, which `compute-sanitizer` reports.
-/// So where the image gives the `count`, it is not asked for one too many.
+/// The size of each of a kernel's parameters, or `None` before CUDA 12.4.
+///
+/// `cuFuncGetParamInfo` marks the end with an error, which `compute-sanitizer` reports. So where the
+/// image gives the `count`, the driver is not asked for one too many.
 fn parameter_sizes(kernel: sys::CUfunction, count: Option<usize>) -> Result<Option<Box<[usize]>>> {
     if sys::functions::cuFuncGetParamInfo.address().is_err() {
         return Ok(None);

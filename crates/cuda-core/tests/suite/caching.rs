@@ -1,11 +1,12 @@
 //! The compile cache.
 
 mod real_libraries {
+    use std::fs;
     use std::path::{Path, PathBuf};
-    use std::{env, fs};
 
     use cuda_core::{Arch, Cache, ImageKind, Program};
 
+    use crate::support::sources::cached_results;
     use crate::support::*;
 
     const SOURCE: &str = "template<int M> __global__ void k(int* out) { int idle; *out = N * M; }";
@@ -18,12 +19,6 @@ mod real_libraries {
     fn entries(root: &Path) -> Vec<PathBuf> {
         let entries = fs::read_dir(root.join("v1")).into_iter().flatten();
         entries.map(|entry| entry.unwrap().path()).collect()
-    }
-
-    /// How many entries hold PTX. The others are searches for headers.
-    fn results(root: &Path) -> usize {
-        let texts = entries(root).into_iter().map(|entry| fs::read(entry).unwrap());
-        texts.filter(|text| String::from_utf8_lossy(text).contains(".address_size")).count()
     }
 
     fn program() -> Program {
@@ -138,7 +133,7 @@ mod real_libraries {
             write(name, text);
             assert!(ptx(&program).contains(&format!(", {value};")), "{name}");
         }
-        assert_eq!(results(root.path()), 4);
+        assert_eq!(cached_results(root.path()), 4);
     }
 
     #[test]
@@ -147,12 +142,17 @@ mod real_libraries {
         let root = tempfile::tempdir().unwrap();
         let kept = |program: Program| {
             ptx(&program.cache(Cache::in_folder(root.path())));
-            results(root.path())
+            cached_results(root.path())
         };
-        assert_eq!(kept(Program::new("#include WHICH").define("WHICH", "<h>").header("h", "")), 0);
+        assert_eq!(
+            kept(
+                Program::new("#include WHICH").define("WHICH", "<__CUDA_ARCH__>").header("800", "")
+            ),
+            0
+        );
         assert_eq!(kept(Program::new("__device__ char t[] = __TIME__;")), 0);
         assert_eq!(kept(Program::new("__device__ char t[] = T;").define("T", "__DATE__")), 0);
-        assert_eq!(kept(Program::new("").option(format!("-I{}", env::temp_dir().display()))), 0);
+        assert_eq!(kept(Program::new("").header("h", "").option("--pre-include=h")), 0);
         assert_eq!(kept(Program::new("#include <cuda_fp16.h>\n#include <cuda_bf16.h>")), 1);
         assert_eq!(
             kept(Program::new("#include <cooperative_groups.h>\n#include <cuda/std/cstdint>")),

@@ -257,8 +257,14 @@ mod real_libraries {
     fn a_library_an_object_and_a_fatbin_each_supply_a_function() {
         let source = r#"extern "C" __global__ void k(int* out) { *out = cudaGetLastError(); }"#;
         let caller = Linker::new().image(&build(source, ImageKind::Cubin, SM_90));
-        let error = error_of(caller.link(SM_90), ErrorKind::Compilation);
-        assert!(error.log().unwrap().contains("Undefined reference"), "{error}");
+        // The linker adds the runtime itself for a caller, so only a bystander shows what a file adds.
+        let bystander =
+            Linker::new().image(&build("__global__ void k() {}", ImageKind::Cubin, SM_90));
+        let has_runtime = |linker: &Linker| {
+            String::from_utf8_lossy(linker.link(SM_90).unwrap().as_bytes())
+                .contains("cuda_device_runtime")
+        };
+        assert_eq!([&caller, &bystander].map(has_runtime), [true, false]);
 
         let major = build("", ImageKind::Cubin, SM_90).min_driver().major();
         let wheel = if major == 12 {
@@ -286,7 +292,9 @@ mod real_libraries {
         for file in [library, object, fatbin] {
             // SAFETY: NVIDIA's compiler wrote it.
             let image = unsafe { caller.clone().file(&file) }.unwrap().link(SM_90).unwrap();
-            assert!(image.kernel_names().contains(&"k".to_owned()), "{file:?}");
+            assert_eq!(image.kernel_names(), ["k"], "{file:?}");
+            // SAFETY: as above.
+            assert!(has_runtime(&unsafe { bystander.clone().file(&file) }.unwrap()), "{file:?}");
         }
     }
 }

@@ -23,7 +23,11 @@ mod events;
 mod fatbins;
 mod faults;
 mod graphs;
+mod hard_sources;
+mod headers;
 mod images;
+#[cfg(target_os = "linux")]
+mod installations;
 mod interop;
 mod kernels;
 mod launch_options;

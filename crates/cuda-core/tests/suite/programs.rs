@@ -25,17 +25,11 @@ fn a_macro_that_nvrtc_would_misread_is_refused() {
 }
 
 #[test]
-fn a_file_that_is_missing_or_not_utf_8_is_named() {
+fn a_file_that_is_missing_is_named() {
     let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("latin.cu");
+    let path = folder.path().join("absent.cu");
     let start = format!("cannot read {}: ", path.display());
     assert!(refusal(Program::from_file(&path)).starts_with(&start));
-    fs::write(&path, b"// caf\xe9").unwrap();
-    assert_eq!(
-        refusal(Program::from_file(&path)),
-        start
-            + "stream did not contain valid UTF-8: check the path, and that the file is saved as UTF-8"
-    );
 }
 
 on_fake_and_gpu!(overloads_are_listed_and_found_mangled);
@@ -90,7 +84,10 @@ mod real_libraries {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("h.h"), "\u{feff}#define N 1\n").unwrap();
         for (source, cause) in [
-            ("#include <h.h>", "a header starts with a byte-order mark"),
+            (
+                "#define H <h.h>\n#include H",
+                "a header that a macro or an option names starts with a byte-order mark",
+            ),
             ("__device__ int é;", "characters outside ASCII only in comments and strings"),
         ] {
             let error = error_of(
@@ -154,7 +151,7 @@ mod real_libraries {
             Program::new("#include <cuda_fp17.h>").name("here/k.cu").include_folder("mine");
         let error = error_of(ptx(&program), ErrorKind::Compilation).to_string();
         let (_, folders) =
-            error.split_once("a header is in none of [\"here\", \"mine\", \"").unwrap();
+            error.split_once("cuda_fp17.h is in none of [\"./here\", \"mine\", \"").unwrap();
         let toolkit = std::path::Path::new(folders.split('"').next().unwrap());
         assert!(toolkit.join("cuda_fp16.h").is_file(), "{error}");
     }

@@ -3,8 +3,7 @@
 //! A file is the key as one field, the result's fields, and a hash of those. It is named for a hash
 //! of the key. Keys are compared in full, so two with one hash only take turns.
 
-use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
-use std::hash::{BuildHasher, RandomState};
+use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -13,12 +12,13 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::Fields;
 
-/// Each format has a folder of its own. Change this with the layout of a file, a key or a result.
+/// Each format has a folder of its own. Change this if an older entry could be misread: with
+/// the layout of a file, or with that of a result whose key stays the same.
 const FORMAT: &str = "v1";
-/// What a file counts as at least, which bounds the number that each write must look at.
-const LEAST_SIZE: u64 = 64 << 10;
+/// A smaller file counts as this size, which bounds how many files each write must look at.
+const MIN_ENTRY_BYTES: u64 = 64 << 10;
 /// After this long, a temporary file's writer was killed.
-const ABANDONED: Duration = Duration::from_secs(3600);
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 const NAME_LEN: usize = 32;
 
 pub(super) struct Disk {
@@ -50,29 +50,28 @@ impl Disk {
 
     pub(super) fn put(&self, key: &[u8], value: &Fields) -> io::Result<()> {
         let bytes = seal(key, value);
-        let Some(room) = self.max_bytes.checked_sub(LEAST_SIZE.max(bytes.len() as u64)) else {
+        let Some(room) = self.max_bytes.checked_sub(MIN_ENTRY_BYTES.max(bytes.len() as u64)) else {
             return Ok(());
         };
-        let (mut folders, mut files) = (DirBuilder::new(), OpenOptions::new());
+        let mut folders = DirBuilder::new();
         #[cfg(unix)]
-        {
-            std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-            std::os::unix::fs::OpenOptionsExt::mode(&mut files, 0o600);
-        }
+        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
         folders.recursive(true).create(&self.folder)?;
         if !is_private(&fs::metadata(&self.folder)?) {
             return Err(io::Error::other("another user owns it or can write to it"));
         }
         self.shrink_to(room)?;
         let path = self.path(key);
-        let temporary = path.with_extension(format!("{:x}", RandomState::new().hash_one(0)));
+        // Its name is the entry's with an extension, by which `shrink_to` knows it. Its mode is 600.
+        let prefix = format!("{}.", path.file_name().unwrap_or_default().display());
+        let mut temporary = tempfile::Builder::new().prefix(&prefix).tempfile_in(&self.folder)?;
         // There is no need to flush: a file that a power cut leaves partial fails its hash.
-        let written = files.write(true).create_new(true).open(&temporary)?.write_all(&bytes);
-        written
-            .and_then(|()| fs::rename(&temporary, path))
-            .inspect_err(|_| _ = fs::remove_file(&temporary))
+        temporary.write_all(&bytes)?;
+        Ok(temporary.into_temp_path().persist(path)?)
     }
 
+    /// Removes the least recently used entries until the rest fit in `room` bytes.
+    ///
     /// Other processes remove files too, so one that has gone is no error.
     fn shrink_to(&self, room: u64) -> io::Result<()> {
         let mut files = Vec::new();
@@ -82,10 +81,10 @@ impl Disk {
             let is_ours = stem.len() == NAME_LEN && stem.iter().all(u8::is_ascii_hexdigit);
             let Some(metadata) = entry.metadata().ok().filter(|_| is_ours) else { continue };
             let used = metadata.modified()?;
-            if path.extension().is_some() && used.elapsed().is_ok_and(|age| age > ABANDONED) {
+            if path.extension().is_some() && used.elapsed().is_ok_and(|age| age > ABANDONED_AFTER) {
                 _ = fs::remove_file(path);
             } else {
-                files.push((used, metadata.len().max(LEAST_SIZE), path));
+                files.push((used, metadata.len().max(MIN_ENTRY_BYTES), path));
             }
         }
         files.sort_unstable();
@@ -100,7 +99,7 @@ impl Disk {
     }
 }
 
-/// The bytes of a file.
+/// The bytes of the file that holds this key and result.
 pub(crate) fn seal(key: &[u8], value: &Fields) -> Vec<u8> {
     let mut bytes = [&key.len().to_le_bytes(), key, value.as_bytes()].concat();
     bytes.extend(xxh3_128(&bytes).to_le_bytes());
@@ -117,10 +116,9 @@ pub(crate) fn unseal(key: &[u8], bytes: &[u8]) -> Option<Fields> {
 #[cfg(unix)]
 fn is_private(metadata: &Metadata) -> bool {
     use std::os::unix::fs::MetadataExt;
-    unsafe extern "C" {
-        safe fn geteuid() -> u32;
-    }
-    metadata.uid() == geteuid() && metadata.mode() & 0o022 == 0
+    // SAFETY: geteuid has no preconditions, and cannot fail.
+    let user = unsafe { libc::geteuid() };
+    metadata.uid() == user && metadata.mode() & 0o022 == 0
 }
 
 /// On Windows a file inherits its folder's access list, and the user's own folders are private.
@@ -168,7 +166,7 @@ mod tests {
     #[test]
     fn the_least_recently_used_and_the_abandoned_go_and_strangers_stay() {
         let root = tempfile::tempdir().unwrap();
-        let disk = Disk::new(root.path(), 3 * LEAST_SIZE);
+        let disk = Disk::new(root.path(), 3 * MIN_ENTRY_BYTES);
         for (key, seconds) in [(b"a", 30), (b"b", 20), (b"c", 10)] {
             disk.put(key, &value("code")).unwrap();
             age(&disk.path(key), seconds);
@@ -180,7 +178,7 @@ mod tests {
         }
         disk.get(b"a").unwrap();
         disk.put(b"d", &value("code")).unwrap();
-        disk.put(b"e", &value(&"too large".repeat(LEAST_SIZE as usize))).unwrap();
+        disk.put(b"e", &value(&"too large".repeat(MIN_ENTRY_BYTES as usize))).unwrap();
         let kept = [b"a", b"b", b"c", b"d", b"e"].map(|key| disk.get(key).is_some());
         assert_eq!(kept, [true, false, true, true, false]);
         assert_eq!(others.map(|path| path.exists()), [false, true]);

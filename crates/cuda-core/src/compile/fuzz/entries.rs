@@ -4,7 +4,8 @@ use super::*;
 use crate::base::arch::Arch;
 use crate::compile::build::Build;
 use crate::compile::cache::{Fields, seal, unseal};
-use crate::compile::headers::Headers;
+use crate::compile::compiler::Nvrtc;
+use crate::compile::headers::survey::Headers;
 use crate::compile::{ImageKind, Program};
 
 fn fields(all: &[impl AsRef<[u8]>]) -> Fields {
@@ -36,16 +37,17 @@ proptest! {
         let whole = fields(&[&code[..], b"log", &12000_u32.to_le_bytes(), b"_Z1kPf", b"_Z1pIFvPfEEvv"]);
         let (entry, program) = (Fields::from_bytes(&damaged(whole.into_bytes(), &damage)), Program::new("").export("k"));
         for kind in [ImageKind::Ptx, ImageKind::Cubin, ImageKind::LtoIr] {
-            if let Ok(image) = Build::new(&program, kind, Arch::new(8, 0)).unwrap().image(&entry, None) {
+            if let Ok(image) = Build::new(&program, kind, Arch::new(8, 0)).unwrap().image(&entry, Nvrtc::usable().next().unwrap(), None) {
                 prop_assert_eq!(image.kind(), kind);
-                prop_assert_eq!(image.kernel_names().len(), image.kernel_symbols().len());
+                let symbols: std::collections::HashSet<_> = image.kernel_symbols().into_iter().collect();
+prop_assert_eq!(image.kernel_names().len(), symbols.len());
             }
         }
     }
 
     #[test]
     fn a_list_of_headers_is_current_only_if_its_hash_is_whole(damage in binary_damage()) {
-        let whole = fields(&[&7_u128.to_le_bytes()[..], b"no such header.h", b""]);
+        let whole = fields(&[&7_u128.to_le_bytes()[..], &[0; 16], &[0; 16], b"", b"no such header.h", b""]);
         prop_assert_eq!(Headers::if_current(&whole).unwrap().contents, 7);
         let entry = Fields::from_bytes(&damaged(whole.into_bytes(), &damage));
         if let Some(headers) = Headers::if_current(&entry) {

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::base::arch::Arch;
-use crate::compile::includes::includes;
+use crate::compile::headers::directives::Directives;
 use crate::compile::{Image, Linker, ptx};
 use cuda_loader::Version;
 
@@ -63,6 +63,6 @@ proptest! {
     fn no_damage_hides_an_include_before_it(damage in text_damage(WORDS)) {
         let rest = "#if __has_include(<b.h>) /* c */\n# include \"d.h\"\n#define E(x) x\n#endif";
         let text = format!("#include <a.h>\n{}", damaged_text(rest, &damage));
-        prop_assert_eq!(includes(&text).map_or("a.h".to_owned(), |names| names[0].clone()), "a.h");
+        prop_assert_eq!(Directives::of(text.as_bytes()).map_or("a.h".to_owned(), |found| found.names[0].clone()), "a.h");
     }
 }

@@ -2,13 +2,13 @@
 
 mod nvvm;
 
-use std::path::Path;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::cache::Fields;
 use super::stack::on_compiler_stack;
+use super::toolkit::Toolkit;
 use super::{c_string, without_bom};
 use crate::base::arch::Arch;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -127,7 +127,7 @@ fn run(
     options: &[String],
 ) -> Result<(Vec<u8>, String)> {
     let library = library_of!(major, nvvm);
-    let libdevice = libdevice(library.load()?.path());
+    let libdevice = libdevice(&Toolkit::around(library.load()?.path(), major));
     let store = program.cache.open()?;
     let key = library.identity().map(|identity| {
         let mut key = Fields::default();
@@ -153,11 +153,10 @@ fn run(
     Ok((code, log))
 }
 
-/// The math library that was installed with an NVVM. Without it, the linker names what is missing.
-fn libdevice(library: &Path) -> Vec<u8> {
-    let real = library.canonicalize().unwrap_or_default();
-    let mut roots = real.ancestors().skip(2).take(3);
-    let found =
-        roots.find_map(|root| std::fs::read(root.join("nvvm/libdevice/libdevice.10.bc")).ok());
-    found.unwrap_or_default()
+/// The toolkit's math library. Without it, the linker names what is missing.
+fn libdevice(toolkit: &Toolkit) -> Vec<u8> {
+    // The second is where Debian and Ubuntu keep it.
+    let paths =
+        ["nvvm/libdevice/libdevice.10.bc", "lib/nvidia-cuda-toolkit/libdevice/libdevice.10.bc"];
+    toolkit.find(&paths).and_then(|file| std::fs::read(file).ok()).unwrap_or_default()
 }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use cuda_loader::Version;
+
 use super::part::{Form, Part};
 use super::whole_program;
 use crate::base::arch::{Arch, Suffix};
 use crate::base::error::{ErrorKind, Result};
 use crate::compile::names::Names;
-use crate::compile::{Image, ImageKind};
+use crate::compile::{Image, ImageKind, device_runtime};
 
 /// Runs nvJitLink or the driver's linker with some options, and gives the cubin and the warnings.
 pub(super) type RunLinker<'a> = &'a dyn Fn(Arch, &[String], &[Part]) -> Result<(Vec<u8>, String)>;
@@ -15,6 +17,8 @@ pub(super) type RunLinker<'a> = &'a dyn Fn(Arch, &[String], &[Part]) -> Result<(
 pub(super) struct Gathered {
     /// The target, with the suffix that the parts are known to need.
     pub(super) arch: Arch,
+    /// The CUDA release of the linker.
+    pub(super) release: Version,
     pub(super) parts: Vec<Part>,
     pub(super) names: Names,
     /// The warnings of the programs that were compiled for this link.
@@ -37,11 +41,27 @@ impl Gathered {
     }
 
     pub(super) fn link(self, options: &[String], run_linker: RunLinker<'_>) -> Result<Image> {
-        let Self { arch, parts, names, log } = self;
+        let Self { arch, release, parts, names, log } = self;
         let link_for = |target| {
             let trial_link = |parts: &[Part]| Ok(run_linker(target, &[], parts)?.0);
             let linkable = |part: &Part| whole_program::linkable(part.clone(), target, &trial_link);
-            run_linker(target, options, &parts.iter().map(linkable).collect::<Result<Vec<_>>>()?)
+            let mut parts = parts.iter().map(linkable).collect::<Result<Vec<_>>>()?;
+            run_linker(target, options, &parts).or_else(|error| {
+                // The runtime adds 200 KB to any link, so it goes only into one that fails without it.
+                let log = error.log().unwrap_or_default().as_bytes();
+                if !parts.iter().map(Part::bytes).chain([log]).any(device_runtime::is_named_in) {
+                    return Err(error);
+                }
+                parts.push(Part::recognize(
+                    device_runtime::FILE_NAME,
+                    &device_runtime::read(release)?,
+                )?);
+                run_linker(target, options, &parts).map_err(|second| match second.log() {
+                    // The parts had the runtime already, and failed for another reason.
+                    Some(log) if log.contains("Multiple definition") => error,
+                    _ => second,
+                })
+            })
         };
         let (cubin, warnings) = link_for(arch).or_else(|error| {
             let may_need_suffix = error.kind() == ErrorKind::Compilation

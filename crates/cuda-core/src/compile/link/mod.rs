@@ -190,8 +190,13 @@ impl Linker {
         let reads = |written: Version| {
             optimizes && written.major() == release.major() && written <= release
         };
-        let mut all =
-            Gathered { arch, parts: Vec::new(), names: Names::default(), log: String::new() };
+        let mut all = Gathered {
+            arch,
+            release,
+            parts: Vec::new(),
+            names: Names::default(),
+            log: String::new(),
+        };
         for input in &self.inputs {
             let (name, image) = match input {
                 Input::Part(part) => {
@@ -220,7 +225,7 @@ impl Linker {
                     {
                         Ok(image) if reads(image.min_driver()) => image,
                         Err(error) if error.kind() == ErrorKind::Compilation => return Err(error),
-                        _ => program.compile(ImageKind::Ptx, arch)?,
+                        _ => program.compile_or_older_ptx(ImageKind::Ptx, arch)?,
                     };
                     all.log += image.log();
                     (program.name.clone(), image)

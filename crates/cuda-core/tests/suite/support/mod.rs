@@ -1,6 +1,7 @@
 //! What the tests share.
 
 pub mod heap;
+pub mod sources;
 
 use std::fmt::Debug;
 use std::time::Duration;

@@ -1,0 +1,1 @@
+// Stands for each header whose contents NVRTC or C++ itself has, such as <assert.h> and <new>.
