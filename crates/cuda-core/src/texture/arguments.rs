@@ -59,8 +59,6 @@ impl<T: Texel> View<'_, T> {
     /// A texture for `tex1Dfetch`, which takes an index. Of the sampling options, it can only
     /// normalize integers.
     ///
-    /// Once a buffer has had a texture, dropping it waits for its uses.
-    ///
     /// # Errors
     ///
     /// `InvalidInput` if the view's start or length, or a sampling option, does not suit the
@@ -72,8 +70,6 @@ impl<T: Texel> View<'_, T> {
     }
 
     /// A texture for `tex2D`, of `height` rows of `width` elements that start `pitch` elements apart.
-    ///
-    /// Once a buffer has had a texture, dropping it waits for its uses.
     ///
     /// # Errors
     ///

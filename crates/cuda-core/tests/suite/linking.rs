@@ -221,6 +221,7 @@ mod real_libraries {
             &["-Xptxas=--version"][..],
             &[" -Xptxas=-V\r\n"],
             &["-Xptxas=-h"],
+            &["-Xptxas=--options-file=more.txt"],
             &["-Xnvvm=-Xopt", "-Xnvvm=-help"],
             &["-Xnvvm=-Xllc", "-Xnvvm=--version"],
         ] {
@@ -228,7 +229,8 @@ mod real_libraries {
             assert_eq!(
                 refusal(link(options)),
                 format!(
-                    "the option `{option}` would end the process instead of linking: remove it"
+                    "the option `{option}` can end the process instead of linking: remove it, \
+                     and give any other options directly"
                 )
             );
         }

@@ -2,6 +2,10 @@
 
 use crate::base::error::{Error, Result};
 
+/// The options besides `help` on which a tool prints and stops, and the one that reads more options
+/// from a file.
+const QUERIES: &str = "h version V list-arch arch-ls list-version version-ls options-file optf";
+
 /// Refuses an option that asks a tool inside the linker for its help or its version. The tool
 /// would print that, and some then call `exit`.
 pub(super) fn check(option: &str) -> Result<()> {
@@ -17,12 +21,11 @@ pub(super) fn check(option: &str) -> Result<()> {
     let is_query = |word: &str| {
         let name = word.strip_prefix('-').unwrap_or_default().trim_start_matches('-');
         let name = name.split('=').next().unwrap_or_default();
-        matches!(name, "h" | "V" | "version" | "version-ls" | "list-version")
-            || name.starts_with("help")
+        name.starts_with("help") || QUERIES.split(' ').any(|query| query == name)
     };
     if !forwarded.split([' ', ',']).any(is_query) {
         return Ok(());
     }
-    Err(Error::invalid(format!("the option `{option}` would end the process instead of linking"))
-        .advise("remove it"))
+    Err(Error::invalid(format!("the option `{option}` can end the process instead of linking"))
+        .advise("remove it, and give any other options directly"))
 }

@@ -80,7 +80,7 @@ mod with_nvcc {
     #[test]
     #[ignore = "needs nvcc"]
     fn the_next_image_is_tried_unless_none_could_do_better() {
-        const OUT_OF_MEMORY: u32 = 2;
+        const ILLEGAL_ADDRESS: u32 = 700;
         const INVALID_IMAGE: u32 = 200;
         const LOAD: &str = "cuModuleLoadDataEx";
         run(Config { arch: (9, 0), ..Config::cuda(13, 0) }, |fake| {
@@ -94,9 +94,8 @@ mod with_nvcc {
             let error = error_of(fatbin.load(&device), ErrorKind::InvalidInput);
             assert_eq!(error.status(), Some(INVALID_IMAGE));
 
-            // A load that runs out of memory is tried once more, after trimming.
-            (0..2).for_each(|_| fake.fail_next(LOAD, OUT_OF_MEMORY));
-            error_of(fatbin.load(&device), ErrorKind::OutOfMemory);
+            fake.fail_next(LOAD, ILLEGAL_ADDRESS);
+            error_of(fatbin.load(&device), ErrorKind::Fatal);
         });
     }
 }

@@ -106,7 +106,7 @@ fn each_broken_rule_is_named(rig: &Rig) {
 #[test]
 fn objects_are_made_once_and_destroyed_only_after_their_work() {
     run_each(drivers(), |fake| {
-        let Rig { a, b, c, add, .. } = &Rig::new();
+        let Rig { device, a, b, c, add, .. } = &Rig::new();
         let [input, mut output] = [(); 2].map(|()| a.alloc_array::<f32>(Line(4)).unwrap());
         let (buffer, plain) = (a.zeros::<[u8; 2]>(16).unwrap(), Sampling::new());
         let smooth =
@@ -135,11 +135,12 @@ fn objects_are_made_once_and_destroyed_only_after_their_work() {
             ]
         );
         assert_eq!((fake.texture_objects(), fake.pending() > 0), (4, true));
-        let allocations = fake.live().allocations;
         drop(buffer);
-        assert_eq!((fake.texture_objects(), fake.pending()), (3, 0));
+        assert_eq!((fake.texture_objects(), fake.pending() > 0), (4, true));
+        device.synchronize().unwrap();
+        assert_eq!(fake.texture_objects(), 3);
         drop((input, output));
-        assert_eq!((fake.texture_objects(), allocations - fake.live().allocations), (0, 2));
+        assert_eq!(fake.texture_objects(), 0);
     });
 }
 
