@@ -13,7 +13,7 @@ use std::ffi::c_char;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::ffi::{NEWEST_MAJOR, OLDEST_MAJOR, driver};
 
-const _: () = assert!(NEWEST_MAJOR - OLDEST_MAJOR <= 1, "`with_bindings!` needs a third branch");
+const _: () = assert!(NEWEST_MAJOR < OLDEST_MAJOR + 2, "`with_bindings!` needs a third branch");
 
 /// A CUDA major that this build has bindings for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -38,9 +38,6 @@ fn the_standard_headers_give_the_hosts_values_on_gpu() {
 }
 
 mod real_libraries {
-    use std::fs;
-    use std::path::Path;
-
     use cuda_core::{Cache, ErrorKind};
 
     use super::*;
@@ -252,7 +249,7 @@ mod real_libraries {
         };
         fake_driver::isolate(&[true, false], prepare, |must_compile| {
             assert_eq!(answer(&Program::new(source)), 1);
-            let maps = fs::read_to_string(Path::new("/proc/self/maps")).unwrap();
+            let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
             assert_eq!(maps.contains("libnvrtc"), *must_compile);
         });
     }
