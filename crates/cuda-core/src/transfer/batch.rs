@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 
-use super::{CopyOptions, Source, SourceOrder, check_lengths};
+use super::{CopyOptions, Source, SourceOrder, check_lengths, staging};
 use crate::base::error::Result;
 use crate::device::Ability;
 use crate::ffi::calls::Batch;
@@ -56,7 +56,7 @@ impl Stream {
         self.copy_checked(checked, options)
     }
 
-    fn copy_checked(&self, copies: Copies<'_, '_>, options: &CopyOptions) -> Result<()> {
+    fn copy_checked(&self, mut copies: Copies<'_, '_>, options: &CopyOptions) -> Result<()> {
         let attributes = options.to_raw(self.device())?;
         let in_reach = |used: Use<'_>| used.allocation.check_reach(self.device()).is_ok();
         let (mut is_native, mut has_buffers) =
@@ -70,6 +70,13 @@ impl Stream {
         let waits = has_buffers && options.order == SourceOrder::DuringCall;
         if waits {
             self.check_not_captured()?;
+        }
+        // The driver's batch reads a slice late, so the call would have to wait for the stream.
+        let is_slice = |(source, _): &(Source<'_, u8>, _)| matches!(source, Source::Slice(_));
+        let slices = copies.iter().filter(|copy| is_slice(copy));
+        if is_native && slices.map(|(source, _)| source.len()).sum::<usize>() <= staging::SMALL {
+            self.copy_each(copies.extract_if(.., |copy| is_slice(copy)).collect())?;
+            is_native = !copies.is_empty();
         }
         if is_native && self.device().has(Ability::NativeBatchCopies)? {
             return self.copy_natively(copies, attributes, waits);

@@ -75,12 +75,9 @@ impl Stream {
             return self.copy_bytes(kept.view(), destination);
         }
         // From staging memory to pinned memory, the driver would wait for the stream.
-        let is_small = source.len() <= staging::SMALL;
-        if is_small
-            && !destination.allocation.is_device_memory()
-            && let Some(mut bounce) = self.bounce_buffer(source.len())?
+        if !destination.allocation.is_device_memory()
+            && let Some(bounce) = self.upload_if_small(source)?
         {
-            self.upload_bytes(source, bounce.view_mut())?;
             return self.copy_bytes(bounce.view(), destination);
         }
         let (to, from) = (destination.address(), source.as_ptr().expose_provenance() as u64);
@@ -110,6 +107,15 @@ impl Stream {
                 }
             })
         })
+    }
+
+    /// A copy of a small slice on the device, if there is room, so that a copy from it need not wait.
+    pub(super) fn upload_if_small(&self, source: &[u8]) -> Result<Option<Buffer<u8>>> {
+        if source.len() > staging::SMALL {
+            return Ok(None);
+        }
+        let Some(mut bounce) = self.bounce_buffer(source.len())? else { return Ok(None) };
+        self.upload_bytes(source, bounce.view_mut()).map(|()| Some(bounce))
     }
 
     fn download_bytes(

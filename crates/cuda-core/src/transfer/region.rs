@@ -155,7 +155,12 @@ impl Stream {
         slice: &[T],
         destination: Use<'_>,
     ) -> Result<()> {
-        if let Some(kept) = self.recorded_slice(bytemuck::cast_slice(slice))? {
+        let bytes: &[u8] = bytemuck::cast_slice(slice);
+        let on_device = match self.recorded_slice(bytes)? {
+            None => self.upload_if_small(bytes)?,
+            recorded => recorded,
+        };
+        if let Some(kept) = on_device {
             raw.srcDevice = kept.address();
             return self.copy_checked_region(&raw, &[kept.view().used(), destination]);
         }
