@@ -36,6 +36,14 @@ enum Page {
     /// One of a [`GraphMemory`](super::GraphMemory)'s.
     Shared,
     Unmapped,
+    /// `cuMemUnmap` failed, so there is no telling whether it is mapped.
+    Unknown,
+}
+
+impl Page {
+    fn is_mapped(self) -> bool {
+        matches!(self, Self::Own | Self::Shared)
+    }
 }
 
 impl Arena {
@@ -100,13 +108,15 @@ impl Arena {
     pub(super) unsafe fn unmap(&self, range: ByteRange) -> Result<()> {
         let mut state = lock(&self.state);
         for page in pages_of(range, self.page) {
-            let before = std::mem::replace(&mut state.pages[self.index_of(page)], Page::Unmapped);
-            if before == Page::Own {
+            let status = &mut state.pages[self.index_of(page)];
+            if *status == Page::Own {
                 self.pool.remove_outside_bytes(self.page);
             }
-            if before != Page::Unmapped {
+            if status.is_mapped() {
+                *status = Page::Unknown;
                 // SAFETY: it is one mapping, which the caller vouches is idle.
                 unsafe { virtual_memory::unmap(page, self.page) }?;
+                *status = Page::Unmapped;
             }
         }
         Ok(())
@@ -147,7 +157,7 @@ impl Release for Arena {
         let _current = self.device.enter()?;
         let State { mapper, pages } = &mut *lock(&self.state);
         let all = pages.iter().zip(pages_of(self.reservation, self.page));
-        let mapped = all.filter(|(page, _)| **page != Page::Unmapped).map(|(_, range)| range);
+        let mapped = all.filter(|(page, _)| page.is_mapped()).map(|(_, range)| range);
         mapper.add_user(peer, mapped).map(|()| true)
     }
 
@@ -156,6 +166,9 @@ impl Release for Arena {
         // SAFETY: the caller vouches that all of it is idle.
         unsafe {
             self.unmap(ByteRange::at(self.reservation.start, bytes))?;
+            if unshared(&mut self.state).pages.contains(&Page::Unknown) {
+                return Ok(());
+            }
             virtual_memory::unreserve(self.reservation)
         }
     }
