@@ -23,6 +23,7 @@ use crate::device::Ability;
 use crate::memory::heap::{Block, Heap, Usable};
 use crate::memory::{ALIGNMENT, Allocation, Buffer, DroppedParts, PartGuard};
 use crate::stream::Stream;
+use crate::stream::ordering::Tracker;
 
 /// A capture takes up to this much from the pool, so that a small graph does not take a whole page.
 const MOST_FROM_POOL: usize = 1 << 20;
@@ -109,7 +110,10 @@ impl Temporaries {
                 }
             }
             let arena = Arena::reserve(device, size)?;
-            let allocation = Arc::new(Allocation::of_object(home, arena.end(), arena));
+            let mut allocation = Allocation::of_object(home, arena.end(), arena);
+            // If it were plain, `share_memory` would wait for all of the home stream's work.
+            allocation.tracker = Tracker::never_plain();
+            let allocation = Arc::new(allocation);
             self.add(&allocation);
             self.arena = Some(allocation);
         }

@@ -66,7 +66,7 @@ impl Tracker {
         Self::with_history(earlier, true)
     }
 
-    /// For an allocation that stands for an object, which only graphs use.
+    /// For an allocation with no earlier work, that is made for graphs to use.
     pub(crate) fn never_plain() -> Self {
         Self::with_history(&[], false)
     }
