@@ -315,11 +315,14 @@ impl GraphBuffers {
     ) -> (Result<()>, bool) {
         // A logger that used one of the buffers would wait for this very replay.
         let _held_logs = crate::base::log::HoldLogs::new();
+        let mut is_next_in_stream = true;
+        let issued_before = timeline.issued_so_far();
         let waited = Self::queue_waits(timeline, last_replay.as_ref(), conflicts);
         let has_waited = waited.is_ok();
         let outcome = waited.and_then(|()| {
             let queued = enqueue();
             let number = timeline.next_number();
+            is_next_in_stream = number == issued_before + 1;
             match &mut last_replay {
                 Some(last) if last.timeline.id() == timeline.id() => last.number = number,
                 _ => last_replay = Some(Point { timeline: Arc::clone(timeline), number }),
@@ -333,7 +336,9 @@ impl GraphBuffers {
             self.state.was_queued.notify_all();
         }
         drop(progress);
-        (outcome.and(timeline.after_new_work(self.awaited_by_host > 0)), has_waited)
+        // Another thread's operation came between. Its event must not be left to follow later replays.
+        let recorded = if is_next_in_stream { Ok(()) } else { timeline.before_new_work() };
+        (outcome.and(recorded).and(timeline.after_new_work(self.awaited_by_host > 0)), has_waited)
     }
 
     #[inline]
