@@ -136,6 +136,8 @@ impl Stream {
         let bytes = raw.WidthInBytes * raw.Height * raw.Depth;
         let bounce = are_all_pinned(uses).then(|| self.bounce_buffer(bytes)).transpose()?;
         if let Some(mut bounce) = bounce.flatten() {
+            // A copy that is refused must queue neither half.
+            uses[1].allocation.check_reach(self.device())?;
             let (mut inward, mut outward) = (*raw, *raw);
             let packed = (bounce.address(), raw.WidthInBytes, raw.Height);
             (inward.dstDevice, inward.dstPitch, inward.dstHeight) = packed;
