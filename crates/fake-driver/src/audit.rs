@@ -97,6 +97,7 @@ impl Fake {
     pub fn finish_and_clear_history(&self) {
         driver::with(|driver| {
             driver.finish();
+            driver.ledger = None;
             driver.memory.clear_history();
 
             (driver.timeline.host, driver.queued) = Default::default();

@@ -141,6 +141,8 @@ pub struct Driver {
     /// The function to pause, and a barrier that its call waits on twice: to tell the test that it
     /// has arrived, and to be released.
     pub pause: Option<(&'static str, Arc<Barrier>)>,
+    /// What the running program has asked for, if its harness tells.
+    pub ledger: Option<crate::requests::Ledger>,
     pub violations: Vec<String>,
 }
 
@@ -210,6 +212,9 @@ pub fn enter(name: &'static str, work: impl FnOnce(&mut Driver) -> Outcome) -> u
             None => crate::faults::run_with_faults(driver, name, work),
         }
     });
+    if outcome == Err(OUT_OF_MEMORY) {
+        with(|driver| driver.ledger.as_mut().map(|ledger| ledger.note_out_of_memory()));
+    }
     crate::audit::run_interleaved(name);
     outcome.err().unwrap_or(0)
 }
@@ -252,6 +257,7 @@ impl Driver {
             next_call_faults: Vec::new(),
             fault_state: Default::default(),
             pause: None,
+            ledger: None,
             violations: Vec::new(),
         }
     }
@@ -320,7 +326,8 @@ impl Driver {
         touches: &[(u64, usize, Touch)],
         work: Work,
     ) -> Outcome<Clock> {
-        let (device, mut clock) = (self.stream_device(stream)?, self.timeline.host.clone());
+        self.stream_device(stream)?;
+        let mut clock = self.timeline.host.clone();
         if self.graphs.captures.contains_key(&stream)
             && !self.current_call.starts_with("cuMemAlloc")
             && self.current_call != "cuMemFreeAsync"
@@ -330,7 +337,7 @@ impl Driver {
             return self.capture(stream, action).map(|()| clock);
         }
         clock.join(self.clock(stream)?);
-        self.submit(device, (stream, &mut clock), touches, work)?;
+        self.submit(stream, (stream, &mut clock), touches, work)?;
         *self.clock(stream)? = clock.clone();
         Ok(clock)
     }
@@ -338,7 +345,7 @@ impl Driver {
     /// Checks work for races and queues it on a stream or a graph branch, whose clock it advances.
     pub fn submit(
         &mut self,
-        device: usize,
+        stream: Handle,
         (queue, clock): (Handle, &mut Clock),
         touches: &[(u64, usize, Touch)],
         work: Work,
@@ -350,13 +357,22 @@ impl Driver {
                 return Err(self.record_violation(INVALID_VALUE, &what));
             }
         }
-        self.queued.entry(device).or_default().join(clock);
+        self.check_with_ledger(|ledger, driver| {
+            ledger.check_operation(
+                (stream, driver.current_call),
+                (operation, clock),
+                &driver.timeline.host,
+            )?;
+            touches.iter().try_for_each(|touch| ledger.check_bounds(stream, *touch, &driver.memory))
+        });
+        self.queued.entry(self.objects[&stream].device).or_default().join(clock);
         self.timeline.push(operation, work);
         Ok(())
     }
 
     /// Synchronizes the host: runs the work that `until` covers, and orders the host after it.
     pub fn wait(&mut self, until: &Clock) {
+        self.check_with_ledger(|ledger, driver| ledger.check_host_wait(until, &driver.timeline));
         self.timeline.advance(until, &mut self.memory);
         self.timeline.host.join(until);
         crate::api::release_idle_pool_memory(self);

@@ -122,13 +122,13 @@ impl Driver {
         Ok(())
     }
 
-    /// Queues a graph's nodes after `start`, and returns the clock at which all are done.
+    /// Queues a graph's nodes on a stream after `start`, and returns the clock at which all are done.
     ///
     /// Each branch, a chain of nodes that may run beside others, has its own entry in the clocks, as
     /// a stream does. Branches take their ids from `next_branch`.
     pub fn queue_nodes(
         &mut self,
-        device: usize,
+        stream: Handle,
         nodes: &[Node],
         start: &Clock,
         next_branch: &mut Handle,
@@ -143,14 +143,14 @@ impl Driver {
                 Action::Work(touches, work, launch) if node.is_enabled => {
                     let work = Arc::clone(work);
                     let replay = Box::new(move |memory: &mut _| work.lock().unwrap()(memory));
-                    self.submit(device, (branch, &mut clock), touches, replay)?;
+                    self.submit(stream, (branch, &mut clock), touches, replay)?;
                     if let Some((module, launch)) = launch {
                         self.record_launch(0, *module, launch.clone(), &clock)?;
                     }
                 }
                 Action::Nothing | Action::Work(..) | Action::Conditional(_) => {}
                 Action::Child(nodes) => {
-                    clock = self.queue_nodes(device, nodes, &clock, next_branch)?
+                    clock = self.queue_nodes(stream, nodes, &clock, next_branch)?
                 }
                 Action::Record(event) => *self.clock(*event)? = clock.clone(),
                 Action::Wait(event) => clock.join(self.clock(*event)?),

@@ -26,6 +26,7 @@ mod harness;
 mod isolate;
 mod memory;
 mod polling;
+mod requests;
 mod stalls;
 mod status;
 mod timeline;
@@ -37,3 +38,7 @@ pub use faults::{InjectedFault, calls_since_fork};
 pub use fork::in_child;
 pub use harness::{Fake, PausedCall, Shim, run, run_each};
 pub use isolate::{LOADER_PATH, isolate};
+pub use requests::{
+    BufferKind, DeclaredBuffer, Expectation, HostWait, OpenRequest, ProgramStream, Request,
+    RequestId, Scratch, Use,
+};

@@ -22,8 +22,12 @@ pub fn is_release_thread() -> bool {
 /// Ends this thread's run of queries, unless the call is one that a polling loop makes.
 pub fn note_call(name: &str) {
     if !(name == "cuEventQuery" || name.ends_with("Current") || name.contains("ThreadExchange")) {
-        POLLED.set((0, 0));
+        end_run_of_queries();
     }
+}
+
+pub fn end_run_of_queries() {
+    POLLED.set((0, 0));
 }
 
 /// Counts a failed query, and says whether the thread has polled for long enough.

@@ -31,6 +31,7 @@ impl Driver {
     /// Runs the work that `until` covers, and logs the current call as a stall if there is any.
     pub fn stall_until(&mut self, until: &Clock) {
         if !self.timeline.is_done(until) {
+            self.check_with_ledger(|ledger, _| ledger.check_stall());
             self.stalls.push(self.current_call);
             self.timeline.advance(until, &mut self.memory);
         }

@@ -1,45 +1,53 @@
 //! Vector clocks, which say what is ordered before what, and the queue of work that has not run.
 
-use std::collections::BTreeMap;
-
 use crate::memory::Memory;
 
 pub type Handle = usize;
 
 /// A vector clock: for each stream, how many of its operations are ordered before this point.
+///
+/// Its entries are sorted by stream.
 #[derive(Clone, Debug, Default)]
-pub struct Clock(BTreeMap<Handle, u64>);
+pub struct Clock(Vec<OperationId>);
 
 /// One operation: its stream, and its number there.
 pub type OperationId = (Handle, u64);
 
 impl Clock {
     pub fn join(&mut self, other: &Self) {
-        for (stream, count) in &other.0 {
-            let own = self.0.entry(*stream).or_default();
-            *own = (*own).max(*count);
-        }
+        other.latest().for_each(|operation| self.include(operation));
+    }
+
+    /// Each stream's latest operation before this point.
+    pub fn latest(&self) -> impl Iterator<Item = OperationId> {
+        self.0.iter().copied()
+    }
+
+    fn count(&self, stream: Handle) -> u64 {
+        self.0.binary_search_by_key(&stream, |entry| entry.0).map_or(0, |at| self.0[at].1)
     }
 
     pub fn has_seen(&self, (stream, number): OperationId) -> bool {
-        self.0.get(&stream).copied().unwrap_or(0) >= number
+        self.count(stream) >= number
     }
 
     /// Whether all that is before `other` is before this point too.
     pub fn covers(&self, other: &Self) -> bool {
-        other.0.iter().all(|(stream, count)| self.has_seen((*stream, *count)))
+        other.latest().all(|operation| self.has_seen(operation))
     }
 
     /// Moves this point to after an operation.
     pub fn include(&mut self, (stream, number): OperationId) {
-        let count = self.0.entry(stream).or_default();
-        *count = number.max(*count);
+        match self.0.binary_search_by_key(&stream, |entry| entry.0) {
+            Ok(at) => self.0[at].1 = number.max(self.0[at].1),
+            Err(at) => self.0.insert(at, (stream, number)),
+        }
     }
 
     pub fn tick(&mut self, stream: Handle) -> OperationId {
-        let count = self.0.entry(stream).or_default();
-        *count += 1;
-        (stream, *count)
+        let operation = (stream, self.count(stream) + 1);
+        self.include(operation);
+        operation
     }
 }
 
@@ -68,7 +76,12 @@ impl Timeline {
     }
 
     pub fn is_done(&self, until: &Clock) -> bool {
-        !self.queue.iter().any(|(operation, _)| until.has_seen(*operation))
+        self.pending_before(until).next().is_none()
+    }
+
+    /// The queued work that `until` covers.
+    pub fn pending_before(&self, until: &Clock) -> impl Iterator<Item = OperationId> {
+        self.queue.iter().map(|(operation, _)| *operation).filter(|it| until.has_seen(*it))
     }
 
     /// Runs the queued work that `until` covers, and no other.

@@ -8,14 +8,27 @@ use cuda_core::{
 };
 use fake_driver::Fake;
 
+use crate::programs::leaks;
+
 /// The kernel `mix`, and the variable `table`.
 pub const PTX: &str = include_str!("kernels.ptx");
+
+/// More memory than any program needs.
+const AMPLE_BYTES: usize = 1 << 30;
 
 /// Up to two devices, real or fake.
 #[derive(Debug)]
 pub struct Machine {
     pub(crate) cards: Vec<Card>,
     pub(crate) fake: Option<Fake>,
+    /// Whether no stream has had work yet.
+    pub(crate) is_fresh: bool,
+    /// Whether programs can run a device out of memory.
+    pub(crate) is_small: bool,
+    /// Whether no program can take a pool past its threshold, where busy memory is used again.
+    pub(crate) stays_under_thresholds: bool,
+    /// What the fake has between programs.
+    pub(crate) objects: leaks::Counts,
 }
 
 /// A device, its kernel, and a pool of each kind that it can have.
@@ -25,6 +38,8 @@ pub struct Card {
     pub device: Device,
     mix: Kernel,
     pub(crate) pool: Option<Pool>,
+    /// Whether the other device can use the buffers of `pool`.
+    pub(crate) is_pool_open: bool,
     pub(crate) pinned: Option<Pool<PinnedMemory>>,
     pub(crate) managed: Option<Pool<ManagedMemory>>,
 }
@@ -32,14 +47,45 @@ pub struct Card {
 impl Machine {
     /// The devices of this process, whose driver is real unless a fake is given.
     pub fn new(fake: Option<&Fake>) -> Result<Self> {
-        let cards: Vec<_> = (0..Device::count()?.min(2)).map(Card::new).collect::<Result<_>>()?;
-        // The first wait makes streams that the device keeps.
-        for card in &cards {
-            let stream = card.device.stream()?;
-            card.stall(&stream, Duration::from_millis(10))?;
-            pollster::block_on(stream.record()?.synchronize_async())?;
+        let mut machine = Self::fresh(fake)?;
+        for card in &machine.cards {
+            // After a second stream's work, ordering is exact. The first await, and the first free
+            // in stream order, make streams that the device keeps.
+            for stream in [card.device.stream()?, card.device.stream()?] {
+                card.stall(&stream, Duration::from_millis(10))?;
+                pollster::block_on(stream.record()?.synchronize_async())?;
+                stream.alloc::<u8>(1)?;
+            }
         }
-        Ok(Self { cards, fake: fake.cloned() })
+        machine.is_fresh = false;
+        machine.count_objects();
+        Ok(machine)
+    }
+
+    /// As [`new`](Self::new), for one program whose streams are the first of the process.
+    pub fn fresh(fake: Option<&Fake>) -> Result<Self> {
+        let mut cards: Vec<_> =
+            (0..Device::count()?.min(2)).map(Card::new).collect::<Result<_>>()?;
+        if let [first, Card { device, pool: Some(pool), is_pool_open, .. }] = &mut cards[..]
+            && first.device.can_access_peer(device)?
+        {
+            pool.enable_peer_access(&first.device)?;
+            *is_pool_open = true;
+        }
+        let is_small = cards[0].device.total_memory()? < AMPLE_BYTES;
+        let threshold = cards[0].device.pool()?.statistics()?.threshold;
+        let stays_under_thresholds = threshold == 0 || threshold >= AMPLE_BYTES;
+        let (fake, objects) = (fake.cloned(), leaks::Counts::new());
+        let mut machine =
+            Self { cards, fake, is_fresh: true, is_small, stays_under_thresholds, objects };
+        machine.count_objects();
+        Ok(machine)
+    }
+
+    fn count_objects(&mut self) {
+        if let Some(fake) = &self.fake {
+            self.objects = leaks::count_after_trim(fake, self).unwrap();
+        }
     }
 
     /// Makes every pool give back what it keeps, and says what each still has.
@@ -48,9 +94,9 @@ impl Machine {
             pool.trim().and_then(|()| pool.statistics())
         }
         let pools = self.cards.iter().flat_map(|card| {
-            let own = card.pool.as_ref().map(|_| card.device.pool().and_then(trim));
             let made = card.pool.as_ref().map(trim);
-            [own, made, card.pinned.as_ref().map(trim), card.managed.as_ref().map(trim)]
+            let own = Some(card.device.pool().and_then(trim));
+            [made, card.pinned.as_ref().map(trim), card.managed.as_ref().map(trim), own]
         });
         pools.flatten().collect()
     }
@@ -59,14 +105,16 @@ impl Machine {
 impl Card {
     /// Opens a device.
     pub fn new(ordinal: usize) -> Result<Self> {
-        let (device, options) = (Device::new(ordinal)?, PoolOptions::new());
+        let device = Device::new(ordinal)?;
+        let options = PoolOptions::new().threshold(device.pool()?.statistics()?.threshold);
         let has = |ability| device.supports(ability).is_ok();
-        let pool = || device.pool().and_then(|_| Pool::new(&device, &options));
+        let pool = || Pool::new(&device, &options);
         let (pinned, managed) =
             (|| Pool::pinned(&device, &options), || Pool::managed(&device, &options));
         Ok(Self {
             mix: Image::from_ptx(PTX)?.load(&device)?.kernel("mix")?,
             pool: has(Ability::DevicePools).then(pool).transpose()?,
+            is_pool_open: false,
             pinned: has(Ability::PinnedPools).then(pinned).transpose()?,
             managed: has(Ability::ManagedMemory).then(managed).transpose()?,
             device,

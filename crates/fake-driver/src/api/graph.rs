@@ -319,7 +319,7 @@ functions! {
         let mut start = driver.clock(stream)?.clone();
         start.join(&driver.timeline.host);
         start.join(&driver.graphs.instances[&instance].1);
-        let end = driver.queue_nodes(device, &nodes, &start, &mut (instance << 24))?;
+        let end = driver.queue_nodes(stream, &nodes, &start, &mut (instance << 24))?;
         driver.graphs.instances.get_mut(&instance).unwrap().1 = end.clone();
         driver.clock(stream).map(|clock| *clock = end)
     }

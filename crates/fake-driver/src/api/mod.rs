@@ -30,6 +30,7 @@ mod virtual_memory;
 pub use copy::check_reach;
 pub use partition::Partition;
 pub use pool::{Pool, release_idle_pool_memory};
+pub use stream::NEWEST_STREAM;
 pub use virtual_memory::PhysicalMemory;
 
 use std::ffi::{CStr, c_char};

@@ -1,11 +1,18 @@
 //! Streams and events.
 
+use std::cell::Cell;
+
 use crate::driver::{Driver, Kind};
 use crate::status::*;
 use crate::timeline::{Clock, Handle};
 
 const EVENT_BLOCKING_SYNC: u32 = 1;
 const EVENT_WAIT_EXTERNAL: u32 = 1;
+
+thread_local! {
+    /// The stream that this thread created last, and its device.
+    pub static NEWEST_STREAM: Cell<(Handle, usize)> = const { Cell::new((0, 0)) };
+}
 
 fn destroy(driver: &mut Driver, handle: Handle) -> Outcome {
     driver.object_in_current_context(handle)?;
@@ -32,6 +39,7 @@ functions! {
     fn cuStreamCreate(driver, stream: &mut Handle, _flags: u32) since 2000 {
         let device = driver.current_device()?;
         *stream = driver.create(device, Kind::Stream(Clock::default()));
+        NEWEST_STREAM.set((*stream, device));
         Ok(())
     }
 

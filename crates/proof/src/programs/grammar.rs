@@ -29,6 +29,10 @@ pub enum Step {
     Alone(Op),
     /// Drops a stream, whatever it still has to do, and makes another.
     NewStream(Place),
+    /// Reads one view this many times, on each stream in turn.
+    Reads(Op, usize),
+    /// Queues this many operations on one stream, with no wait on the host.
+    Run(Vec<Op>, usize),
     Together(Section),
     /// Replaces one of the graphs.
     Graph(usize, Making, Place, Vec<Op>),
@@ -37,6 +41,12 @@ pub enum Step {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Making {
     Capture,
+    /// A capture, whose work for its origin is queued on that stream itself.
+    CaptureInPlace,
+    /// The same, between `begin_capture` and `finish`.
+    Guard,
+    /// A capture whose temporaries go into the program's `GraphMemory`.
+    Share,
     Build,
     /// A capture, as the child of another graph.
     Nest,
@@ -76,6 +86,26 @@ impl Op {
     pub fn delay(&self) -> Duration {
         DELAY * (self.value % 3) / 2
     }
+
+    /// One of [`Step::Reads`]. Each stream writes a buffer of its own, so only the reads meet.
+    pub fn as_read_number(&self, turn: usize) -> Self {
+        let stream = (self.on.stream + turn * (self.value as usize % STREAMS)) % STREAMS;
+        let to = Spot { slot: (self.from.slot + 1 + stream) % SLOTS, ..self.to };
+        let verb = if turn.is_multiple_of(2) { Verb::Launch } else { Verb::Copy(Way::Plain) };
+        Self { verb, on: Place { stream, ..self.on }, to, ..*self }
+    }
+
+    /// One of [`Step::Run`], whose kernels have no delay.
+    pub fn as_part_of_run(&self, on: Place, turn: usize) -> Self {
+        let verb = match self.verb {
+            Verb::Launch | Verb::Replay | Verb::Upload(Way::Plain) | Verb::Copy(Way::Plain) => {
+                self.verb
+            }
+            Verb::Temporary | Verb::Drop(_) => Verb::Drop(Kind::Device),
+            _ => Verb::Fill,
+        };
+        Self { verb, on, value: 3 * (self.value + turn as u32), ..*self }
+    }
 }
 
 /// A stream. The device is a wish, which gives way to that of the buffers.
@@ -102,6 +132,8 @@ pub enum Verb {
     /// Awaits those futures, and then a stream or an event.
     Await,
     Copy(Way),
+    /// Copies by way of a new buffer, which is dropped at once.
+    Temporary,
     Launch,
     Replay,
     Stall,
@@ -111,6 +143,8 @@ pub enum Verb {
     /// Drops a buffer, and allocates another.
     Drop(Kind),
     Forget(Kind),
+    /// Waits for another stream on the device, by `join` or by an event.
+    Join,
     Synchronize,
     Trim,
 }
@@ -150,7 +184,7 @@ fn place() -> impl Strategy<Value = Place> {
 
 fn op() -> impl Strategy<Value = Op> {
     // A wait on the host orders everything before it, so those are few.
-    let verb = (0..50, kind(), select(&[Way::Plain, Way::Plain, Way::Batch, Way::Region]));
+    let verb = (0..56, kind(), select(&[Way::Plain, Way::Plain, Way::Batch, Way::Region]));
     let verb = verb.prop_map(|(share, kind, way)| match share {
         0..5 => Verb::Fill,
         5..13 => Verb::Copy(way),
@@ -164,6 +198,8 @@ fn op() -> impl Strategy<Value = Op> {
         34..38 => Verb::Drop(kind),
         38 => Verb::Forget(kind),
         39..47 => Verb::Replay,
+        50..54 => Verb::Temporary,
+        54 | 55 => Verb::Join,
         47 => Verb::Promise,
         48 if way != Way::Plain => Verb::Await,
         _ if way == Way::Region => Verb::Trim,
@@ -184,6 +220,24 @@ fn section() -> impl Strategy<Value = Section> {
 }
 
 impl Program {
+    /// Moves the first buffers and this many steps onto each device's first stream.
+    pub fn start_on_one_stream(mut self, steps: usize) -> Self {
+        self.buffers.iter_mut().for_each(|(_, on)| on.stream = 0);
+        let to_first_stream = |op: &mut Op| op.on.stream = 0;
+        for step in self.steps.iter_mut().take(steps) {
+            match step {
+                Step::Alone(op) | Step::Reads(op, _) => to_first_stream(op),
+                Step::Run(ops, _) => ops.iter_mut().for_each(to_first_stream),
+                Step::Together(section) => {
+                    section.threads.iter_mut().flatten().for_each(to_first_stream)
+                }
+                Step::Graph(_, _, on, _) => on.stream = 0,
+                Step::NewStream(_) => {}
+            }
+        }
+        self
+    }
+
     /// Drops the steps and kinds of buffer that have a word in their description.
     fn leave_out(&mut self, word: &str) {
         let has_it = |part: &dyn std::fmt::Debug| format!("{part:?}").contains(word);
@@ -202,18 +256,30 @@ pub fn programs() -> impl Strategy<Value = Program> {
         980..999 => 5_001,
         _ => 300_001,
     });
+    use Making::*;
     let making =
-        select(&[Making::Capture, Making::Build, Making::Nest, Making::Update, Making::Update]);
+        select(&[Capture, CaptureInPlace, Guard, Share, Share, Build, Nest, Update, Update]);
     let graph = (0..GRAPHS, making, place(), prop_oneof![vec(op(), 1), vec(op(), 0..8)]);
     let step = prop_oneof![
-        16 => op().prop_map(Step::Alone),
-        1 => place().prop_map(Step::NewStream),
-        2 => section().prop_map(Step::Together),
-        2 => graph.prop_map(|(index, making, on, ops)| Step::Graph(index, making, on, ops)),
+        160 => op().prop_map(Step::Alone),
+        6 => (op(), 8..20_usize).prop_map(|(op, count)| Step::Reads(op, count)),
+        1 => (vec(op(), 1..4), 129..200_usize).prop_map(|(ops, count)| Step::Run(ops, count)),
+        10 => place().prop_map(Step::NewStream),
+        20 => section().prop_map(Step::Together),
+        25 => graph.prop_map(|(index, making, on, ops)| Step::Graph(index, making, on, ops)),
     ];
     (words_per_cell, proptest::array::uniform((kind(), place())), vec(step, 0..36)).prop_map(
         move |(words_per_cell, buffers, steps)| {
             let mut program = Program { words_per_cell, buffers, steps };
+            if words_per_cell > 1 {
+                // They would take most of the time, and show no more than with small buffers.
+                program.steps.retain(|step| !matches!(step, Step::Run(..) | Step::Reads(..)));
+            }
+            for step in &mut program.steps {
+                if let Step::Graph(_, Share, _, ops) = step {
+                    ops.iter_mut().step_by(2).for_each(|op| op.verb = Verb::Temporary);
+                }
+            }
             unwanted.split_terminator(',').for_each(|word| program.leave_out(word));
             program
         },

@@ -1,13 +1,16 @@
 //! Capturing, building, updating and replaying graphs.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 
-use cuda_core::{ErrorKind, Graph, GraphExec};
+use cuda_core::{ErrorKind, Graph, GraphExec, Stream};
+use fake_driver::{HostWait, Scratch, Use};
 
 use super::grammar::{Making, Op, Place, STREAMS, Terms, Verb};
 use super::held::Held;
 use super::loans::{Loan, pair};
 use super::model::{Cells, Effect};
+use super::requests::{DeclaredStream, new_exclusive_use};
 use super::{Outcome, World};
 
 /// What a graph does at each replay, in order.
@@ -17,11 +20,18 @@ pub type Effects = Vec<(Effect, Cells)>;
 pub struct Recording {
     pub device: usize,
     pub effects: Mutex<Effects>,
+    /// Whether the graph may have device memory of its own, such as a copy of an uploaded slice.
+    pub has_scratch: AtomicBool,
 }
 
 pub struct Replayable {
-    graph: GraphExec,
+    /// It comes first, so that the fake hears of its buffers' drops before they happen.
     effects: Effects,
+    graph: GraphExec,
+    /// What orders this graph's replays among themselves.
+    own_use: Use,
+    uses: Vec<Use>,
+    scratch: Scratch,
 }
 
 impl Replayable {
@@ -39,6 +49,18 @@ impl Replayable {
     }
 }
 
+/// What a replay reads and writes. A graph's own memory may be what a temporary gets later.
+fn uses_of(effects: &Effects, has_scratch: bool) -> Vec<Use> {
+    let mut uses = Vec::new();
+    for (effect, to) in effects {
+        uses.extend(effect.source().map(Cells::read));
+        if !matches!(effect, Effect::Spoil) || (has_scratch && to.is_temporary()) {
+            uses.push(to.written());
+        }
+    }
+    uses
+}
+
 impl World<'_> {
     /// Makes a graph of these operations, in place of an old one.
     pub(super) fn make_graph(
@@ -48,45 +70,87 @@ impl World<'_> {
         (making, on, ops): (Making, Place, &[Op]),
     ) -> Outcome<Replayable> {
         let loans = &mut slots.iter_mut().map(Loan::Whole).collect::<Vec<_>>();
-        let (mut graph, effects) = match making {
+        let origin = self.stream(on, &[]);
+        let (mut graph, effects, has_scratch) = match making {
             Making::Build => self.build(loans, on, ops)?,
-            _ => self.capture(loans, on, ops)?,
+            _ => self.capture(loans, making, on, ops)?,
         };
+        let mut uses = uses_of(&effects, has_scratch);
         if making == Making::Nest {
             let mut outer = Graph::new(graph.device())?;
             outer.add_child(&[], &graph)?;
             graph = outer;
         }
-        match old {
-            Some(old) if making == Making::Update => {
-                let mut updated = old.graph;
+        if making == Making::Share {
+            let (memory, shared_use) = &self.graph_memories[graph.device().ordinal()];
+            graph.share_memory(memory)?;
+            uses.push(shared_use.clone());
+        }
+        let (graph, own_use) = match old {
+            Some(Replayable { effects, graph: mut updated, own_use, .. })
+                if making == Making::Update =>
+            {
+                drop(effects);
                 match updated.update(&graph) {
-                    Err(error) if error.kind() == ErrorKind::InvalidInput => {}
-                    outcome => return Ok(outcome.map(|()| Replayable { graph: updated, effects })?),
+                    Err(error) if error.kind() == ErrorKind::InvalidInput => {
+                        (graph.instantiate()?, new_exclusive_use())
+                    }
+                    outcome => outcome.map(|()| (updated, own_use))?,
                 }
             }
-            Some(old) if ops.len() == 1 => self.forget(old.graph),
-            _ => {}
+            old => {
+                old.into_iter().filter(|_| ops.len() == 1).for_each(|old| self.forget(old));
+                (graph.instantiate()?, new_exclusive_use())
+            }
+        };
+        uses.push(own_use.clone());
+        let scratch = if has_scratch { Scratch::Device } else { Scratch::None };
+        if has_scratch {
+            // The capture has filled that memory on its origin, or taken what was dropped there.
+            drop(self.on_stream(origin, vec![own_use.clone()], HostWait::Never, scratch));
         }
-        Ok(Replayable { graph: graph.instantiate()?, effects })
+        Ok(Replayable { effects, graph, own_use, uses, scratch })
     }
 
     /// The device's streams become branches of the capture. Another device's go on as they were.
-    fn capture(&self, loans: &mut [Loan<'_>], on: Place, ops: &[Op]) -> Outcome<(Graph, Effects)> {
-        let device = self.stream(on, &[]).device().ordinal();
-        let recording = Recording { device, effects: Mutex::default() };
-        let (graph, ()) = self.stream(on, &[]).capture_returning(|stream| {
+    fn capture(
+        &self,
+        loans: &mut [Loan<'_>],
+        making: Making,
+        on: Place,
+        ops: &[Op],
+    ) -> Outcome<(Graph, Effects, bool)> {
+        let origin = self.stream(on, &[]);
+        let device = origin.device().ordinal();
+        let recording = Recording { device, effects: Mutex::default(), has_scratch: false.into() };
+        let mut record = |stream: &Stream| {
+            let fork = |_| stream.fork().map(|stream| DeclaredStream { stream, ..*origin });
             let mut streams = self.streams.clone();
-            streams[device] = (0..STREAMS).map(|_| stream.fork()).collect::<Result<_, _>>()?;
+            streams[device] = (0..STREAMS).map(fork).collect::<Result<_, _>>()?;
+            if matches!(making, Making::CaptureInPlace | Making::Guard) {
+                streams[device][on.stream] = origin.clone();
+            }
             // Any failure ends the capture.
             let world = World { streams, recording: Some(&recording), expected: None, ..*self };
             ops.iter().try_for_each(|op| world.perform(loans, op))
-        })?;
-        Ok((graph, recording.effects.into_inner().unwrap()))
+        };
+        let graph = if making == Making::Guard {
+            let capture = origin.begin_capture()?;
+            record(capture.stream())?;
+            capture.finish()?
+        } else {
+            origin.capture_returning(record)?.0
+        };
+        Ok((graph, recording.effects.into_inner().unwrap(), recording.has_scratch.into_inner()))
     }
 
     /// No node names another, so all edges are those that the library adds.
-    fn build(&self, loans: &mut [Loan<'_>], on: Place, ops: &[Op]) -> Outcome<(Graph, Effects)> {
+    fn build(
+        &self,
+        loans: &mut [Loan<'_>],
+        on: Place,
+        ops: &[Op],
+    ) -> Outcome<(Graph, Effects, bool)> {
         let card = self.card(self.stream(on, &[]));
         let (mut graph, mut effects) = (Graph::new(&card.device)?, Vec::new());
         for op in ops {
@@ -106,14 +170,15 @@ impl World<'_> {
             };
             effects.push((effect?, to.cells));
         }
-        Ok((graph, effects))
+        Ok((graph, effects, false))
     }
 
     pub(super) fn replay(&self, graphs: &mut [&mut Replayable], op: &Op) -> Outcome {
         let Some(index) = op.from.slot.checked_rem(graphs.len()) else { return Ok(()) };
-        let Replayable { graph, effects } = &mut *graphs[index];
+        let Replayable { graph, effects, uses, scratch, .. } = &mut *graphs[index];
         // A replay that follows another on one stream takes a short cut.
         let stream = &self.streams[graph.device().ordinal()][op.on.stream.min(op.to.slot)];
+        let _request = self.on_stream(stream, uses.clone(), HostWait::Never, *scratch);
         let has_run = self.allow(stream.replay(graph))?.is_some();
         for (effect, to) in effects {
             self.apply(if has_run { effect } else { &Effect::Spoil }, to);

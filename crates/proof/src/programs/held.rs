@@ -3,8 +3,8 @@
 use std::ops::{Deref, DerefMut};
 
 use cuda_core::{
-    Buffer, GrowableBuffer, ManagedBuffer, PinnedBuffer, RegisteredMemory, Result, Stream, View,
-    ViewMut,
+    Ability, Buffer, GrowableBuffer, ManagedBuffer, PinnedBuffer, RegisteredMemory, Result, Stream,
+    View, ViewMut,
 };
 
 use super::grammar::Kind;
@@ -35,48 +35,47 @@ impl Reach {
 }
 
 pub struct Held {
-    pub memory: Memory,
+    /// It comes first, so that the fake hears of the drop before the memory can be used again.
     pub cells: Cells,
+    pub memory: Memory,
     pub reach: Reach,
 }
 
-impl Held {
+impl Memory {
     /// Where there is no such pool, it is plain memory of the same kind.
-    pub fn new(kind: Kind, card: &Card, stream: &Stream, len: usize) -> Result<Self> {
+    pub fn new(kind: Kind, card: &Card, stream: &Stream, len: usize) -> Result<(Self, Reach)> {
         let device = card.device.ordinal();
-        let (memory, reach) = match (kind, &card.pool, &card.pinned, &card.managed) {
+        Ok(match (kind, &card.pool, &card.pinned, &card.managed) {
             (Kind::DevicePool, Some(pool), ..) => {
-                (Memory::Device(pool.alloc(stream, len)?), Reach::Own(device))
+                let reach = if card.is_pool_open { Reach::All } else { Reach::Own(device) };
+                (Self::Device(pool.alloc(stream, len)?), reach)
             }
             (Kind::PinnedPool, _, Some(pool), _) => {
-                (Memory::Pinned(pool.alloc(stream, len)?), Reach::Only(device))
+                (Self::Pinned(pool.alloc(stream, len)?), Reach::Only(device))
             }
             (Kind::ManagedPool, .., Some(pool)) => {
-                (Memory::Managed(pool.alloc(stream, len)?), Reach::All)
+                (Self::Managed(pool.alloc(stream, len)?), Reach::All)
             }
-            (Kind::Device | Kind::DevicePool, ..) => {
-                (Memory::Device(stream.alloc(len)?), Reach::Own(device))
-            }
-            (Kind::Pinned | Kind::PinnedPool, ..) => {
-                (Memory::Pinned(stream.alloc_pinned(len)?), Reach::All)
-            }
-            (Kind::Managed | Kind::ManagedPool, ..) => {
-                (Memory::Managed(stream.alloc_managed(len)?), Reach::All)
-            }
-            (Kind::Registered, ..) => {
-                (Memory::Registered(stream.register(Pages::new(len))?), Reach::All)
-            }
-            (Kind::Growable, ..) => {
+            (Kind::Growable, ..) if card.device.supports(Ability::GrowableBuffers).is_ok() => {
                 let mut buffer = stream.alloc_growable(len)?;
                 buffer.grow(len)?;
-                (Memory::Growable(buffer), Reach::Own(device))
+                (Self::Growable(buffer), Reach::Own(device))
             }
-        };
-        Ok(Self { memory, cells: Cells::arbitrary(), reach })
+            (Kind::Device | Kind::DevicePool | Kind::Growable, ..) => {
+                (Self::Device(stream.alloc(len)?), Reach::Own(device))
+            }
+            (Kind::Pinned | Kind::PinnedPool, ..) => {
+                (Self::Pinned(stream.alloc_pinned(len)?), Reach::All)
+            }
+            (Kind::Managed | Kind::ManagedPool, ..) => {
+                (Self::Managed(stream.alloc_managed(len)?), Reach::All)
+            }
+            (Kind::Registered, ..) => {
+                (Self::Registered(stream.register(Pages::new(len))?), Reach::All)
+            }
+        })
     }
-}
 
-impl Memory {
     pub fn view(&self) -> View<'_, u32> {
         match self {
             Self::Device(buffer) => buffer.view(),

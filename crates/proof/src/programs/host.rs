@@ -1,12 +1,16 @@
 //! The operations that bring values to the host, where they are compared with the model's.
 
-use cuda_core::{Completion, Stream};
+use std::sync::atomic::Ordering;
+
+use cuda_core::Completion;
+use fake_driver::{HostWait, Scratch};
 use pollster::block_on;
 
 use super::grammar::{CELLS, Op, Place, Way};
 use super::held::Memory;
 use super::loans::{Loan, Source, find, is_readable, is_writable};
 use super::model::{Cells, Effect};
+use super::requests::{DeclaredStream, scratch_among};
 use super::{Outcome, World};
 
 /// A download under way, and the values that it must give.
@@ -18,6 +22,8 @@ impl World<'_> {
         if self.recording_of(stream).is_some() {
             return Ok(());
         }
+        let _request =
+            self.on_stream(stream, vec![from.cells.read()], HostWait::ForOwnWork, Scratch::Host);
         let into = |copy: &dyn Fn(&mut [u32]) -> cuda_core::Result<()>| {
             let mut words = vec![u32::MAX; len];
             copy(&mut words).map(|()| words)
@@ -35,7 +41,11 @@ impl World<'_> {
     pub(super) fn promise(&self, loans: &[Loan<'_>], op: &Op) -> Outcome {
         let Some(slot) = find(loans, op.from, is_readable) else { return Ok(()) };
         let from = loans[slot].source().unwrap().narrow(op.from, op.cells)?;
-        let future = self.stream(op.on, &[from.reach]).download_async(from.view);
+        let stream = self.stream(op.on, &[from.reach]);
+        let scratch = scratch_among(&[&from.cells], Scratch::Host);
+        let _request = self.on_stream(stream, vec![from.cells.read()], HostWait::Never, scratch);
+        self.has_promised.store(true, Ordering::Relaxed);
+        let future = stream.download_async(from.view);
         match op.value % 4 {
             0 => drop(future),
             1 => self.forget(future),
@@ -51,7 +61,7 @@ impl World<'_> {
         })
     }
 
-    pub(super) fn await_stream(&self, stream: &Stream, op: &Op) -> Outcome {
+    pub(super) fn await_stream(&self, stream: &DeclaredStream, op: &Op) -> Outcome {
         let future = match op.value % 2 {
             0 => Ok(stream.synchronize_async()),
             _ => stream.record().map(|event| event.synchronize_async()),
@@ -61,10 +71,12 @@ impl World<'_> {
 
     pub(super) fn read_on_host(&self, loans: &[Loan<'_>], op: &Op) -> Outcome {
         let Some(slot) = find(loans, op.from, is_on_host) else { return Ok(()) };
+        let cells = loans[slot].source().unwrap().cells;
+        let _request = self.on_host(HostWait::ForOwnWork, vec![cells.read()]);
         let words = loans[slot].memory().and_then(Memory::on_host).unwrap();
         let Some(words) = self.allow(words)? else { return Ok(()) };
         self.touch(&words, false);
-        Ok(loans[slot].source().unwrap().cells.check(&words)?)
+        Ok(cells.check(&words)?)
     }
 
     pub(super) fn write_on_host(&self, loans: &mut [Loan<'_>], op: &Op) -> Outcome {
@@ -72,6 +84,7 @@ impl World<'_> {
         let Some(Loan::Whole(Some(held))) = slot.map(|slot| &mut loans[slot]) else {
             return Ok(());
         };
+        let _request = self.on_host(HostWait::ForOwnWork, vec![held.cells.written()]);
         let Some(mut words) = self.allow(held.memory.on_host_mut().unwrap())? else {
             return Ok(());
         };

@@ -4,21 +4,26 @@ mod grammar;
 mod graphs;
 mod held;
 mod host;
+pub(crate) mod leaks;
 mod loans;
 mod model;
 mod ops;
+mod requests;
+mod temporaries;
 mod threads;
 
-use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 
-use cuda_core::Stream;
-use fake_driver::{Fake, InjectedFault};
+use cuda_core::capture::GraphMemory;
+use cuda_core::{ErrorKind, Stream};
+use fake_driver::{Expectation, Fake, HostWait, InjectedFault, Use};
 pub use grammar::{Program, programs};
 
 use self::grammar::{GRAPHS, STREAMS, Step, Way};
 use self::graphs::{Recording, Replayable};
 use self::held::Held;
+use self::requests::{DeclaredStream, new_exclusive_use};
 use crate::{Card, Machine};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -28,13 +33,17 @@ struct World<'a> {
     machine: &'a Machine,
     words_per_cell: usize,
     /// For each device.
-    streams: Vec<Vec<Stream>>,
+    streams: Vec<Vec<DeclaredStream>>,
     /// The status that one driver call will be made to give.
     expected: Option<u32>,
     /// These are not dropped while the program runs, which is all that `mem::forget` means. They
     /// are dropped afterwards, so that any leak at all is a fault.
     forgotten: &'a Mutex<Vec<Box<dyn Send>>>,
     promises: &'a Mutex<Vec<host::Promise>>,
+    /// For each device, with what orders the replays that share it.
+    graph_memories: &'a [(GraphMemory, Use)],
+    has_promised: &'a AtomicBool,
+    has_other_threads: bool,
     recording: Option<&'a Recording>,
 }
 
@@ -50,10 +59,7 @@ impl Program {
         let Some(fake) = &machine.fake else {
             return self.run(machine, None).map_err(|error| error.to_string());
         };
-        let before = alive(fake, machine)?;
-        self.check_on(fake, machine, None)?;
-        let after = alive(fake, machine)?;
-        if after == before { Ok(()) } else { Err(format!("a leak: {before:?} became {after:?}")) }
+        self.check_on(fake, machine, None)
     }
 
     /// As [`check`](Self::check), while one driver call goes wrong and the program carries on.
@@ -78,18 +84,26 @@ impl Program {
         machine: &Machine,
         expected: Option<u32>,
     ) -> Result<(), String> {
-        let outcome = self.run(machine, expected);
+        let is_exact = expected.is_none() && machine.stays_under_thresholds;
+        fake.expect_requests(Expectation { is_exact, is_fresh_process: machine.is_fresh });
+        let outcome = self.run(machine, expected).map_err(|error| error.to_string());
         fake.take_faulted_function();
+        let left_over = match expected {
+            None => leaks::check(fake, machine),
+            Some(_) => machine.trim().map(drop).map_err(|error| error.to_string()),
+        };
         fake.finish_and_clear_history();
         match fake.take_violations().first() {
             Some(violation) => Err(violation.clone()),
-            None => outcome.map_err(|error| error.to_string()),
+            None => outcome.and(left_over),
         }
     }
 
     fn run(&self, machine: &Machine, expected: Option<u32>) -> Outcome {
-        let (words_per_cell, forgotten, promises) =
-            (self.words_per_cell, &Mutex::default(), &Mutex::default());
+        let _for_the_last_drops =
+            machine.fake.as_ref().map(|fake| fake.request(Default::default()));
+        let (words_per_cell, forgotten) = (self.words_per_cell, &Mutex::default());
+        let (promises, has_promised) = (&Mutex::default(), &AtomicBool::default());
         let mut world = World {
             machine,
             words_per_cell,
@@ -97,23 +111,43 @@ impl Program {
             expected,
             forgotten,
             promises,
+            graph_memories: &[],
+            has_promised,
+            has_other_threads: false,
             recording: None,
         };
+        let new_memory = |card: &Card| {
+            Ok((world.insist(|| GraphMemory::new(&card.device))?, new_exclusive_use()))
+        };
+        let graph_memories = machine.cards.iter().map(new_memory).collect::<Outcome<Vec<_>>>()?;
+        world.graph_memories = &graph_memories;
         for card in &machine.cards {
-            let streams = (0..STREAMS).map(|_| world.insist(|| card.device.stream()));
+            let streams = (0..STREAMS).map(|_| world.new_stream(&card.device));
             world.streams.push(streams.collect::<Outcome<_>>()?);
         }
         let slots = self.buffers.iter().map(|(kind, on)| world.allocate(*kind, *on).map(Some));
         let mut state = State { slots: slots.collect::<Outcome<_>>()?, graphs: Default::default() };
         for step in &self.steps {
+            let _request = world.on_host(HostWait::Never, Vec::new());
             match step {
                 Step::Alone(op) => world.run_alone(&mut state, op)?,
+                Step::Reads(op, count) => (0..*count)
+                    .try_for_each(|turn| world.run_alone(&mut state, &op.as_read_number(turn)))?,
+                Step::Run(ops, count) => (0..*count).try_for_each(|turn| {
+                    world.run_alone(
+                        &mut state,
+                        &ops[turn % ops.len()].as_part_of_run(ops[0].on, turn),
+                    )
+                })?,
                 Step::NewStream(place) => {
                     let device = place.device % machine.cards.len();
                     world.streams[device][place.stream] =
-                        world.insist(|| machine.cards[device].device.stream())?;
+                        world.new_stream(&machine.cards[device].device)?;
                 }
-                Step::Together(section) => world.run_section(&mut state, section)?,
+                Step::Together(section) => {
+                    World { streams: world.streams.clone(), has_other_threads: true, ..world }
+                        .run_section(&mut state, section)?
+                }
                 Step::Graph(index, making, on, ops) => {
                     let old = state.graphs[*index].take();
                     match world.make_graph(&mut state.slots, old, (*making, *on, ops)) {
@@ -145,10 +179,17 @@ impl World<'_> {
         self.forgotten.lock().unwrap().push(Box::new(value));
     }
 
-    /// Turns the failure that was planned into `None`.
+    /// Turns the failure that was planned, or a small device's lack of memory, into `None`.
     fn allow<T>(&self, outcome: cuda_core::Result<T>) -> Outcome<Option<T>> {
         match outcome {
             Err(error) if error.status().is_some() && error.status() == self.expected => Ok(None),
+            Err(error)
+                if error.kind() == ErrorKind::OutOfMemory
+                    && self.machine.is_small
+                    && self.recording.is_none() =>
+            {
+                Ok(None)
+            }
             outcome => Ok(Some(outcome?)),
         }
     }
@@ -157,19 +198,4 @@ impl World<'_> {
     fn insist<T>(&self, attempt: impl Fn() -> cuda_core::Result<T>) -> Outcome<T> {
         self.allow(attempt())?.map_or_else(|| Ok(attempt()?), Ok)
     }
-}
-
-/// What exists between programs, but for the two things that the library keeps for reuse.
-fn alive(fake: &Fake, machine: &Machine) -> Result<BTreeMap<&'static str, usize>, String> {
-    /// More than staging and any one program need, so that even a slow leak comes to light.
-    const KEPT: [(&str, usize); 2] = [("cuEventCreate", 200), (Fake::CACHED_PINNED_BLOCKS, 100)];
-    let mut shelves = machine.cards.iter().flat_map(|card| &card.managed);
-    shelves.try_for_each(|pool| pool.trim()).map_err(|error| error.to_string())?;
-    let mut counts = fake.count_live_objects();
-    for (kind, most) in KEPT {
-        if let Some(count) = counts.remove(kind).filter(|count| *count > most) {
-            return Err(format!("a leak: there are {count} of {kind}"));
-        }
-    }
-    Ok(counts)
 }

@@ -3,18 +3,22 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use fake_driver::{BufferKind, Use};
+
 use super::grammar::CELLS;
+use super::requests::Layout;
 
 /// A range of a buffer's cells. Each is `None` while its value is arbitrary.
 #[derive(Clone, Debug)]
 pub struct Cells {
     all: Arc<Mutex<[Option<u32>; CELLS]>>,
     range: Range<usize>,
+    layout: Layout,
 }
 
 impl Cells {
-    pub fn arbitrary() -> Self {
-        Self { all: Arc::default(), range: 0..CELLS }
+    pub fn arbitrary(layout: Layout) -> Self {
+        Self { all: Arc::default(), range: 0..CELLS, layout }
     }
 
     pub fn len(&self) -> usize {
@@ -23,12 +27,39 @@ impl Cells {
 
     pub fn slice(&self, range: Range<usize>) -> Self {
         let start = self.range.start;
-        Self { all: Arc::clone(&self.all), range: start + range.start..start + range.end }
+        Self {
+            all: Arc::clone(&self.all),
+            range: start + range.start..start + range.end,
+            layout: self.layout.clone(),
+        }
     }
 
     /// A copy that later operations leave alone.
     pub fn as_of_now(&self) -> Self {
-        Self { all: Arc::new(Mutex::new(*self.all.lock().unwrap())), range: self.range.clone() }
+        Self { all: Arc::new(Mutex::new(*self.all.lock().unwrap())), ..self.without_buffer() }
+    }
+
+    /// The same cells, which do not keep their buffer live.
+    pub fn without_buffer(&self) -> Self {
+        Self { layout: Layout { declaration: None, ..self.layout }, ..self.clone() }
+    }
+
+    pub fn is_on_host(&self) -> bool {
+        matches!(self.layout.kind, BufferKind::Host | BufferKind::Registered)
+    }
+
+    pub fn is_temporary(&self) -> bool {
+        self.layout.kind == BufferKind::Temporary
+    }
+
+    pub fn read(&self) -> Use {
+        let address =
+            |cell: usize| self.layout.first_cell + cell as u64 * self.layout.bytes_per_cell;
+        Use { range: address(self.range.start)..address(self.range.end), writes: false }
+    }
+
+    pub fn written(&self) -> Use {
+        Use { writes: true, ..self.read() }
     }
 
     pub fn shares_a_buffer(&self, other: &Self) -> bool {

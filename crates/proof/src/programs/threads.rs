@@ -3,7 +3,7 @@
 use std::sync::Barrier;
 use std::thread;
 
-use fake_driver::Fake;
+use fake_driver::{Fake, HostWait};
 
 use super::grammar::{Op, Section, Verb};
 use super::graphs::Replayable;
@@ -19,6 +19,7 @@ struct Thread<'a> {
 
 impl Thread<'_> {
     fn step(&mut self, world: &World<'_>) -> Outcome {
+        let _request = world.on_host(HostWait::Never, Vec::new());
         match self.left.split_off_first() {
             Some(op) if op.verb == Verb::Replay => world.replay(&mut self.graphs, op),
             Some(op) => world.perform(&mut self.loans, op),

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use cuda_core::ErrorKind;
+use cuda_core::{Device, ErrorKind, Pool};
 use fake_driver::{Config, Fake, InjectedFault, in_child, run_each};
 
 use crate::scenarios::{SCENARIOS, Scenario};
@@ -27,12 +27,14 @@ impl log::Log for Logger {
     fn flush(&self) {}
 }
 
-/// What is alive, but for the events and the blocks of pinned memory that the library uses again.
+/// What is alive after `trim`, but for the events that the library uses again.
 fn left_over(fake: &Fake) -> String {
+    // With a lost context it fails, and must still return.
+    for device in Device::all().unwrap() {
+        _ = device.pool().and_then(Pool::trim);
+    }
     let mut counts = fake.count_live_objects();
-    counts.retain(|created_by, _| {
-        !["cuEventCreate", Fake::CACHED_PINNED_BLOCKS].contains(created_by)
-    });
+    counts.remove("cuEventCreate");
     format!("{counts:?}")
 }
 
@@ -65,8 +67,6 @@ fn trial(
     }
     // A copy that was left running would now use a slice that is gone.
     fake.finish();
-    // A dropped pool that still has memory would not be used again, and so look like a leak.
-    fake.release_idle_pool_memory();
     if status != FATAL
         && let Err(error) = scenario()
     {
@@ -88,8 +88,6 @@ fn inject_at_every_call(drivers: &[(u32, u32)], fault: InjectedFault) {
     run_each(drivers.iter().map(config), |fake| {
         log::set_logger(&Logger).unwrap();
         log::set_max_level(log::LevelFilter::Warn);
-        // Pinning a block would be most of a trial's time. One scenario turns it on.
-        cuda_core::set_staging_limit(0);
         let (mut problems, mut total) = (Vec::new(), 0);
         for (name, scenario) in SCENARIOS {
             let kept = in_child(|| scenario().map(|()| left_over(fake)).unwrap()).unwrap();

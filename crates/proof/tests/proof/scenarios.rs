@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use cuda_core::capture::GraphMemory;
 use cuda_core::{
     Advice, ArrayShape, Buffer, CopyOptions, Device, Graph, Image, LaunchConfig, Location, Pool,
     PoolOptions, Region, Result, Sampling, Stream, Tensor, Tiling, device_attribute,
@@ -16,7 +17,7 @@ macro_rules! scenarios {
 
 pub const SCENARIOS: &[(&str, Scenario)] = scenarios! {
     describing launching sharing staging copying host_memory pools growing two_devices adopting
-    partitions capturing building awaiting textures
+    partitions capturing building awaiting textures temporaries exact_allocations
 };
 
 fn streams() -> Result<(Stream, Stream)> {
@@ -66,7 +67,6 @@ fn sharing() -> Result<()> {
 }
 
 fn staging() -> Result<()> {
-    cuda_core::set_staging_limit(64 << 20);
     cuda_core::set_copy_threads(2);
     let (a, b) = streams()?;
     // The size that takes helper threads is slow in a debug build, so one driver gets it.
@@ -180,6 +180,34 @@ fn capturing() -> Result<()> {
     [&b, &b].iter().try_for_each(|stream| stream.replay(&mut graph))?;
     drop((graph, x));
     assert_eq!(a.download(&y)?, [3, 4]);
+    Ok(())
+}
+
+fn temporaries() -> Result<()> {
+    let (a, b) = streams()?;
+    let (memory, mut result) = (GraphMemory::new(a.device())?, a.alloc::<u8>(1)?);
+    for value in [1, 2] {
+        let capture = a.begin_capture()?;
+        let mut temporary = a.alloc::<u8>(2 << 20)?;
+        a.fill(temporary.slice_mut(..1)?, value)?;
+        a.copy(temporary.slice(..1)?, &mut result)?;
+        drop(temporary);
+        let mut graph = capture.finish()?;
+        may_leak(graph.share_memory(&memory))?;
+        b.replay(&mut graph.instantiate()?)?;
+    }
+    assert_eq!(a.download(&result)?, [2]);
+    Ok(())
+}
+
+fn exact_allocations() -> Result<()> {
+    let (a, b) = streams()?;
+    let pool = Pool::new(a.device(), &PoolOptions::new().threshold(0))?;
+    let (mut x, mut y) = (pool.alloc::<u8>(&a, 1)?, pool.alloc(&a, 1)?);
+    a.fill(&mut x, 9)?;
+    b.copy(&x, &mut y)?;
+    drop(x);
+    assert_eq!(a.download(&y)?, [9]);
     Ok(())
 }
 

@@ -3,8 +3,11 @@
 use std::ffi::c_void;
 use std::time::Duration;
 
+use cuda_core::capture::GraphMemory;
 use cuda_core::sys_13::driver::cuMemsetD8Async;
-use cuda_core::{CopyOptions, Image, Pool, PoolOptions, SourceOrder, Stream, Tensor};
+use cuda_core::{
+    Buffer, CopyOptions, Image, Pool, PoolOptions, Region, SourceOrder, Stream, Tensor,
+};
 use fake_driver::{Config, Fake, run_each};
 use pollster::block_on;
 use proof::Card;
@@ -52,11 +55,6 @@ fn what_says_that_it_waits_does() {
         assert_waits(fake, || block_on(event.synchronize_async()).unwrap());
         stalled(a);
         assert_waits(fake, || block_on(a.synchronize_async()).unwrap());
-        let sampled = a.zeros::<f32>(1).unwrap();
-        sampled.view().texture(&Default::default()).unwrap();
-        assert_waits(fake, || drop(sampled));
-        stalled(a);
-        assert_waits(fake, || card.device.pool().unwrap().trim().unwrap());
 
         let (x, mut y) = (a.zeros::<u8>(1).unwrap(), a.alloc(1).unwrap());
         let options = CopyOptions::new().source_order(SourceOrder::DuringCall);
@@ -68,46 +66,84 @@ fn what_says_that_it_waits_does() {
 }
 
 #[test]
-fn a_module_a_variable_a_partition_and_advice_wait_for_earlier_work() {
+fn trim_waits_for_the_work_on_each_kind_of_thing_that_was_dropped() {
     with_streams(&[(13, 2)], |fake, card, [a, _]| {
+        let trim = || card.device.pool().unwrap().trim().unwrap();
+        trim();
+        let before = fake.live();
+        let exact = Pool::new(&card.device, &PoolOptions::new().threshold(0)).unwrap();
+        let drops: [&dyn Fn(); 4] = [
+            &|| drop(a.zeros::<u8>(1).unwrap()),
+            &|| a.fill(&mut exact.alloc::<u8>(a, 1).unwrap(), 1).unwrap(),
+            &|| _ = a.zeros::<f32>(1).unwrap().view().texture(&Default::default()).unwrap(),
+            &|| {
+                let _module = Image::from_ptx(proof::PTX).unwrap().load(&card.device).unwrap();
+                card.stall(a, Duration::ZERO).unwrap();
+            },
+        ];
+        for drop_in_use in drops {
+            drop_in_use();
+            assert_waits(fake, trim);
+            assert_eq!((fake.live().allocations, fake.live().modules), (0, before.modules));
+            assert_eq!(card.device.free_memory().unwrap(), fake.config().memory);
+            assert_eq!(fake.take_stalls(), [""; 0]);
+        }
+    });
+}
+
+#[test]
+fn a_users_own_memory_is_waited_for_when_it_is_dropped_or_given_back() {
+    with_streams(&[(13, 2)], |fake, _, [a, b]| {
+        let filled = || {
+            let mut registered = a.register(vec![0_u8; 4]).unwrap();
+            b.fill(&mut registered, 1).unwrap();
+            registered
+        };
+        let registered = filled();
+        assert_waits(fake, || drop(registered));
+        assert_eq!(filled().unregister().unwrap(), [1; 4]);
+
+        let owner = a.alloc::<u8>(4).unwrap();
+        // SAFETY: the owner keeps the memory alive, and has no work.
+        let mut foreign = unsafe { Buffer::<u8>::from_raw(a, owner.address(), 4, owner) }.unwrap();
+        b.fill(&mut foreign, 1).unwrap();
+        assert_waits(fake, || drop(foreign));
+    });
+}
+
+#[test]
+fn foreign_memory_and_a_variable_start_after_earlier_work() {
+    with_streams(&[(13, 2)], |fake, card, [a, b]| {
         let module = Image::from_ptx(proof::PTX).unwrap().load(&card.device).unwrap();
         card.stall(a, Duration::ZERO).unwrap();
-        drop(assert_waits(fake, || a.variable::<u8>(&module, "table").unwrap()));
-        card.stall(a, Duration::ZERO).unwrap();
-        assert_waits(fake, || drop(module));
+        let variable = b.variable::<u8>(&module, "table").unwrap();
+        assert_waits(fake, || b.download(&variable).unwrap());
 
-        let (parts, _) = card.device.split(&[16]).unwrap();
-        card.stall(&parts[0].stream().unwrap(), Duration::ZERO).unwrap();
-        assert_waits(fake, || drop(parts));
-        let pool = Pool::managed(&card.device, &PoolOptions::new()).unwrap();
-        a.fill(&mut pool.alloc::<u8>(a, 1).unwrap(), 1).unwrap();
-        assert_waits(fake, || drop(pool));
+        let owner = a.upload(&[7_u8]).unwrap();
+        // SAFETY: the owner keeps the memory alive, and its work is in the stream.
+        let foreign = unsafe { Buffer::<u8>::from_raw(a, owner.address(), 1, owner) }.unwrap();
+        // SAFETY: the clone keeps the stream alive. To `a`, its work is that of other code.
+        let raw = unsafe { Stream::from_raw(a.as_raw(), a.clone()) }.unwrap();
+        card.stall(&raw, Duration::ZERO).unwrap();
+        assert_eq!((b.download(&foreign).unwrap(), fake.pending()), (vec![7], 1));
     });
 }
 
 #[test]
-fn a_managed_block_is_used_again_only_after_its_last_owners_work() {
+fn a_module_is_loaded_only_after_the_host_functions_that_are_queued() {
+    with_streams(&[(13, 2)], |fake, card, [a, _]| {
+        a.launch_host(|| ()).unwrap();
+        assert_waits(fake, || Image::from_ptx(proof::PTX).unwrap().load(&card.device).unwrap());
+        assert_eq!(fake.take_stalls(), [""; 0]);
+    });
+}
+
+#[test]
+fn a_temporarys_pages_are_shared_only_after_its_work_outside_the_capture() {
     with_streams(&[(13, 2)], |fake, card, [a, b]| {
-        let pool = Pool::managed(&card.device, &PoolOptions::new()).unwrap();
-        let mut first = pool.alloc::<u8>(a, 1).unwrap();
-        a.fill(&mut first, 1).unwrap();
-        let address = first.address();
-        drop(first);
-        assert_eq!(pool.alloc::<u8>(b, 1).unwrap().address(), address);
-        assert_waits(fake, || b.synchronize().unwrap());
-    });
-}
-
-#[test]
-fn a_dropped_pool_is_waited_for_before_memory_is_said_to_be_out() {
-    const ALL: usize = 8 << 20;
-    fake_driver::run(Config { memory: ALL, ..Config::cuda(13, 2) }, |_| {
-        let stream = cuda_core::Device::new(0).unwrap().stream().unwrap();
-        Pool::new(stream.device(), &PoolOptions::new()).unwrap().alloc::<u8>(&stream, 1).unwrap();
-        let mut whole = stream.alloc_growable::<u8>(ALL).unwrap();
-        assert_eq!(stream.device().free_memory().unwrap(), ALL - 1);
-        whole.grow(ALL).unwrap();
-        assert_eq!(stream.device().free_memory().unwrap(), 0);
+        let mut graph = a.capture(|a| b.fill(&mut a.alloc::<u8>(2 << 20)?, 1)).unwrap();
+        let memory = GraphMemory::new(&card.device).unwrap();
+        assert_waits(fake, || graph.share_memory(&memory).unwrap());
     });
 }
 
@@ -145,23 +181,26 @@ fn a_copy_whose_wait_is_refused_falls_back_on_another() {
             // This takes a refusal that was not needed.
             _ = a.device().synchronize();
         }
-        cuda_core::set_staging_limit(2 << 20);
-        fake.fail_next("cuEventRecord", 999);
-        assert_eq!(
-            (a.upload_into(&[1], &mut x).unwrap_err().status(), fake.pending()),
-            (Some(999), 0)
-        );
     });
 }
 
 #[test]
-fn a_long_download_takes_no_staging_memory_until_its_stream_is_free() {
+fn a_copy_that_must_wait_queues_nothing_until_its_stream_is_free() {
+    const LEN: usize = 33 << 20;
     with_streams(&[(13, 2)], |fake, card, [a, _]| {
-        let x = a.zeros::<u8>(33 << 20).unwrap();
-        card.stall(a, Duration::ZERO).unwrap();
-        let pinned = fake.live().host_bytes;
-        fake.fail_next("cuEventSynchronize", 999);
-        assert_eq!(a.download(&x).unwrap_err().status(), Some(999));
-        assert_eq!(fake.live().host_bytes, pinned);
+        cuda_core::set_copy_threads(1);
+        let bytes = [1_u8, 2, 3].repeat(LEN / 3);
+        let (mut x, region) = (a.alloc::<u8>(LEN).unwrap(), Region::new(LEN, 1, 1));
+        let after_a_kernel = |copy: &mut dyn FnMut()| {
+            card.stall(a, Duration::ZERO).unwrap();
+            let mut pending_at_first_copy = None;
+            let mut look = || _ = pending_at_first_copy.get_or_insert_with(|| fake.pending());
+            fake.interleave(&mut look, copy);
+            assert_eq!(pending_at_first_copy, Some(0));
+        };
+        after_a_kernel(&mut || a.copy_with(&bytes, &mut x, &CopyOptions::new()).unwrap());
+        after_a_kernel(&mut || a.copy_region(&bytes, &mut x, &region).unwrap());
+        after_a_kernel(&mut || a.upload_into(&bytes, &mut x).unwrap());
+        after_a_kernel(&mut || assert!(a.download(&x).unwrap() == bytes));
     });
 }
