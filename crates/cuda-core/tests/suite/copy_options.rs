@@ -117,7 +117,9 @@ fn a_location_sets_only_its_own_arm_and_an_unknown_one_is_dropped() {
             .map(|config| Config { devices: 4, ..config }),
         |fake| {
             let Rig { a, device, .. } = &Rig::on(3);
-            let mut x = a.zeros::<u8>(1).unwrap();
+            // A small slice is staged, and so gets no hints.
+            let slice = vec![1_u8; 65 << 10];
+            let mut x = a.zeros(slice.len()).unwrap();
             let has_domains = cfg!(feature = "cuda-13") && fake.config().version >= (13, 4);
             for (location, [kind, id]) in [
                 (Location::from(device), [1, 3]),
@@ -131,11 +133,11 @@ fn a_location_sets_only_its_own_arm_and_an_unknown_one_is_dropped() {
             ] {
                 let options =
                     CopyOptions::new().source_order(SourceOrder::Any).destination_hint(location);
-                a.copy_with(&[1], &mut x, &options.overlap_with_compute(true)).unwrap();
+                a.copy_with(&slice, &mut x, &options.overlap_with_compute(true)).unwrap();
                 assert_eq!(fake.take_hints(), [[3, 0, 0, kind, id, 1]]);
             }
             let wrong = a.copy_with(
-                &[1],
+                &slice,
                 &mut x,
                 &CopyOptions::new().source_hint(Location::LocalityDomain(device.clone(), 2)),
             );
