@@ -39,10 +39,11 @@
 //! | Compiling | [`Program`] | [`Image`], [`ImageKind`], [`Linker`], [`Cache`], [`Fatbin`] |
 //! | Launching | [`Kernel`], [`LaunchConfig`] | [`Module`], [`KernelAttributes`], [`Dim3`], [`Arg`], [`Args`], [`ArgList`], [`Indirect`] |
 //! | Typed kernels | [`Signature`] | [`Parameter`], [`Fits`], [`CppType`], [`Untyped`] |
-//! | Graphs | [`Graph`] | [`GraphExec`], [`Node`], [`capture`] |
-//! | Textures | [`Array`], [`Texture`] | [`ArrayShape`], [`Surface`], [`Texel`], [`Sampling`], [`EdgeMode`] |
+//! | Graphs | [`Graph`] | [`GraphExec`], [`Node`], [`capture`], [`listing`] |
+//! | Textures | [`Array`], [`Texture`] | [`ArrayShape`], [`Surface`], [`Texel`], [`Sampling`], [`EdgeMode`], [`mipmap`] |
 //! | Tensor maps | [`TensorMap`] | [`Tiling`], [`Swizzle`] |
 //! | Other libraries and processes | [`Tensor`], [`dlpack`], [`Stream::lend`] | [`TensorElement`], [`BufferHandle`], [`EventHandle`], `sys_12`, `sys_13` |
+//! | Checkpoints and profiling | [`checkpoint`], [`Device::start_profiler`] | |
 //! | Errors and set-up | [`Error`], [`Diagnosis`] | [`ErrorKind`], [`Result`], [`Version`], [`driver_version`], [`set_search_path`], `system` |
 //!
 //! # Features
@@ -65,6 +66,7 @@ mod base;
 #[macro_use]
 mod ffi;
 
+pub mod checkpoint;
 mod compile;
 mod device;
 mod doctor;
@@ -97,7 +99,7 @@ pub use doctor::Diagnosis;
 pub use ffi::driver::{driver_version, set_search_path};
 pub use ffi::exports::*;
 pub use future::Completion;
-pub use graph::{Graph, GraphExec, Node, capture};
+pub use graph::{Graph, GraphExec, Node, capture, listing};
 pub use interop::dlpack::public as dlpack;
 pub use interop::{BufferHandle, EventHandle, Tensor};
 pub use launch::{
@@ -112,6 +114,7 @@ pub use memory::{
 pub use stream::{Event, Stream};
 pub use texture::{
     Array, ArrayShape, EdgeMode, Sampling, Surface, Swizzle, TensorMap, Texel, Texture, Tiling,
+    mipmap,
 };
 pub use transfer::{CopyOptions, Region, Source, SourceOrder, set_copy_threads, set_staging_limit};
 

@@ -7,11 +7,12 @@ use crate::driver::{self, Driver};
 use crate::timeline::Clock;
 
 /// As measured on an H200 with driver 13.0.
-const WAIT_FOR_THE_DEVICE: [&str; 8] = [
+const WAIT_FOR_THE_DEVICE: [&str; 9] = [
     "cuMemFree",
     "cuMemFreeHost",
     "cuMemHostUnregister",
     "cuArrayDestroy",
+    "cuMipmappedArrayDestroy",
     "cuModuleLoadDataEx",
     "cuModuleUnload",
     "cuGreenCtxCreate",

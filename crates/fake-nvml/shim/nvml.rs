@@ -8,7 +8,7 @@
 //! | 3 | | a card that has failed (`NVML_ERROR_GPU_IS_LOST`) | none |
 //! | 4 | `DESKTOP` | a card that reports little | 0 |
 //!
-//! The fake has only queries. It declares its own structs, so that it shares no mistake with the
+//! The fake has only queries and events. It declares its own structs, so that it shares no mistake with the
 //! generated bindings. If the variable `FAKE_NVML_INIT` is set, `nvmlInit_v2` returns its value.
 
 #![allow(non_snake_case)]
@@ -29,6 +29,7 @@ const NO_PERMISSION: u32 = 4;
 const GPU_IS_LOST: u32 = 15;
 const NOT_FOUND: u32 = 6;
 const INSUFFICIENT_SIZE: u32 = 7;
+const TIMEOUT: u32 = 10;
 const ARGUMENT_VERSION_MISMATCH: u32 = 25;
 
 static IS_INITIALIZED: AtomicBool = AtomicBool::new(false);
@@ -92,6 +93,15 @@ getters! {
     fn nvmlDeviceGetTemperature(gpu: usize, sensor: u32) -> u32 { server_only(gpu, 61 + sensor) }
     fn nvmlDeviceGetPowerUsage(gpu: usize) -> u32 { server_only(gpu, 312_250) }
     fn nvmlDeviceGetEnforcedPowerLimit(gpu: usize) -> u32 { server_only(gpu, 700_000) }
+    fn nvmlDeviceGetCurrentClocksThrottleReasons(gpu: usize) -> u64 { server_only(gpu, 0x4 | 0x8 | 0x40 | 0x3000) }
+    fn nvmlDeviceGetPerformanceState(gpu: usize) -> u32 { if gpu == DESKTOP { Ok(32) } else { server_only(gpu, 2) } }
+    fn nvmlDeviceGetNumFans(gpu: usize) -> u32 { if gpu == DESKTOP { Ok(2) } else { server_only(gpu, 0) } }
+    fn nvmlDeviceGetFanSpeed_v2(_gpu: usize, fan: u32) -> u32 { [35, 104].get(fan as usize).copied().ok_or(INVALID_ARGUMENT) }
+    // The server card reports memory errors, performance states and Xids, and the split one only Xids.
+    fn nvmlDeviceGetSupportedEventTypes(gpu: usize) -> u64 {
+        match gpu { DESKTOP => Ok(0), MIG_PARENT => Ok(0x8), _ => server_only(gpu, 0xf) }
+    }
+    fn nvmlEventSetCreate() -> *mut EventSet { Ok(Box::into_raw(Box::default())) }
     fn nvmlDeviceGetPciInfo_v3(gpu: usize) -> PciInfo { Ok(pci(0, gpu)) }
     fn nvmlDeviceGetCurrPcieLinkGeneration(gpu: usize) -> u32 { server_only(gpu, 1) }
     fn nvmlDeviceGetCurrPcieLinkWidth(gpu: usize) -> u32 { server_only(gpu, 8) }
@@ -132,6 +142,40 @@ getters! {
     fn nvmlDeviceGetDeviceHandleFromMigDeviceHandle(gpu: usize) -> usize {
         if gpu == MIG_INSTANCE { Ok(MIG_PARENT) } else { Err(INVALID_ARGUMENT) }
     }
+}
+
+/// An `nvmlEventData_t`: the GPU, the event's type and its data, and MIG instance ids.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Event(usize, u64, u64, [u32; 2]);
+
+/// The events that a set has yet to deliver. `None` is a wait that a signal ends early.
+type EventSet = std::collections::VecDeque<Option<Event>>;
+
+/// Each GPU has a signal and then these events at once, of which the set gets those that it asks for.
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceRegisterEvents(gpu: usize, types: u64, set: &mut EventSet) -> u32 {
+    if types & !(if gpu == SERVER { 0xf } else { 0x8 }) != 0 {
+        return NOT_SUPPORTED;
+    }
+    let events = [(0x4, 0), (0x8, 31), (0x2, 0), (0x1, 0)].into_iter().filter(|event| event.0 & types != 0);
+    set.push_back(None);
+    set.extend(events.map(|(type_, data)| Some(Event(gpu, type_, data, [u32::MAX; 2]))));
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlEventSetWait_v2(set: &mut EventSet, event: &mut Event, milliseconds: u32) -> u32 {
+    if set.is_empty() {
+        std::thread::sleep(std::time::Duration::from_millis(milliseconds.into()));
+    }
+    set.pop_front().flatten().map_or(TIMEOUT, |next| { *event = next; 0 })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlEventSetFree(set: *mut EventSet) -> u32 {
+    drop(unsafe { Box::from_raw(set) });
+    0
 }
 
 fn write_text(text: &str, buffer: *mut u8, capacity: u32) -> u32 {

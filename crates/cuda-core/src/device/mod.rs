@@ -5,6 +5,7 @@ pub(crate) mod attribute;
 mod context;
 mod partition;
 mod per_device;
+mod profiler;
 mod properties;
 mod raw_event;
 

@@ -227,3 +227,17 @@ pub(crate) unsafe fn set_capture_ends(
     }
     Ok(())
 }
+
+/// Restores a checkpointed process, given the old and the new UUID of each GPU, as CUDA 13 allows.
+pub(crate) fn restore_process_onto(process: i32, gpus: &[[[u8; 16]; 2]]) -> Result<()> {
+    #[cfg(feature = "cuda-13")]
+    {
+        const { assert!(size_of::<newest::CUcheckpointGpuPair>() == 32) };
+        let mut options = newest::CUcheckpointRestoreArgs::default();
+        options.gpuPairs = gpus.as_ptr().cast_mut().cast();
+        options.gpuPairsCount = gpus.len() as u32;
+        // SAFETY: a pair is two UUIDs of 16 bytes, and it only reads them.
+        unsafe { call!(in newest, cuCheckpointProcessRestore(process, &mut options)) }?;
+    }
+    Ok(())
+}

@@ -115,7 +115,7 @@ impl CaptureBranch {
             // Other code may have queued work through the raw handle.
             let (mut ends, tail) = (capture_ends()?, Vec::from_iter(state.tails[state.current]));
             if ends != state.steps.ends_of(&tail) {
-                state.push(state.current, (Kind::Opaque, NodeResources::default()), tail, &ends);
+                state.push(state.current, (Kind::Foreign, NodeResources::default()), tail, &ends);
             }
             let after = state.tails[self.index].into_iter().chain(also).collect();
             let parents = state.steps.parents_for(after, &resources.held);
@@ -132,6 +132,15 @@ impl CaptureBranch {
             attempt().inspect_err(|error: &Error| state.failure = Some(error.clone()))?;
         state.push(self.index, (kind, resources), parents, &ends);
         Ok(())
+    }
+
+    /// The nodes from a step on that are not other code's work, and how many steps there are.
+    pub(super) fn own_nodes_from(&self, first: usize) -> Result<(Vec<Node>, usize)> {
+        self.with_state(|state| {
+            let shapes = &state.steps.shapes;
+            let own = (first..shapes.len()).filter(|step| shapes[*step].kind != Kind::Foreign);
+            Ok((own.map(|step| Node { graph: self.recording.id, step }).collect(), shapes.len()))
+        })
     }
 
     pub(super) fn last_launch(&self) -> Result<Node> {
@@ -166,11 +175,13 @@ impl CaptureHook for CaptureBranch {
             Work::Kernel(options, module) => {
                 (Kind::Kernel(options), NodeResources::of_launch(held(), module(), options))
             }
-            Work::Transfer => (Kind::Other, NodeResources::of_transfer(held())),
+            Work::Copy => (Kind::Copy, NodeResources::of_transfer(held())),
+            Work::Fill => (Kind::Fill, NodeResources::of_transfer(held())),
+            Work::Transfer => (Kind::OtherTransfer, NodeResources::of_transfer(held())),
             Work::HostFunction(owner) => {
-                (Kind::Other, NodeResources::of_host_function(self.outside(), Arc::clone(owner)))
+                (Kind::Host, NodeResources::of_host_function(self.outside(), Arc::clone(owner)))
             }
-            Work::Foreign => (Kind::Opaque, NodeResources::holding(held())),
+            Work::Foreign => (Kind::Foreign, NodeResources::holding(held())),
             Work::Hint => return Ok(()),
             Work::PeerCopy => {
                 let message = "a capture cannot record a copy from or to memory that its device \
@@ -214,7 +225,7 @@ impl CaptureHook for CaptureBranch {
     fn record(&self) -> Result<Event> {
         let private = &self.recording.private;
         let event = Event::unrecorded(private.device())?;
-        let step = (Kind::Other, NodeResources::of_event(self.outside(), event.clone()));
+        let step = (Kind::Record, NodeResources::of_event(self.outside(), event.clone()));
         self.with_state(|state| {
             // SAFETY: the stream is alive, and the event is held.
             self.step(state, None, step, &mut || unsafe {
@@ -236,8 +247,7 @@ impl CaptureHook for CaptureBranch {
                     &mut || Ok(()),
                 ),
                 None => {
-                    let step =
-                        (Kind::Other, NodeResources::of_event(self.outside(), event.clone()));
+                    let step = (Kind::Wait, NodeResources::of_event(self.outside(), event.clone()));
                     // SAFETY: the stream is alive, and the event is held.
                     self.step(state, None, step, &mut || unsafe {
                         call!(cuStreamWaitEvent(stream, handle, EXTERNAL))

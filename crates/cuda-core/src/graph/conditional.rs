@@ -144,7 +144,7 @@ impl Graph {
             }
             Ok(node)
         });
-        let node = self.add(after, Kind::Opaque, resources, emit)?;
+        let node = self.add(after, Kind::Conditional, resources, emit)?;
         self.has_conditional = true;
         Ok(node)
     }

@@ -7,6 +7,7 @@ mod branch;
 pub mod capture;
 mod conditional;
 mod exec;
+pub mod listing;
 mod nodes;
 mod resources;
 mod steps;
@@ -192,7 +193,7 @@ impl Graph {
         let parents = self.steps.parents_for(named, &resources.held);
         let end = self.raw.with(|graph| emit(graph, &self.steps.ends_of(&parents)));
         let end = end.inspect_err(|error| {
-            if kind == Kind::Opaque || !is_clean_refusal(error) {
+            if kind.is_opaque() || !is_clean_refusal(error) {
                 self.failure = Some(error.clone());
             }
         })?;

@@ -29,6 +29,29 @@ fn join(graph: CUgraph, after: &[CUgraphNode]) -> Result<CUgraphNode> {
     unsafe { add!(cuGraphAddEmptyNode(graph, after)) }
 }
 
+pub(super) fn copy_parameters(from: u64, to: u64, bytes: usize) -> CUDA_MEMCPY3D {
+    let mut copy = CUDA_MEMCPY3D::default();
+    (copy.srcMemoryType, copy.srcDevice) = (CUmemorytype::CU_MEMORYTYPE_UNIFIED, from);
+    (copy.dstMemoryType, copy.dstDevice) = (CUmemorytype::CU_MEMORYTYPE_UNIFIED, to);
+    (copy.WidthInBytes, copy.Height, copy.Depth) = (bytes, 1, 1);
+    copy
+}
+
+/// A fill of `bytes` bytes with a word of 1, 2 or 4.
+pub(super) fn fill_parameters(start: u64, bytes: usize, word: &[u8]) -> CUDA_MEMSET_NODE_PARAMS {
+    let mut fill = CUDA_MEMSET_NODE_PARAMS::default();
+    fill.value = word.iter().rev().fold(0, |value, byte| value << 8 | u32::from(*byte));
+    (fill.dst, fill.elementSize) = (start, word.len() as u32);
+    (fill.width, fill.height) = (bytes / word.len(), 1);
+    fill
+}
+
+pub(super) fn host_parameters(function: RepeatedFunction) -> CUDA_HOST_NODE_PARAMS {
+    let mut host = CUDA_HOST_NODE_PARAMS::default();
+    (host.fn_, host.userData) = function.parts();
+    host
+}
+
 impl Graph {
     /// Adds a node that does nothing, for others to come after.
     #[doc(alias = "cuGraphAddEmptyNode")]
@@ -95,15 +118,11 @@ impl Graph {
         let (device, bytes) = (self.device().clone(), source.len());
         let (from, to) = (source.address(), destination.address());
         let emit: Emit = Arc::new(move |graph, after| {
-            let (mut copy, unified) =
-                (CUDA_MEMCPY3D::default(), CUmemorytype::CU_MEMORYTYPE_UNIFIED);
-            (copy.srcMemoryType, copy.srcDevice) = (unified, from);
-            (copy.dstMemoryType, copy.dstDevice) = (unified, to);
-            (copy.WidthInBytes, copy.Height, copy.Depth) = (bytes, 1, 1);
+            let copy = copy_parameters(from, to, bytes);
             // SAFETY: both ranges are held, and the borrows kept them from overlapping.
             unsafe { add!(cuGraphAddMemcpyNode(graph, after, &copy, device.context()?)) }
         });
-        self.add(after, Kind::Transfer, resources, emit)
+        self.add(after, Kind::Copy, resources, emit)
     }
 
     /// Adds the setting of every element to `value`.
@@ -132,17 +151,12 @@ impl Graph {
         };
         let (resources, device) =
             (NodeResources::of_transfer(self.hold(&[destination.used()])?), self.device().clone());
-        let (start, width, count) =
-            (destination.address(), word.len(), destination.len() / word.len());
-        let value = word.iter().rev().fold(0, |value, byte| value << 8 | u32::from(*byte));
+        let fill = fill_parameters(destination.address(), destination.len(), word);
         let emit: Emit = Arc::new(move |graph, after| {
-            let mut fill = CUDA_MEMSET_NODE_PARAMS::default();
-            (fill.dst, fill.value, fill.elementSize) = (start, value, width as u32);
-            (fill.width, fill.height) = (count, 1);
             // SAFETY: the range is held.
             unsafe { add!(cuGraphAddMemsetNode(graph, after, &fill, device.context()?)) }
         });
-        self.add(after, Kind::Transfer, resources, emit)
+        self.add(after, Kind::Fill, resources, emit)
     }
 
     /// Adds a function that runs at each replay, as one given to
@@ -159,12 +173,11 @@ impl Graph {
         let (function, owner) = RepeatedFunction::keep(Box::new(function));
         let resources = NodeResources::of_host_function(&self.home, owner);
         let emit: Emit = Arc::new(move |graph, after| {
-            let mut host = CUDA_HOST_NODE_PARAMS::default();
-            (host.fn_, host.userData) = function.parts();
+            let host = host_parameters(function);
             // SAFETY: the function is held.
             unsafe { add!(cuGraphAddHostNode(graph, after, &host)) }
         });
-        self.add(after, Kind::Other, resources, emit)
+        self.add(after, Kind::Host, resources, emit)
     }
 
     /// Adds a node that records an event at each replay, and gives both.
@@ -176,7 +189,7 @@ impl Graph {
         let emit: Emit = Arc::new(move |graph, after| unsafe {
             add!(cuGraphAddEventRecordNode(graph, after, own.raw().handle()))
         });
-        Ok((self.add(after, Kind::Other, resources, emit)?, event))
+        Ok((self.add(after, Kind::Record, resources, emit)?, event))
     }
 
     /// Adds a node that waits for an event, wherever that stands when the graph is replayed.
@@ -188,13 +201,13 @@ impl Graph {
         let emit: Emit = Arc::new(move |graph, after| unsafe {
             add!(cuGraphAddEventWaitNode(graph, after, event.raw().handle()))
         });
-        self.add(after, Kind::Other, resources, emit)
+        self.add(after, Kind::Wait, resources, emit)
     }
 
     /// Adds a copy of another graph of this device, as it is now.
     #[doc(alias = "cuGraphAddChildGraphNode")]
     pub fn add_child(&mut self, after: &[Node], child: &Self) -> Result<Node> {
-        let kind = if child.has_conditional { Kind::Opaque } else { Kind::Other };
+        let kind = if child.has_conditional { Kind::Conditional } else { Kind::Child };
         let node = self.add(after, kind, child.resources_of_a_copy(), self.embed(child)?)?;
         self.has_conditional |= child.has_conditional;
         Ok(node)

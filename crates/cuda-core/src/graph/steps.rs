@@ -14,12 +14,26 @@ use crate::stream::ordering::{Access, Held};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Kernel(KernelOptions),
-    /// One copy or fill node.
-    Transfer,
+    /// One memcpy node, of one range.
+    Copy,
+    /// One memset node.
+    Fill,
+    /// Any number of memcpy and memset nodes.
+    OtherTransfer,
+    Host,
+    Record,
+    Wait,
+    Child,
+    Conditional,
+    Foreign,
     Empty,
-    /// It may hide any number of kernel nodes in the graph itself.
-    Opaque,
-    Other,
+}
+
+impl Kind {
+    /// Whether it may hide any number of nodes of any kind in the graph itself.
+    pub(super) fn is_opaque(self) -> bool {
+        matches!(self, Self::Conditional | Self::Foreign)
+    }
 }
 
 /// A step's place in its graph.

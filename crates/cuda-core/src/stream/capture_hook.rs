@@ -21,7 +21,11 @@ pub(crate) type KeepAlive = Arc<dyn Any + Send + Sync>;
 pub(crate) enum Work<'a> {
     /// A launch, and how to get a handle to its kernel's module.
     Kernel(KernelOptions, &'a dyn Fn() -> KeepAlive),
-    /// Copies or fills.
+    /// Exactly one copy of one range.
+    Copy,
+    /// Exactly one fill.
+    Fill,
+    /// Any other copies or fills.
     Transfer,
     /// A copy between two devices that cannot use each other's memory.
     PeerCopy,

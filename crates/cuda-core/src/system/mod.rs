@@ -13,16 +13,20 @@
 
 #[macro_use]
 mod calls;
+mod faults;
 mod gpu;
 mod mig;
 mod processes;
 mod readings;
+mod throttling;
 mod topology;
 
+pub use faults::{Fault, FaultKind, FaultWatcher};
 pub use gpu::Gpu;
 pub use mig::MigMode;
 pub use processes::Process;
 pub use readings::{Clock, Memory, Utilization};
+pub use throttling::ThrottleReason;
 pub use topology::{NvLink, NvLinkPeer, PciLink, PciPath};
 
 use crate::base::error::Result;

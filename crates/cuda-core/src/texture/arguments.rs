@@ -32,32 +32,37 @@ pub struct Surface<B> {
 }
 
 impl<T: Texel> Array<T> {
-    /// A texture that samples this array.
+    /// A texture that samples this array, at all its [levels](crate::mipmap).
     ///
     /// # Errors
     ///
     /// `InvalidInput` if the hardware would ignore one of the sampling options.
     #[doc(alias = "cuTexObjectCreate")]
     pub fn texture(&self, sampling: &Sampling) -> Result<Texture<&Self>> {
-        let raw = Object::Texture(Layout::Array, T::FORMAT, *sampling).over(&self.allocation)?;
+        let is_cube = self.shape().is_cube();
+        let layout = match self.level_count() {
+            1 => Layout::Level { index: 0, is_cube },
+            count => Layout::Levels { count, is_cube },
+        };
+        let raw = Object::Texture(layout, T::FORMAT, *sampling).over(&self.allocation)?;
         Ok(Texture { memory: self, raw })
     }
 
     /// A surface through which a kernel reads this array.
     #[doc(alias = "cuSurfObjectCreate")]
     pub fn surface(&self) -> Result<Surface<&Self>> {
-        Ok(Surface { raw: Object::Surface.over(&self.allocation)?, memory: self })
+        Ok(Surface { raw: Object::Surface { level: 0 }.over(&self.allocation)?, memory: self })
     }
 
     /// A surface through which a kernel reads and writes this array.
     pub fn surface_mut(&mut self) -> Result<Surface<&mut Self>> {
-        Ok(Surface { raw: Object::Surface.over(&self.allocation)?, memory: self })
+        Ok(Surface { raw: Object::Surface { level: 0 }.over(&self.allocation)?, memory: self })
     }
 }
 
 impl<T: Texel> View<'_, T> {
     /// A texture for `tex1Dfetch`, which takes an index. Of the sampling options, it can only
-    /// normalize integers.
+    /// normalize integers and decode sRGB.
     ///
     /// # Errors
     ///

@@ -15,6 +15,8 @@ use crate::memory::{Allocation, Backing, Placement, housekeeping};
 use crate::stream::Stream;
 use crate::stream::ordering::{Access, Use};
 
+const CUBE_FACES: usize = 6;
+
 /// The size of an [`Array`] in elements, which also decides the functions that a kernel reads it by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -29,6 +31,12 @@ pub enum ArrayShape {
     LayeredLines(usize, usize),
     /// A width, a height and a number of layers, for `tex2DLayered` and `surf2DLayeredread`.
     LayeredPlanes(usize, usize, usize),
+    /// The width of six square faces, for `texCubemap` and `surfCubemapread`. A copy has them in the
+    /// order +x, -x, +y, -y, +z, -z.
+    #[doc(alias = "cubemap")]
+    Cube(usize),
+    /// A width and a number of cubes, for `texCubemapLayered` and `surfCubemapLayeredread`.
+    LayeredCubes(usize, usize),
 }
 
 impl ArrayShape {
@@ -39,7 +47,13 @@ impl ArrayShape {
             Self::Plane(x, y) => [x, y, 0],
             Self::LayeredLines(x, z) => [x, 0, z],
             Self::Volume(x, y, z) | Self::LayeredPlanes(x, y, z) => [x, y, z],
+            Self::Cube(x) => [x, x, CUBE_FACES],
+            Self::LayeredCubes(x, cubes) => [x, x, cubes.saturating_mul(CUBE_FACES)],
         }
+    }
+
+    pub(super) fn is_cube(self) -> bool {
+        matches!(self, Self::Cube(..) | Self::LayeredCubes(..))
     }
 
     /// Once it is checked, this cannot overflow.
@@ -47,7 +61,7 @@ impl ArrayShape {
         self.axes().iter().map(|size| size.max(&1)).product()
     }
 
-    fn check(self, device: &Device) -> Result<()> {
+    pub(super) fn check(self, device: &Device) -> Result<()> {
         use attribute::*;
         let limits = match self {
             Self::Line(..) => [Some(MAXIMUM_SURFACE1D_WIDTH), None, None],
@@ -69,6 +83,13 @@ impl ArrayShape {
                 MAXIMUM_SURFACE2D_LAYERED_LAYERS,
             ]
             .map(Some),
+            Self::Cube(..) => [Some(MAXIMUM_SURFACECUBEMAP_WIDTH), None, None],
+            // The limit on layers counts faces.
+            Self::LayeredCubes(..) => [
+                Some(MAXIMUM_SURFACECUBEMAP_LAYERED_WIDTH),
+                None,
+                Some(MAXIMUM_SURFACECUBEMAP_LAYERED_LAYERS),
+            ],
         };
         for (size, limit) in self.axes().into_iter().zip(limits) {
             let Some(limit) = limit else { continue };
@@ -122,8 +143,7 @@ impl Stream {
         };
         let raw = array.handle.clone();
         let backing = Backing::Object(array);
-        let allocation = Arc::new(Allocation::new(self, 0, Placement::Device, backing, &earlier));
-        Ok(Array { allocation, raw, shape, _elements: PhantomData })
+        Ok(Array::over(Allocation::new(self, 0, Placement::Device, backing, &earlier), raw, shape))
     }
 }
 
@@ -150,15 +170,24 @@ impl Release for RawArray {
     }
 }
 
-fn create(device: &Device, shape: ArrayShape, format: Format) -> Result<RawArray> {
-    deferred::hold_to_bound(device)?;
+pub(super) fn descriptor(shape: ArrayShape, format: Format) -> sys::CUDA_ARRAY3D_DESCRIPTOR {
+    use ArrayShape::*;
     let mut raw = sys::CUDA_ARRAY3D_DESCRIPTOR::default();
     [raw.Width, raw.Height, raw.Depth] = shape.axes();
     (raw.Format, raw.NumChannels) = (format.channel, format.channels);
     raw.Flags = sys::CUDA_ARRAY3D_SURFACE_LDST;
-    if matches!(shape, ArrayShape::LayeredLines(..) | ArrayShape::LayeredPlanes(..)) {
+    if matches!(shape, LayeredLines(..) | LayeredPlanes(..) | LayeredCubes(..)) {
         raw.Flags |= sys::CUDA_ARRAY3D_LAYERED;
     }
+    if shape.is_cube() {
+        raw.Flags |= sys::CUDA_ARRAY3D_CUBEMAP;
+    }
+    raw
+}
+
+fn create(device: &Device, shape: ArrayShape, format: Format) -> Result<RawArray> {
+    deferred::hold_to_bound(device)?;
+    let raw = descriptor(shape, format);
     let _current = device.enter()?;
     // SAFETY: the result is all that it writes.
     let create = || unsafe { get!(cuArray3DCreate(&raw)) };
@@ -168,12 +197,21 @@ fn create(device: &Device, shape: ArrayShape, format: Format) -> Result<RawArray
 }
 
 impl<T> Array<T> {
+    /// `raw` is level 0, which the allocation keeps alive.
+    pub(super) fn over(
+        allocation: Allocation,
+        raw: Handle<sys::CUarray_st>,
+        shape: ArrayShape,
+    ) -> Self {
+        Self { allocation: Arc::new(allocation), raw, shape, _elements: PhantomData }
+    }
+
     /// The shape that it was made with.
     pub fn shape(&self) -> ArrayShape {
         self.shape
     }
 
-    /// The number of elements, which is never 0.
+    /// The number of elements, which is never 0. In a mipmapped array, it is that of level 0.
     #[allow(clippy::len_without_is_empty, reason = "none is empty")]
     pub fn len(&self) -> usize {
         self.shape.len()

@@ -5,6 +5,7 @@ use crate::ffi::sys::{CUDA_MEMCPY3D, CUmemorytype};
 use crate::memory::ViewMut;
 use crate::stream::Stream;
 use crate::stream::ordering::Access;
+use crate::texture::mipmap::{Level, LevelMut};
 use crate::texture::{Array, ArrayShape, Texel};
 use crate::transfer::{Source, check_lengths, with_room_for};
 
@@ -16,6 +17,16 @@ impl Stream {
         source: impl Into<Source<'s, T>>,
         destination: &mut Array<T>,
     ) -> Result<()> {
+        self.copy_to_level(source, destination.level_mut(0)?)
+    }
+
+    /// As [`copy_to_array`](Self::copy_to_array), for one level.
+    pub fn copy_to_level<'s, T: Texel>(
+        &self,
+        source: impl Into<Source<'s, T>>,
+        destination: LevelMut<'_, T>,
+    ) -> Result<()> {
+        let destination = destination.as_level();
         let (source, shape) = (source.into(), destination.shape());
         check_lengths(source.len(), shape.len())?;
         let (mut raw, array) = (whole(shape, size_of::<T>()), destination.used(Access::Write));
@@ -36,6 +47,15 @@ impl Stream {
         source: &Array<T>,
         destination: impl Into<ViewMut<'d, T>>,
     ) -> Result<()> {
+        self.copy_from_level(source.level(0)?, destination)
+    }
+
+    /// As [`copy_from_array`](Self::copy_from_array), for one level.
+    pub fn copy_from_level<'d, T: Texel>(
+        &self,
+        source: Level<'_, T>,
+        destination: impl Into<ViewMut<'d, T>>,
+    ) -> Result<()> {
         let (destination, mut raw) = (destination.into(), whole(source.shape(), size_of::<T>()));
         check_lengths(source.shape().len(), destination.len())?;
         (raw.srcMemoryType, raw.srcArray) = (CUmemorytype::CU_MEMORYTYPE_ARRAY, source.raw());
@@ -46,8 +66,14 @@ impl Stream {
     /// Waits for the work that writes an array, and returns its elements.
     #[doc(alias = "cuMemcpyAtoH")]
     pub fn download_array<T: Texel>(&self, source: &Array<T>) -> Result<Vec<T>> {
+        self.download_level(source.level(0)?)
+    }
+
+    /// As [`download_array`](Self::download_array), for one level.
+    pub fn download_level<T: Texel>(&self, source: Level<'_, T>) -> Result<Vec<T>> {
         self.check_not_captured()?;
-        let (len, mut elements) = (source.len(), with_room_for::<T>(source.len())?);
+        let len = source.shape().len();
+        let mut elements = with_room_for::<T>(len)?;
         let mut raw = whole(source.shape(), size_of::<T>());
         (raw.srcMemoryType, raw.srcArray) = (CUmemorytype::CU_MEMORYTYPE_ARRAY, source.raw());
         (raw.dstMemoryType, raw.dstHost) =

@@ -5,6 +5,7 @@
 mod arguments;
 mod array;
 mod copy;
+pub mod mipmap;
 mod objects;
 mod sampling;
 mod tensor_map;
@@ -53,8 +54,11 @@ borrows! {
     View<'_, T>: |view| view.span.used(view.allocation, Access::Read),
     ViewMut<'_, T>: |view| view.span.used(view.allocation, Access::Read),
     &Array<T>: |array| array.used(Access::Read),
-    &mut Array<T>: |array| array.used(Access::Read)
+    &mut Array<T>: |array| array.used(Access::Read),
+    mipmap::Level<'_, T>: |level| level.used(Access::Read),
+    mipmap::LevelMut<'_, T>: |level| level.as_level().used(Access::Read)
 }
+impl<T> BorrowedMut for mipmap::LevelMut<'_, T> {}
 impl<T> BorrowedMut for &mut Array<T> {}
 impl<T> BorrowedMut for ViewMut<'_, T> {}
 

@@ -6,6 +6,7 @@ use std::ptr;
 
 use super::Sampling;
 use super::array::RawArray;
+use super::mipmap::RawMipmap;
 use super::texel::Format;
 use crate::base::error::Result;
 use crate::device::Device;
@@ -19,16 +20,33 @@ struct Objects(HashMap<Object, u64>);
 /// All that tells one `CUtexObject` or `CUsurfObject` over an allocation from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Object {
-    Surface,
+    Surface { level: usize },
     Texture(Layout, Format, Sampling),
 }
 
 /// The part of an allocation that a texture reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Layout {
-    Array,
-    Linear { address: u64, len: usize },
-    Rows { address: u64, width: usize, height: usize, pitch: usize },
+    /// One level of an array.
+    Level {
+        index: usize,
+        is_cube: bool,
+    },
+    /// All of an array that has several levels.
+    Levels {
+        count: usize,
+        is_cube: bool,
+    },
+    Linear {
+        address: u64,
+        len: usize,
+    },
+    Rows {
+        address: u64,
+        width: usize,
+        height: usize,
+        pitch: usize,
+    },
 }
 
 impl Object {
@@ -44,16 +62,15 @@ impl Object {
             return Ok(*handle);
         }
         let mut resource = CUDA_RESOURCE_DESC::default();
-        if let Some(array) = allocation.object::<RawArray>() {
-            resource.resType = CUresourcetype::CU_RESOURCE_TYPE_ARRAY;
-            resource.res.array_mut().hArray = array.handle.0;
-        }
         let handle = match self {
-            // SAFETY: the array is alive, and the result is all that it writes.
-            Self::Surface => unsafe { get!(cuSurfObjectCreate(&resource)) },
+            Self::Surface { level } => {
+                describe_level(allocation, level, &mut resource);
+                // SAFETY: the array is alive, and the result is all that it writes.
+                unsafe { get!(cuSurfObjectCreate(&resource)) }
+            }
             Self::Texture(layout, format, sampling) => {
-                layout.describe(format, &mut resource);
-                let sampling = sampling.to_raw(format)?;
+                layout.describe(allocation, format, &mut resource);
+                let sampling = sampling.to_raw(format, layout)?;
                 // SAFETY: the memory is alive, and the result is all that it writes.
                 unsafe { get!(cuTexObjectCreate(&resource, &sampling, ptr::null())) }
             }
@@ -63,10 +80,24 @@ impl Object {
     }
 }
 
+fn describe_level(allocation: &Allocation, level: usize, resource: &mut CUDA_RESOURCE_DESC) {
+    let of_mipmap = allocation.object::<RawMipmap>().map(|mipmap| &mipmap.levels[level]);
+    if let Some(array) = of_mipmap.or(allocation.object::<RawArray>().map(|array| &array.handle)) {
+        resource.resType = CUresourcetype::CU_RESOURCE_TYPE_ARRAY;
+        resource.res.array_mut().hArray = array.0;
+    }
+}
+
 impl Layout {
-    fn describe(self, format: Format, resource: &mut CUDA_RESOURCE_DESC) {
+    fn describe(self, allocation: &Allocation, format: Format, resource: &mut CUDA_RESOURCE_DESC) {
         match self {
-            Self::Array => {}
+            Self::Level { index, .. } => describe_level(allocation, index, resource),
+            Self::Levels { .. } => {
+                resource.resType = CUresourcetype::CU_RESOURCE_TYPE_MIPMAPPED_ARRAY;
+                if let Some(mipmap) = allocation.object::<RawMipmap>() {
+                    resource.res.mipmap_mut().hMipmappedArray = mipmap.handle.0;
+                }
+            }
             Self::Linear { address, len } => {
                 resource.resType = CUresourcetype::CU_RESOURCE_TYPE_LINEAR;
                 let raw = resource.res.linear_mut();
@@ -91,7 +122,7 @@ impl Attachment for Objects {
             // SAFETY: this is their only owner, and the caller vouches that they are idle.
             unsafe {
                 match object {
-                    Object::Surface => call!(cuSurfObjectDestroy(handle)),
+                    Object::Surface { .. } => call!(cuSurfObjectDestroy(handle)),
                     Object::Texture(..) => call!(cuTexObjectDestroy(handle)),
                 }
             }?;

@@ -41,7 +41,7 @@ impl Stream {
         }
         if !uses.iter().all(|used| used.allocation.is_device_memory()) {
             // SAFETY: both ranges are `bytes` long, and the borrows keep them from overlapping.
-            return self.submit_copy(Work::Transfer, &uses, |stream| unsafe {
+            return self.submit_copy(Work::Copy, &uses, |stream| unsafe {
                 call!(cuMemcpyAsync(to, from, bytes, stream.raw()))
             });
         }
@@ -49,7 +49,7 @@ impl Stream {
         let is_in_reach = |used: &Use<'_>| used.allocation.check_reach(self.device()).is_ok();
         if !devices.contains(&self.device()) || uses.iter().all(is_in_reach) {
             // SAFETY: as above.
-            return self.submit_copy(Work::Transfer, &uses, |stream| unsafe {
+            return self.submit_copy(Work::Copy, &uses, |stream| unsafe {
                 call!(cuMemcpyDtoDAsync(to, from, bytes, stream.raw()))
             });
         }

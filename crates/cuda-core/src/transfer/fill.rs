@@ -23,7 +23,7 @@ impl Stream {
         let uses = [destination.used()];
         if let Some(word) = repeated_word(start, value) {
             // SAFETY: the range is the destination.
-            return self.submit(Work::Transfer, &uses, |stream| unsafe {
+            return self.submit(Work::Fill, &uses, |stream| unsafe {
                 stream.set_words(start, word, bytes / word.len())
             });
         }

@@ -3,6 +3,9 @@
 //! Each handle is the address of its memory, and so is a map's first word. A launch then touches
 //! that memory as it would through a pointer.
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
 use super::memory::{free_bytes, free_now, require_idle};
 use crate::driver::Driver;
 use crate::memory::Origin;
@@ -14,6 +17,43 @@ struct ArrayDescription([usize; 3], [u32; 3]);
 
 /// The start of a `CUDA_RESOURCE_DESC`: the resource's type, and its array or address.
 type Resource = [u64; 2];
+
+/// The room for each level of each mipmapped array.
+static LEVEL_BYTES: Mutex<BTreeMap<u64, usize>> = Mutex::new(BTreeMap::new());
+
+impl ArrayDescription {
+    fn bytes(&self) -> usize {
+        let Self(sizes, [format, channels, _]) = self;
+        let channel = match format {
+            1 | 8 => 1,
+            2 | 9 | 16 => 2,
+            _ => 4,
+        };
+        sizes.iter().fold(channel * *channels as usize, |all, size| all * size.max(&1))
+    }
+}
+
+fn create_array(
+    driver: &mut Driver,
+    description: &ArrayDescription,
+    levels: usize,
+) -> Outcome<u64> {
+    let (device, bytes) = (driver.current_device()?, description.bytes() * levels);
+    if bytes > free_bytes(driver, device) {
+        return Err(OUT_OF_MEMORY);
+    }
+    driver.descriptions.push(format!("array {:?} {:?}", description.0, description.1));
+    Ok(driver.memory.allocate(device, Origin::Allocated, bytes))
+}
+
+fn destroy_array(driver: &mut Driver, array: u64) -> Outcome {
+    if driver.texture_objects.contains(&array) {
+        return Err(
+            driver.record_violation(INVALID_VALUE, "came before its objects were destroyed")
+        );
+    }
+    free_now(driver, array)
+}
 
 fn create_object(driver: &mut Driver, object: &mut u64, resource: &Resource) -> Outcome {
     driver.current_device()?;
@@ -33,31 +73,38 @@ fn destroy_object(driver: &mut Driver, object: u64) -> Outcome {
 
 functions! {
     fn cuArray3DCreate(driver, array: &mut u64, description: &ArrayDescription) since 3020 {
-        let (device, ArrayDescription(sizes, options)) = (driver.current_device()?, description);
-        let channel = match options[0] {
-            1 | 8 => 1,
-            2 | 9 | 16 => 2,
-            _ => 4,
-        };
-        let bytes = sizes.iter().fold(channel * options[1] as usize, |all, size| all * size.max(&1));
-        if bytes > free_bytes(driver, device) {
-            return Err(OUT_OF_MEMORY);
-        }
-        *array = driver.memory.allocate(device, Origin::Allocated, bytes);
-        driver.descriptions.push(format!("array {sizes:?} {options:?}"));
-        Ok(())
+        create_array(driver, description, 1).map(|made| *array = made)
     }
 
     fn cuArrayDestroy(driver, array: u64) since 2000 {
-        if driver.texture_objects.contains(&array) {
-            return Err(driver.record_violation(INVALID_VALUE, "came before its objects were destroyed"));
-        }
-        free_now(driver, array)
+        destroy_array(driver, array)
     }
 
-    // `sampling` is the start of a CUDA_TEXTURE_DESC: three address modes, the filter and the flags.
-    fn cuTexObjectCreate(driver, object: &mut u64, resource: &Resource, sampling: &[u32; 5], _view: usize) since 5000 {
-        driver.descriptions.push(format!("texture {} {sampling:?}", resource[0]));
+    // Every level gets the room of the largest, and the handle is that of the first.
+    fn cuMipmappedArrayCreate(driver, array: &mut u64, description: &ArrayDescription, levels: u32) since 5000 {
+        *array = create_array(driver, description, levels as usize)?;
+        driver.descriptions.push(format!("{levels} levels"));
+        LEVEL_BYTES.lock().unwrap().insert(*array, description.bytes());
+        Ok(())
+    }
+
+    fn cuMipmappedArrayGetLevel(_, level: &mut u64, array: u64, index: u32) since 5000 {
+        *level = array + u64::from(index) * LEVEL_BYTES.lock().unwrap()[&array] as u64;
+        Ok(())
+    }
+
+    fn cuMipmappedArrayDestroy(driver, array: u64) since 5000 {
+        destroy_array(driver, array)
+    }
+
+    // `sampling` is the start of a CUDA_TEXTURE_DESC: three address modes, the filter, the flags,
+    // the anisotropy, the filter between levels, and as floats the levels' bias, least and greatest.
+    fn cuTexObjectCreate(driver, object: &mut u64, resource: &Resource, sampling: &[u32; 10], _view: usize) since 5000 {
+        driver.descriptions.push(format!("texture {} {:?}", resource[0], &sampling[..5]));
+        if sampling[5..] != [0; 5] {
+            let levels = [7, 8, 9].map(|word| f32::from_bits(sampling[word]));
+            driver.descriptions.push(format!("detail {:?} {levels:?}", &sampling[5..7]));
+        }
         create_object(driver, object, resource)
     }
 

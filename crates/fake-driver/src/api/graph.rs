@@ -100,6 +100,30 @@ fn kernel_action(driver: &mut Driver, node: &KernelNode) -> Outcome<Action> {
     })
 }
 
+/// `words` is a `CUDA_MEMCPY3D`, whose layout is described at `cuMemcpy3DAsync`.
+fn copy_action(driver: &mut Driver, words: &[u64; 25]) -> Outcome<Action> {
+    capture_action(driver, |driver, stream| {
+        copy::copy_any(driver, words[17], words[6], words[22] as usize, stream)
+    })
+}
+
+fn fill_action(driver: &mut Driver, fill: &FillNode) -> Outcome<Action> {
+    capture_action(driver, |driver, stream| match fill.size {
+        1 => copy::fill(driver, fill.to, [fill.value as u8], fill.count, stream),
+        2 => copy::fill(driver, fill.to, (fill.value as u16).to_ne_bytes(), fill.count, stream),
+        _ => copy::fill(driver, fill.to, fill.value.to_ne_bytes(), fill.count, stream),
+    })
+}
+
+/// `host` is a `CUDA_HOST_NODE_PARAMS`.
+fn host_action(driver: &mut Driver, &[function, data]: &[usize; 2]) -> Outcome<Action> {
+    // SAFETY: the first word is a `CUhostFn`, which has this type.
+    let function = unsafe { std::mem::transmute::<usize, extern "C" fn(usize)>(function) };
+    capture_action(driver, |driver, stream| {
+        driver.enqueue(stream, &[], Box::new(move |_| function(data))).map(drop)
+    })
+}
+
 /// Clones a graph's nodes. As `cuGraphClone` does, it refuses a graph with conditional nodes.
 fn clone_nodes(driver: &mut Driver, graph: Handle) -> Outcome<Vec<Node>> {
     let nodes = driver.nodes(graph)?.clone();
@@ -231,25 +255,18 @@ functions! {
         if index + 1 == nodes.len() { nodes.pop().map(drop).ok_or(INVALID_VALUE) } else { Err(NOT_SUPPORTED) }
     }
 
-    // `words` is a CUDA_MEMCPY3D, whose layout is described at cuMemcpy3DAsync.
     fn cuGraphAddMemcpyNode(driver, node: &mut Handle, graph: Handle, first: Nodes, count: usize, words: &[u64; 25], _context: Handle) since 10000 {
-        let action = capture_action(driver, |driver, stream| copy::copy_any(driver, words[17], words[6], words[22] as usize, stream))?;
+        let action = copy_action(driver, words)?;
         driver.add_node(graph, handle_slice(first, count), action).map(|made| *node = made)
     }
 
     fn cuGraphAddMemsetNode(driver, node: &mut Handle, graph: Handle, first: Nodes, count: usize, fill: &FillNode, _context: Handle) since 10000 {
-        let action = capture_action(driver, |driver, stream| match fill.size {
-            1 => copy::fill(driver, fill.to, [fill.value as u8], fill.count, stream),
-            2 => copy::fill(driver, fill.to, (fill.value as u16).to_ne_bytes(), fill.count, stream),
-            _ => copy::fill(driver, fill.to, fill.value.to_ne_bytes(), fill.count, stream),
-        })?;
+        let action = fill_action(driver, fill)?;
         driver.add_node(graph, handle_slice(first, count), action).map(|made| *node = made)
     }
 
     fn cuGraphAddHostNode(driver, node: &mut Handle, graph: Handle, first: Nodes, count: usize, host: &[usize; 2]) since 10000 {
-        // SAFETY: the first word of a CUDA_HOST_NODE_PARAMS is a CUhostFn, which has this type.
-        let (function, data) = (unsafe { std::mem::transmute::<usize, extern "C" fn(usize)>(host[0]) }, host[1]);
-        let action = capture_action(driver, |driver, stream| driver.enqueue(stream, &[], Box::new(move |_| function(data))).map(drop))?;
+        let action = host_action(driver, host)?;
         driver.add_node(graph, handle_slice(first, count), action).map(|made| *node = made)
     }
 
@@ -299,6 +316,21 @@ functions! {
 
     fn cuGraphExecKernelNodeSetParams(driver, instance: Handle, node: Handle, kernel: &KernelNode) since 12000 {
         let action = kernel_action(driver, kernel)?;
+        instance_node(driver, instance, node).map(|node| node.action = action)
+    }
+
+    fn cuGraphExecMemcpyNodeSetParams(driver, instance: Handle, node: Handle, words: &[u64; 25], _context: Handle) since 10020 {
+        let action = copy_action(driver, words)?;
+        instance_node(driver, instance, node).map(|node| node.action = action)
+    }
+
+    fn cuGraphExecMemsetNodeSetParams(driver, instance: Handle, node: Handle, fill: &FillNode, _context: Handle) since 10020 {
+        let action = fill_action(driver, fill)?;
+        instance_node(driver, instance, node).map(|node| node.action = action)
+    }
+
+    fn cuGraphExecHostNodeSetParams(driver, instance: Handle, node: Handle, host: &[usize; 2]) since 10020 {
+        let action = host_action(driver, host)?;
         instance_node(driver, instance, node).map(|node| node.action = action)
     }
 

@@ -24,6 +24,7 @@ mod memory;
 mod module;
 mod partition;
 mod pool;
+mod process;
 mod stream;
 mod virtual_memory;
 
@@ -75,6 +76,7 @@ pub unsafe extern "C" fn look_up(
             memory::TABLE,
             partition::TABLE,
             pool::TABLE,
+            process::TABLE,
             module::TABLE,
             stream::TABLE,
             ipc::TABLE,

@@ -78,4 +78,8 @@ abilities! {
     TensorMaps = [Attribute(attribute::TENSOR_MAP_ACCESS_SUPPORTED.key)];
     /// Sharing buffers and events with other processes.
     ProcessSharing = [Attribute(attribute::IPC_EVENT_SUPPORTED.key)];
+    /// Checkpointing and restoring other processes.
+    Checkpoints = [Function(Some(&functions::cuCheckpointProcessLock))];
+    /// The driver's own words on a failed call, in `Error::driver_log`.
+    DriverLog = [Function(Some(&functions::cuLogsDumpToMemory))];
 }

@@ -1,5 +1,6 @@
 //! Instantiated graphs, and replaying them.
 
+mod set_node;
 mod update;
 mod users;
 
@@ -34,11 +35,13 @@ pub struct GraphExec {
     /// The graphs whose nodes name those steps: the original, and the last update. `None` after an
     /// update whose steps may not be the same nodes.
     names: (GraphId, Option<GraphId>),
+    /// Whether an update may have paired the copies and fills otherwise than their steps.
+    has_mixed_transfers: bool,
     /// It comes before what holds the buffers, so that it is dropped first.
     buffers: GraphBuffers,
     /// What each step needs. After the steps comes what the graph needs as a whole.
     resources: Vec<NodeResources>,
-    /// Which steps use each allocation, from the first `set_kernel` with new buffers on.
+    /// Which steps use each allocation, from the first change of one to new buffers on.
     users: Option<Users>,
     has_host_function: bool,
     /// All that its nodes were ever on, since a change to a node may not move it.
@@ -79,6 +82,7 @@ impl Graph {
             original: Arc::clone(&self.raw),
             shapes: self.steps.shapes.clone(),
             names: (self.id, Some(self.id)),
+            has_mixed_transfers: false,
             buffers: GraphBuffers::default(),
             resources: Vec::new(),
             users: None,

@@ -38,7 +38,7 @@ impl GraphExec {
             .raw
             .with(|graph| unsafe { call!(cuGraphExecUpdate(self.raw.0, graph, &mut why)) });
         let is_same = |(own, new): (&Shape, &Shape)| {
-            own.kind == new.kind && own.kind != Kind::Opaque && own.parents == new.parents
+            own.kind == new.kind && !own.kind.is_opaque() && own.parents == new.parents
         };
         let shapes = &graph.steps.shapes;
         let is_same =
@@ -52,6 +52,9 @@ impl GraphExec {
             Err(_) => Vec::new(),
         };
         self.names.1 = (is_same && updated.is_ok()).then_some(graph.id);
+        // Two such steps can trade nodes, which shifts those between them.
+        self.has_mixed_transfers =
+            shapes.iter().filter(|shape| shape.kind == Kind::OtherTransfer).count() > 1;
         self.users = None;
         self.hold_resources_of(graph);
         outdated.iter().flat_map(|it| &it.held).for_each(|held| self.buffers.remove(held));
@@ -79,7 +82,7 @@ impl GraphExec {
         }
         match (shape.kind, &*shape.ends) {
             (Kind::Empty, _) => Ok(()),
-            (Kind::Kernel(_) | Kind::Transfer, [_]) => {
+            (Kind::Kernel(_) | Kind::Copy | Kind::Fill, [_]) => {
                 if !enabled {
                     self.turned_off.insert(node.step);
                 }
@@ -142,7 +145,17 @@ impl GraphExec {
         let mut set =
             |raw: &_| unsafe { call!(cuGraphExecKernelNodeSetParams(self.raw.0, end, raw)) };
         let outcome = self.original.with(|_| launch.with_raw(&mut set));
-        let mut new = NodeResources::of_launch(held, launch.kernel.module().keep_alive(), fixed);
+        let new = NodeResources::of_launch(held, launch.kernel.module().keep_alive(), fixed);
+        self.replace_resources(step, new, outcome)
+    }
+
+    /// Holds what a step needs after the driver was asked to change its node, with this outcome.
+    pub(super) fn replace_resources(
+        &mut self,
+        step: usize,
+        mut new: NodeResources,
+        outcome: Result<()>,
+    ) -> Result<()> {
         match &outcome {
             Ok(()) => {}
             Err(error) if is_clean_refusal(error) => return outcome,
@@ -160,7 +173,7 @@ impl GraphExec {
     }
 
     /// Refuses new uses that conflict with those of a step that is neither before nor after this one.
-    fn check_order(&mut self, step: usize, held: &[Held]) -> Result<()> {
+    pub(super) fn check_order(&mut self, step: usize, held: &[Held]) -> Result<()> {
         let is_same =
             |a: &Held, b: &Held| (a.key(), a.range, a.access) == (b.key(), b.range, b.access);
         let old = &self.resources[step].held;
@@ -179,9 +192,14 @@ impl GraphExec {
         let (first, last) = rivals.iter().fold((step, step), |(a, b), it| (a.min(*it), b.max(*it)));
         let is_ordered = self.ordered_with(step, first..last + 1);
         if rivals.iter().any(|rival| !is_ordered[rival - first]) {
-            return Err(Error::invalid(
-                "the launch would race with another node for one of its new buffers",
-            )
+            let what = match self.shapes[step].kind {
+                Kind::Copy => "copy",
+                Kind::Fill => "fill",
+                _ => "launch",
+            };
+            return Err(Error::invalid(format!(
+                "the {what} would race with another node for one of its new buffers"
+            ))
             .advise("give the graph an edge between the two, or instantiate a new one"));
         }
         Ok(())
@@ -206,7 +224,7 @@ impl GraphExec {
         is_ordered
     }
 
-    fn shape_of(&self, node: Node) -> Result<&Shape> {
+    pub(super) fn shape_of(&self, node: Node) -> Result<&Shape> {
         let Some(latest) = self.names.1 else {
             return Err(Error::invalid(
                 "since its last update, the graph's nodes cannot be told apart",
@@ -214,7 +232,14 @@ impl GraphExec {
             .advise("`update` it whole, or instantiate a new one"));
         };
         let is_own = [self.names.0, latest].contains(&node.graph);
-        self.shapes.get(node.step).filter(|_| is_own).ok_or_else(foreign_node)
+        let shape = self.shapes.get(node.step).filter(|_| is_own).ok_or_else(foreign_node)?;
+        if self.has_mixed_transfers && matches!(shape.kind, Kind::Copy | Kind::Fill) {
+            return Err(Error::invalid(
+                "since its last update, the graph's copies and fills cannot be told apart",
+            )
+            .advise("`update` it whole, or instantiate a new one"));
+        }
+        Ok(shape)
     }
 }
 
