@@ -6,7 +6,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 /// A range of addresses. Unlike `Range`, it is `Copy`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ByteRange {
     pub(crate) start: u64,
     pub(crate) end: u64,

@@ -45,10 +45,11 @@ impl<T: Pod, M: HostAccessible> Buffer<T, M> {
     fn lend_to_host(&self, access: Access) -> Result<HostRef<'_, T>> {
         let (mut start, mut loan) = (None, None);
         if self.span.bytes() > 0 {
-            let used = Use::whole(&self.allocation, access);
+            let used = self.span.used(&self.allocation, access);
             loan = Claim::take(Role::Loan, iter::once(used))?;
             used.wait_on_host()?;
-            start = NonNull::new(self.allocation.host_pointer().cast());
+            let offset = (self.span.address - self.allocation.address) as usize;
+            start = NonNull::new(self.allocation.host_pointer().wrapping_byte_add(offset).cast());
         }
         let start = start.unwrap_or(NonNull::dangling());
         Ok(HostRef { elements: NonNull::slice_from_raw_parts(start, self.len()), _loan: loan })

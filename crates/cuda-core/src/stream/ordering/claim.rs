@@ -2,7 +2,7 @@
 //!
 //! A replay uses its buffers without borrowing them, so nothing else keeps it from overlapping on
 //! the host with a conflicting operation. An operation that could conflict with a graph therefore
-//! *claims* its buffers for the length of the call, and so does a replay that has lost its
+//! *claims* its ranges for the length of the call, and so does a replay that has lost its
 //! [lease](super::replay) of some. Claims are served in the order of their arrival, so neither side
 //! can starve the other. All of one claim is entered at once, under one lock, so none can deadlock.
 
@@ -35,14 +35,6 @@ pub(crate) enum Role {
     Replay,
 }
 
-/// One claim, in the list of one allocation.
-#[derive(Debug)]
-pub(super) struct ClaimEntry {
-    ticket: u64,
-    role: Role,
-    access: Access,
-}
-
 /// Keeps conflicting replays away, or for a replay all that conflicts, until it is dropped.
 pub(crate) struct Claim<'a, I: Iterator<Item = Use<'a>> + Clone> {
     ticket: u64,
@@ -50,7 +42,7 @@ pub(crate) struct Claim<'a, I: Iterator<Item = Use<'a>> + Clone> {
 }
 
 impl Use<'_> {
-    /// Whether some graph's use of the allocation conflicts with this one.
+    /// Whether some graph's use of the allocation, in any range, could conflict with this one.
     ///
     /// A graph that comes to hold it during our call takes a borrow to do so, so that graph's use
     /// cannot conflict with ours.
@@ -75,29 +67,33 @@ impl<'a, I: Iterator<Item = Use<'a>> + Clone> Claim<'a, I> {
         let mut queue = lock(&QUEUE);
         queue.last_ticket += 1;
         let claim = Self { ticket: queue.last_ticket, uses };
+        // Asked before its own entries are in, which a search would have to step over.
+        let has_rivals = claim.follows(|_| true);
         for used in claim.uses.clone() {
-            let entry = ClaimEntry { ticket: claim.ticket, role, access: used.access };
-            used.lock_state().rare().claims.push(entry);
+            let mut state = used.lock_state();
+            state.rare().claims[used.access as usize].insert(used.range, claim.ticket, role);
         }
         let is_replay = role == Role::Replay;
-        while claim.follows(|other| other == Role::Replay || (is_replay && other != Role::Loan)) {
+        let is_awaited = |other| other == Role::Replay || (is_replay && other != Role::Loan);
+        while has_rivals && claim.follows(is_awaited) {
             queue.waiting_threads += 1;
             queue = queue.wait(&RELEASED);
             queue.waiting_threads -= 1;
         }
-        let is_refused = is_replay && claim.follows(|other| other == Role::Loan);
+        let is_refused = has_rivals && is_replay && claim.follows(|other| other == Role::Loan);
         drop(queue);
         if is_refused { Err(lent_out()) } else { Ok(claim) }
     }
 
     /// Whether an earlier claim in one of these roles conflicts with this one.
     fn follows(&self, has_role: impl Fn(Role) -> bool) -> bool {
+        let is_rival = |ticket, role: &Role| ticket < self.ticket && has_role(*role);
         self.uses.clone().any(|used| {
-            used.lock_state().rare().claims.iter().any(|other| {
-                other.ticket < self.ticket
-                    && other.access.conflicts_with(used.access)
-                    && has_role(other.role)
-            })
+            let mut state = used.lock_state();
+            let claims = &state.rare().claims;
+            let has_rival =
+                |access: &Access| claims[*access as usize].find(used.range, is_rival).is_some();
+            used.access.conflicting().iter().any(has_rival)
         })
     }
 }
@@ -109,7 +105,7 @@ impl<'a, I: Iterator<Item = Use<'a>> + Clone> Drop for Claim<'a, I> {
         }
         let queue = lock(&QUEUE);
         for used in self.uses.clone() {
-            used.lock_state().rare().claims.retain(|entry| entry.ticket != self.ticket);
+            used.lock_state().rare().claims[used.access as usize].remove(used.range, self.ticket);
         }
         if queue.waiting_threads > 0 {
             RELEASED.notify_all();

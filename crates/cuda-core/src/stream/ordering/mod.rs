@@ -47,6 +47,7 @@
 
 mod claim;
 mod history;
+mod range_index;
 mod read_slots;
 mod replay;
 mod timeline;
@@ -64,7 +65,7 @@ use crate::base::range_map::ByteRange;
 use crate::base::sync::atomic::{Ordering, fence};
 use crate::memory::Allocation;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Access {
     Read,
     Write,
@@ -75,6 +76,15 @@ impl Access {
     #[inline]
     pub(crate) fn conflicts_with(self, other: Self) -> bool {
         self == Self::Write || other == Self::Write
+    }
+
+    /// The accesses that this one conflicts with.
+    #[inline]
+    fn conflicting(self) -> &'static [Self] {
+        match self {
+            Self::Read => &[Self::Write],
+            Self::Write => &[Self::Write, Self::Read],
+        }
     }
 }
 

@@ -1,13 +1,14 @@
 //! Orders a graph's replay like one operation on all that it holds, at a cost that does not grow
 //! with its buffers.
 //!
-//! A replay leaves a *lease* in each of its allocations, in place of a note. A lease says: "this
-//! graph has waited for all earlier uses, and its latest replay, whichever that is by now, uses these
-//! ranges". So the next replay only moves one point, in the graph's [`ReplayState`].
+//! A replay leaves a *lease* for each of its uses, in place of a note. A lease says: "this graph has
+//! waited for all earlier uses of this range, and its latest replay, whichever that is by now, uses
+//! it". So the next replay only moves one point, in the graph's [`ReplayState`].
 //!
-//! A conflicting use *revokes* the lease. It turns the lease into ordinary notes at the latest
-//! replay's point, and adds the allocation to the graph's list of revoked ones. The next replay
-//! claims, waits for and leases only those.
+//! A conflicting use *revokes* the lease. It turns the lease into an ordinary note at the latest
+//! replay's point, and adds it to the graph's list of revoked ones. The next replay claims, waits for
+//! and leases only those. So the parts of one allocation, such as an arena's, cost what as many
+//! allocations would.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
@@ -23,11 +24,16 @@ use crate::base::sync::{Condvar, Mutex, lock};
 use crate::memory::Allocation;
 
 /// The address of a graph's [`ReplayState`], which its leases keep alive.
-pub(super) type GraphId = usize;
-/// The address of an allocation that a graph keeps alive.
-type AllocationKey = usize;
-/// The ranges of one allocation that a graph uses, each once.
-type Footprint = Arc<[(ByteRange, Access)]>;
+pub(super) type GraphId = u64;
+
+/// Names one use of a graph's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct UseKey {
+    /// The address of an allocation that the graph keeps alive.
+    allocation: usize,
+    range: ByteRange,
+    access: Access,
+}
 
 /// A [`Use`] that outlasts its borrow, because a graph has it.
 #[derive(Debug)]
@@ -59,6 +65,10 @@ impl Held {
     /// What tells its allocation from every other that is alive.
     pub(crate) fn key(&self) -> usize {
         Arc::as_ptr(&self.allocation).addr()
+    }
+
+    fn use_key(&self) -> UseKey {
+        UseKey { allocation: self.key(), range: self.range, access: self.access }
     }
 
     pub(crate) fn conflicts_with(&self, other: &Self) -> bool {
@@ -93,8 +103,8 @@ struct Progress {
     /// Whether a thread is queueing a replay, so that `last_replay` is about to move.
     is_queueing: bool,
     has_waiters: bool,
-    /// The allocations that the next replay must lease again.
-    revoked: Vec<AllocationKey>,
+    /// The uses that the next replay must lease again.
+    revoked: Vec<UseKey>,
 }
 
 impl ReplayState {
@@ -107,28 +117,25 @@ impl ReplayState {
     }
 }
 
-/// A graph's standing use of one allocation, kept in that allocation's tracker.
+/// A graph's standing use of one range, kept in its allocation's tracker.
 #[derive(Debug)]
 pub(super) struct Lease {
     state: Arc<ReplayState>,
-    allocation: AllocationKey,
-    footprint: Footprint,
-    access: Access,
+    key: UseKey,
     is_revoked: bool,
 }
 
 impl Lease {
     pub(super) fn graph(&self) -> GraphId {
-        Arc::as_ptr(&self.state).addr()
+        Arc::as_ptr(&self.state).addr() as GraphId
     }
 
-    /// `Write` if the graph writes any part of the allocation.
+    pub(super) fn range(&self) -> ByteRange {
+        self.key.range
+    }
+
     pub(super) fn access(&self) -> Access {
-        self.access
-    }
-
-    pub(super) fn uses(&self) -> &[(ByteRange, Access)] {
-        &self.footprint
+        self.key.access
     }
 
     /// Keeps further replays from counting on this lease, and gives the point of the last one.
@@ -136,7 +143,7 @@ impl Lease {
     pub(super) fn revoke(&mut self) -> Result<Option<Point>, Arc<ReplayState>> {
         let mut progress = lock(&self.state.progress);
         if !std::mem::replace(&mut self.is_revoked, true) {
-            progress.revoked.push(self.allocation);
+            progress.revoked.push(self.key);
         }
         match progress.is_queueing {
             true => Err(Arc::clone(&self.state)),
@@ -148,65 +155,48 @@ impl Lease {
 /// All that an instantiated graph uses.
 #[derive(Debug, Default)]
 pub(crate) struct GraphBuffers {
-    allocations: HashMap<AllocationKey, AllocationUses>,
-    /// Those with no lease for the graph's own reasons: they are new, or their uses have changed.
-    unleased: BTreeSet<AllocationKey>,
-    /// How many of the allocations the host may wait for.
+    uses: HashMap<UseKey, CountedUse>,
+    /// Those with no lease: they are new, or were seen to be revoked.
+    unleased: BTreeSet<UseKey>,
+    /// How many of the uses the host may wait for.
     awaited_by_host: usize,
     state: Arc<ReplayState>,
 }
 
 #[derive(Debug)]
-struct AllocationUses {
+struct CountedUse {
     allocation: Arc<Allocation>,
-    /// How many nodes have each use.
-    counts: HashMap<(ByteRange, Access), usize>,
-    /// The keys of `counts`, unless they have changed since the last replay.
-    footprint: Option<Footprint>,
+    /// How many nodes have it.
+    count: usize,
 }
 
-impl AllocationUses {
-    fn whole(&self) -> Use<'_> {
-        let writes = self.counts.keys().any(|(_, access)| *access == Access::Write);
-        Use::whole(&self.allocation, if writes { Access::Write } else { Access::Read })
+impl CountedUse {
+    fn used(&self, key: &UseKey) -> Use<'_> {
+        Use { allocation: &self.allocation, range: key.range, access: key.access }
     }
 }
 
 impl GraphBuffers {
     /// Counts a node's use. The `Held` must live until it is removed, or this is dropped.
     pub(crate) fn add(&mut self, held: &Held) {
-        let uses = self.allocations.entry(held.key()).or_insert_with(|| {
+        let counted = self.uses.entry(held.use_key()).or_insert_with(|| {
             self.awaited_by_host += usize::from(held.allocation.tracker.is_awaited_by_host());
-            let allocation = Arc::clone(&held.allocation);
-            AllocationUses { allocation, counts: HashMap::new(), footprint: None }
+            self.unleased.insert(held.use_key());
+            CountedUse { allocation: Arc::clone(&held.allocation), count: 0 }
         });
-        let count = uses.counts.entry((held.range, held.access)).or_default();
-        *count += 1;
-        if *count == 1 {
-            uses.footprint = None;
-            self.unleased.insert(held.key());
-        }
+        counted.count += 1;
     }
 
     /// Undoes an [`add`](Self::add). Replays that were queued keep their place in the order.
     pub(crate) fn remove(&mut self, held: &Held) {
-        let Some(uses) = self.allocations.get_mut(&held.key()) else { return };
-        let Entry::Occupied(mut count) = uses.counts.entry((held.range, held.access)) else {
-            return;
-        };
-        *count.get_mut() -= 1;
-        if *count.get() > 0 {
+        let Entry::Occupied(mut counted) = self.uses.entry(held.use_key()) else { return };
+        counted.get_mut().count -= 1;
+        if counted.get().count > 0 {
             return;
         }
-        count.remove();
-        uses.footprint = None;
-        if uses.counts.is_empty() {
-            self.allocations.remove(&held.key());
-            self.unleased.remove(&held.key());
-            self.awaited_by_host -= usize::from(held.allocation.tracker.is_awaited_by_host());
-        } else {
-            self.unleased.insert(held.key());
-        }
+        counted.remove();
+        self.unleased.remove(&held.use_key());
+        self.awaited_by_host -= usize::from(held.allocation.tracker.is_awaited_by_host());
         held.used().give_up_lease(self.id(), self.last_replay().as_ref());
     }
 
@@ -215,7 +205,7 @@ impl GraphBuffers {
     }
 
     fn id(&self) -> GraphId {
-        Arc::as_ptr(&self.state).addr()
+        Arc::as_ptr(&self.state).addr() as GraphId
     }
 
     /// Runs `enqueue`, which queues a replay on a stream, in order with all other uses.
@@ -248,39 +238,16 @@ impl GraphBuffers {
         // the loop ends.
         loop {
             let revoked = std::mem::take(&mut lock(&self.state.progress).revoked);
-            let is_still_used = |key: &AllocationKey| self.allocations.contains_key(key);
-            self.unleased.extend(revoked.into_iter().filter(is_still_used));
+            self.unleased.extend(revoked.into_iter().filter(|key| self.uses.contains_key(key)));
             let last_replay = self.last_replay();
-            let mut leases = Vec::new();
-            for key in &self.unleased {
-                let Some(uses) = self.allocations.get_mut(key) else { continue };
-                let keys = || uses.counts.keys().copied().collect();
-                let footprint = Arc::clone(uses.footprint.get_or_insert_with(keys));
-                let state = Arc::clone(&self.state);
-                let access = uses.whole().access;
-                leases.push(Lease {
-                    state,
-                    allocation: *key,
-                    footprint,
-                    access,
-                    is_revoked: false,
-                });
-            }
-            let wholes: Vec<_> = leases
-                .iter()
-                .map(|lease| {
-                    Use::whole(&self.allocations[&lease.allocation].allocation, lease.access)
-                })
-                .collect();
-            let claim = Claim::take(Role::Replay, wholes.iter().copied())?;
+            let unleased: Vec<_> =
+                self.unleased.iter().map(|key| (*key, self.uses[key].used(key))).collect();
+            let claim = Claim::take(Role::Replay, unleased.iter().map(|(_, used)| *used))?;
             // This may wait for other graphs to be queued, so it comes before we say that we are.
             let mut conflicts = Points::new();
-            for (whole, lease) in wholes.iter().zip(&leases) {
-                whole.give_up_lease(self.id(), last_replay.as_ref());
-                drop(whole.lock_without_conflicting_leases());
-                for &(range, access) in lease.uses() {
-                    Use { range, access, ..*whole }.find_conflicts(Some(timeline), &mut conflicts);
-                }
+            for (_, used) in &unleased {
+                used.give_up_lease(self.id(), last_replay.as_ref());
+                used.find_conflicts_of(Some(self.id()), Some(timeline), &mut conflicts);
             }
 
             let mut progress = lock(&self.state.progress);
@@ -293,7 +260,10 @@ impl GraphBuffers {
             let (outcome, has_waited) =
                 self.queue_replay(timeline, previous, Some(&conflicts), enqueue);
             if has_waited {
-                wholes.iter().zip(leases).for_each(|(whole, lease)| whole.grant_lease(lease));
+                for &(key, used) in &unleased {
+                    let state = Arc::clone(&self.state);
+                    used.grant_lease(Lease { state, key, is_revoked: false });
+                }
                 self.unleased.clear();
             }
             drop(claim);
@@ -369,9 +339,8 @@ impl Drop for GraphBuffers {
             return;
         }
         let last_replay = self.last_replay();
-        for uses in self.allocations.values() {
-            let whole = Use::whole(&uses.allocation, Access::Read);
-            whole.give_up_lease(self.id(), last_replay.as_ref());
+        for (key, counted) in &self.uses {
+            counted.used(key).give_up_lease(self.id(), last_replay.as_ref());
         }
     }
 }

@@ -1,10 +1,10 @@
 //! One allocation's place in the order: its history, and the short cuts around that.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::claim::ClaimEntry;
+use super::claim::Role;
 use super::history::History;
+use super::range_index::RangeIndex;
 use super::read_slots::{ReadSlots, SLOTS};
 use super::replay::{GraphId, Lease};
 use super::timeline::{Point, Points, Timeline};
@@ -43,9 +43,10 @@ pub(super) struct State {
 pub(super) struct RareState {
     /// The occupied read slots, and their streams.
     slot_owners: Vec<(usize, Arc<Timeline>)>,
-    /// The leases of graphs that only read the allocation, and of those that write it.
-    leases: [BTreeMap<GraphId, Lease>; 2],
-    pub(super) claims: Vec<ClaimEntry>,
+    /// The graphs' leases, by [`Access`].
+    leases: [RangeIndex<Lease>; 2],
+    /// The claims, by [`Access`], each under its ticket.
+    pub(super) claims: [RangeIndex<Role>; 2],
 }
 
 impl Tracker {
@@ -148,6 +149,18 @@ impl Use<'_> {
     /// Adds the points that this use must wait for, on the stream of `own` or else on the host.
     #[inline]
     pub(super) fn find_conflicts(&self, own: Option<&Timeline>, conflicts: &mut Points) {
+        self.find_conflicts_of(None, own, conflicts);
+    }
+
+    /// As [`find_conflicts`](Self::find_conflicts), for a use that may be a graph's. That graph's
+    /// other leases stand, since each of its replays follows the one before.
+    #[inline]
+    pub(super) fn find_conflicts_of(
+        &self,
+        graph: Option<GraphId>,
+        own: Option<&Timeline>,
+        conflicts: &mut Points,
+    ) {
         let tracker = &self.allocation.tracker;
         let has_none = own.is_some_and(|own| {
             tracker.only_user.load(Ordering::Relaxed) == own.id()
@@ -157,7 +170,7 @@ impl Use<'_> {
         if has_none || self.range.is_empty() {
             return;
         }
-        let mut state = self.lock_without_conflicting_leases();
+        let mut state = self.lock_without_conflicting_leases(graph);
         let slots = tracker.read_slots.get().filter(|_| self.access == Access::Write);
         if let Some(slots) = slots.filter(|slots| slots.range.overlaps(self.range)) {
             state.vacate_read_slots(slots, |_| true);
@@ -168,9 +181,9 @@ impl Use<'_> {
     /// Revokes the leases of the graphs that conflict with this use, which brings their last replays
     /// into the history. It waits for a replay that another thread is queueing.
     #[inline]
-    pub(super) fn lock_without_conflicting_leases(&self) -> Guard<'_, State> {
+    fn lock_without_conflicting_leases(&self, except: Option<GraphId>) -> Guard<'_, State> {
         let mut state = self.lock_state();
-        while let Some(mut lease) = state.take_conflicting_lease(self.access) {
+        while let Some(mut lease) = state.take_conflicting_lease(self, except) {
             match lease.revoke() {
                 Ok(last_replay) => state.note_replay(&lease, last_replay.as_ref()),
                 Err(replay) => {
@@ -214,18 +227,18 @@ impl Use<'_> {
         }
     }
 
-    /// Gives a graph a lease of the allocation, so that its replays need not be noted one by one.
+    /// Gives a graph a lease of this use, so that its replays need not be noted one by one.
     pub(super) fn grant_lease(&self, lease: Lease) {
         let mut state = self.lock_state();
         state.add_lease(lease);
         self.allocation.tracker.only_user.store(NOBODY, Ordering::Relaxed);
     }
 
-    /// Ends a graph's own lease, if it still has one, while it is not being replayed.
+    /// Ends a graph's own lease of this use, if it still has one, while it is not being replayed.
     pub(super) fn give_up_lease(&self, graph: GraphId, last_replay: Option<&Point>) {
         let mut state = self.lock_state();
-        let leases = state.rare.iter_mut().flat_map(|rare| &mut rare.leases);
-        if let Some(lease) = leases.filter_map(|leases| leases.remove(&graph)).next() {
+        let leases = state.rare.as_mut().map(|rare| &mut rare.leases[self.access as usize]);
+        if let Some(lease) = leases.and_then(|leases| leases.remove(self.range, graph)) {
             state.note_replay(&lease, last_replay);
         }
     }
@@ -244,20 +257,23 @@ impl State {
     }
 
     fn add_lease(&mut self, lease: Lease) {
-        self.rare().leases[lease.access() as usize].insert(lease.graph(), lease);
+        self.rare().leases[lease.access() as usize].insert(lease.range(), lease.graph(), lease);
     }
 
     #[inline]
-    fn take_conflicting_lease(&mut self, access: Access) -> Option<Lease> {
-        let [readers, writers] = &mut self.rare.as_mut()?.leases;
-        let reader = || (access == Access::Write).then(|| readers.pop_first()).flatten();
-        writers.pop_first().or_else(reader).map(|(_, lease)| lease)
+    fn take_conflicting_lease(&mut self, used: &Use<'_>, except: Option<GraphId>) -> Option<Lease> {
+        let leases = &mut self.rare.as_mut()?.leases;
+        used.access.conflicting().iter().find_map(|access| {
+            let leases = &mut leases[*access as usize];
+            let (range, graph) = leases.find(used.range, |graph, _| Some(graph) != except)?;
+            leases.remove(range, graph)
+        })
     }
 
     fn note_replay(&mut self, lease: &Lease, last_replay: Option<&Point>) {
         let Some(Point { timeline, number }) = last_replay else { return };
-        for (range, access) in lease.uses() {
-            self.history.note(timeline, *number, *range, *access);
+        if !lease.range().is_empty() {
+            self.history.note(timeline, *number, lease.range(), lease.access());
         }
     }
 

@@ -1,0 +1,101 @@
+//! Values for ranges that may overlap, such as an allocation's leases and claims.
+//!
+//! A buffer may be divided into any number of parts, so a search must not visit the other parts'
+//! entries. Ranges are sorted by their *class*, the highest bit of their length, and then by their
+//! start. In one class, all that overlap a range start at most that class's length before it.
+
+use std::collections::BTreeMap;
+
+use crate::base::range_map::ByteRange;
+
+/// Tells apart the entries of one range: a graph's id, or a claim's ticket.
+pub(super) type OwnerId = u64;
+
+#[derive(Debug)]
+pub(super) struct RangeIndex<V> {
+    entries: BTreeMap<(u32, ByteRange, OwnerId), V>,
+}
+
+impl<V> Default for RangeIndex<V> {
+    fn default() -> Self {
+        Self { entries: BTreeMap::new() }
+    }
+}
+
+impl<V> RangeIndex<V> {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub(super) fn insert(&mut self, range: ByteRange, owner: OwnerId, value: V) {
+        self.entries.insert((class_of(range), range, owner), value);
+    }
+
+    pub(super) fn remove(&mut self, range: ByteRange, owner: OwnerId) -> Option<V> {
+        self.entries.remove(&(class_of(range), range, owner))
+    }
+
+    /// An entry that shares a byte with `range`, and that `is_wanted` accepts.
+    pub(super) fn find(
+        &self,
+        range: ByteRange,
+        is_wanted: impl Fn(OwnerId, &V) -> bool,
+    ) -> Option<(ByteRange, OwnerId)> {
+        if range.is_empty() {
+            return None;
+        }
+        let from = |class, start, end| self.entries.range((class, ByteRange { start, end }, 0)..);
+        let mut rest = self.entries.range(..);
+        while let Some((&(class, own, owner), value)) = rest.next() {
+            let longest = u64::MAX >> (u64::BITS - 1 - class);
+            let earliest = range.start.saturating_sub(longest);
+            if own.start < earliest {
+                rest = from(class, earliest, 0);
+            } else if own.start >= range.end {
+                rest = from(class + 1, 0, 0);
+            } else if !own.overlaps(range) {
+                // Past all that start here and end too soon, however many owners they have.
+                rest = from(class, own.start, own.start.max(range.start) + 1);
+            } else if is_wanted(owner, value) {
+                return Some((own, owner));
+            }
+        }
+        None
+    }
+}
+
+fn class_of(range: ByteRange) -> u32 {
+    (range.end - range.start).max(1).ilog2()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn range() -> impl Strategy<Value = ByteRange> {
+        let small = (0..40_u64, 0..12_usize).prop_map(|(start, bytes)| ByteRange::at(start, bytes));
+        prop_oneof![20 => small, 1 => Just(ByteRange::ALL)]
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn it_finds_exactly_the_wanted_entries_that_overlap(
+            ranges in prop::collection::vec(range(), 0..24), sought in range()
+        ) {
+            let mut index = RangeIndex::default();
+            ranges.iter().zip(0..).for_each(|(range, owner)| index.insert(*range, owner, ()));
+            let mut found = Vec::new();
+            while let Some((range, owner)) = index.find(sought, |owner, ()| owner % 3 != 0) {
+                found.extend(index.remove(range, owner).map(|()| owner));
+            }
+            found.sort_unstable();
+            let is_due = |owner: &u64| owner % 3 != 0 && ranges[*owner as usize].overlaps(sought);
+            prop_assert_eq!(found, Vec::from_iter((0..ranges.len() as u64).filter(is_due)));
+        }
+    }
+}
