@@ -28,16 +28,17 @@
 //!
 //! | Topic | Start with | Also |
 //! |---|---|---|
-//! | Devices | [`Device`] | [`Arch`], [`Limits`], [`Uuid`], [`Partition`], [`Ability`], [`Obstacle`] |
+//! | Devices | [`Device`] | [`Arch`], [`Limits`], [`Uuid`], [`Partition`], [`Ability`], [`Obstacle`], [`context`] |
 //! | Attributes | [`device_attribute`], [`pointer_attribute`] | [`DeviceAttribute`], [`PointerAttribute`], [`ComputeMode`], [`Decompression`], [`HandleTypes`], [`MemoryType`], [`PointerAccess`], [`RdmaFlush`], [`RdmaOrdering`] |
 //! | Streams | [`Stream`] | [`Event`], [`Completion`] |
 //! | Buffers | [`Buffer`] | [`View`], [`ViewMut`], [`HostRef`], [`HostMut`], [`Location`], [`Advice`], [`RegisterError`] |
+//! | Parts and shared handles | [`storage`] | |
 //! | Element types | [`element`] | |
 //! | Kinds of memory | [`PinnedBuffer`], [`ManagedBuffer`], [`GrowableBuffer`] | [`DeviceMemory`], [`PinnedMemory`], [`ManagedMemory`], [`GrowableMemory`], [`RegisteredMemory`], [`ShareableMemory`], [`HostAccessible`] |
 //! | Pools | [`Pool`] | [`PoolOptions`], [`PoolStatistics`] |
 //! | Copies | [`Stream::upload`], [`Stream::copy`] | [`CopyOptions`], [`Source`], [`SourceOrder`], [`Region`], [`set_copy_threads`], [`set_staging_limit`] |
 //! | Compiling | [`Program`] | [`Image`], [`ImageKind`], [`Linker`], [`Cache`], [`Fatbin`] |
-//! | Launching | [`Kernel`], [`LaunchConfig`] | [`Module`], [`KernelAttributes`], [`Dim3`], [`Arg`], [`Args`], [`ArgList`], [`Indirect`] |
+//! | Launching | [`Kernel`], [`LaunchConfig`] | [`Module`], [`KernelAttributes`], [`Dim3`], [`Arg`], [`Args`], [`ArgList`], [`Indirect`], [`arguments`] |
 //! | Typed kernels | [`Signature`] | [`Parameter`], [`Fits`], [`CppType`], [`Untyped`] |
 //! | Graphs | [`Graph`] | [`GraphExec`], [`Node`], [`capture`], [`listing`] |
 //! | Textures | [`Array`], [`Texture`] | [`ArrayShape`], [`Surface`], [`Texel`], [`Sampling`], [`EdgeMode`], [`mipmap`] |
@@ -102,15 +103,18 @@ pub use future::Completion;
 pub use graph::{Graph, GraphExec, Node, capture, listing};
 pub use interop::dlpack::public as dlpack;
 pub use interop::{BufferHandle, EventHandle, Tensor};
+pub use launch::arguments;
 pub use launch::{
     Arg, ArgList, Args, Fits, Indirect, Kernel, KernelAttributes, LaunchConfig, Module, Parameter,
     Signature, Untyped,
 };
+pub use memory::storage;
 pub use memory::{
     Advice, Buffer, DeviceMemory, GrowableBuffer, GrowableMemory, HostAccessible, HostMut, HostRef,
     Location, ManagedBuffer, ManagedMemory, PinnedBuffer, PinnedMemory, Pool, PoolOptions,
     PoolStatistics, RegisterError, RegisteredMemory, ShareableMemory, View, ViewMut,
 };
+pub use stream::context_limits as context;
 pub use stream::{Event, Stream};
 pub use texture::{
     Array, ArrayShape, EdgeMode, Sampling, Surface, Swizzle, TensorMap, Texel, Texture, Tiling,

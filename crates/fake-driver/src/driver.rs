@@ -125,6 +125,7 @@ pub struct Driver {
     pub unseen_frees: Vec<(Handle, usize, std::ops::Range<u64>)>,
     /// Each device that `cuCtxEnablePeerAccess` has let in, and the device whose memory it reaches.
     pub peer_access: Vec<(usize, usize)>,
+    pub contexts: crate::api::Contexts,
     pub timeline: Timeline,
     pub graphs: crate::graphs::Graphs,
     /// All that was ever queued on each device, including on streams since destroyed.
@@ -246,6 +247,7 @@ impl Driver {
             physical_memory: BTreeMap::new(),
             unseen_frees: Vec::new(),
             peer_access: Vec::new(),
+            contexts: Default::default(),
             timeline: Timeline::default(),
             graphs: Default::default(),
             queued: BTreeMap::new(),
@@ -276,6 +278,7 @@ impl Driver {
     }
 
     pub fn object(&mut self, handle: Handle) -> Outcome<&mut Object> {
+        let handle = self.resolve_default_stream(handle)?;
         if !self.objects.contains_key(&handle) {
             return Err(self.record_violation(INVALID_HANDLE, "got a dead handle"));
         }
@@ -326,6 +329,7 @@ impl Driver {
         touches: &[(u64, usize, Touch)],
         work: Work,
     ) -> Outcome<Clock> {
+        let stream = self.resolve_default_stream(stream)?;
         self.stream_device(stream)?;
         let mut clock = self.timeline.host.clone();
         if self.graphs.captures.contains_key(&stream)

@@ -110,6 +110,11 @@ impl Image {
         Self { ptx_version, compressed_kernels, ..Self::new(fatbin, kind, arch, min_driver) }
     }
 
+    /// Stands for an adopted module's code. As with compressed code, only its symbols are known.
+    pub(crate) fn of_unknown_code(arch: Arch, driver: Version, symbols: Vec<String>) -> Self {
+        Self::compressed(&[], ImageKind::Cubin, arch, driver, None).with_kernel_symbols(symbols)
+    }
+
     /// This compressed image, with the symbols of the kernels that the driver found in it.
     pub(crate) fn with_kernel_symbols(&self, symbols: Vec<String>) -> Self {
         Self { compressed_kernels: Some(symbols.into()), names: Arc::default(), ..self.clone() }

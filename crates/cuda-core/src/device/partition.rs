@@ -154,11 +154,11 @@ impl Partition {
     }
 
     /// A new `CUstream` of the green context, which the caller owns.
-    pub(crate) fn create_raw_stream(&self) -> Result<sys::CUstream> {
+    pub(crate) fn create_raw_stream(&self, priority: i32) -> Result<sys::CUstream> {
         let _current = self.device().enter()?;
         let flags = CUstream_flags::CU_STREAM_NON_BLOCKING.0;
         // SAFETY: the green context is alive, and the result is all that it writes.
-        unsafe { get!(cuGreenCtxStreamCreate(lock(&self.0.raw).0, flags, 0)) }
+        unsafe { get!(cuGreenCtxStreamCreate(lock(&self.0.raw).0, flags, priority)) }
     }
 }
 

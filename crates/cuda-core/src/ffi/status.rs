@@ -102,11 +102,21 @@ fn kind_and_advice(status: S) -> (ErrorKind, &'static str) {
              allocate and wait before it, as by running their work once",
         ),
 
-        S::CUDA_ERROR_ILLEGAL_ADDRESS
-        | S::CUDA_ERROR_MISALIGNED_ADDRESS
+        S::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT => (
+            Other,
+            "the legacy default stream takes no work while a blocking stream is being captured; use \
+             another stream, or wait until that capture ends",
+        ),
+
+        S::CUDA_ERROR_ILLEGAL_ADDRESS | S::CUDA_ERROR_HARDWARE_STACK_ERROR => (
+            Fatal,
+            "an earlier kernel faulted, and this process can no longer use the device; \
+             run it under `compute-sanitizer` to find the kernel. One that recurses or calls \
+             `malloc` may need more of `Limit::Stack` or `Limit::Heap`, from `Device::raise_limit`",
+        ),
+        S::CUDA_ERROR_MISALIGNED_ADDRESS
         | S::CUDA_ERROR_INVALID_ADDRESS_SPACE
         | S::CUDA_ERROR_ILLEGAL_INSTRUCTION
-        | S::CUDA_ERROR_HARDWARE_STACK_ERROR
         | S::CUDA_ERROR_INVALID_PC
         | S::CUDA_ERROR_TENSOR_MEMORY_LEAK
         | S::CUDA_ERROR_LAUNCH_FAILED => (

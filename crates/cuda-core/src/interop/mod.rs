@@ -1,7 +1,10 @@
 //! Living with other libraries and other processes.
 
+mod any_memory;
+mod default_streams;
 pub(crate) mod dlpack;
 mod ipc;
+mod modules;
 mod raw;
 
 pub use dlpack::Tensor;

@@ -61,8 +61,8 @@ impl Stream {
     /// Adopts a stream that was created in a primary context.
     ///
     /// While its owner captures it into a graph, it refuses work. The default streams cannot be
-    /// adopted: order with those by [`join_raw`](Self::join_raw) and
-    /// [`hold_back_raw`](Self::hold_back_raw).
+    /// adopted: use [`Device::legacy_stream`] or
+    /// [`within_per_thread_stream`](Self::within_per_thread_stream).
     ///
     /// # Safety
     ///
@@ -73,7 +73,7 @@ impl Stream {
             return Err(Error::invalid(
                 "a default stream cannot be adopted, since it differs by thread and context",
             )
-            .advise("order a stream of your own with it, by join_raw and hold_back_raw"));
+            .advise("use `Device::legacy_stream`, or `Stream::within_per_thread_stream`"));
         }
         crate::ffi::driver::init()?;
         let mut context = std::ptr::null_mut();

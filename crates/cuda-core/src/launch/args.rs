@@ -5,6 +5,7 @@ use bytemuck::{NoUninit, Pod};
 
 use super::{Fits, Untyped};
 use crate::base::element::CppType;
+use crate::memory::storage::SharedBuffer;
 use crate::memory::{Buffer, View, ViewMut};
 use crate::stream::ordering::Use;
 
@@ -13,14 +14,17 @@ use crate::stream::ordering::Use;
 /// | Rust | C++ |
 /// |---|---|
 /// | a number, `bool`, array, or `#[repr(C)]` struct that is [`bytemuck::NoUninit`] | the same, by value |
-/// | `&Buffer<T>`, `View<T>`, or a shared reference to a view | `const T*` |
+/// | `&Buffer<T>`, `&SharedBuffer<T>`, `View<T>`, or a shared reference to a view | `const T*` |
 /// | `&mut Buffer<T>`, `ViewMut<T>`, or a mutable reference to one | `T*` |
+/// | [`Nullable`](crate::arguments::Nullable) of one of those | that pointer, or null |
+/// | [`InPlace`](crate::arguments::InPlace), any number of times | `const T*`, `T*` |
 /// | a reference to a [`TensorMap`](crate::TensorMap) | `CUtensorMap` |
 /// | one to a [`Texture`](crate::Texture) or [`Surface`](crate::Surface) | `cudaTextureObject_t`, `cudaSurfaceObject_t` |
 /// | [`Indirect`] | no parameter |
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed to a kernel",
     note = "pass a buffer as `&buffer` or `&mut buffer`, and host data after `Stream::upload`",
+    note = "pass an `Option` of a buffer as `arguments::Nullable(option)`",
     note = "a struct needs `#[repr(C)]`, no padding, and `#[derive(bytemuck::NoUninit)]` or `Pod`"
 )]
 pub trait Arg<'a>: sealed::Arg<'a> {}
@@ -72,6 +76,9 @@ pub(crate) mod sealed {
         fn lower(self) -> (Self::Value, Option<Use<'a>>);
     }
 
+    /// An argument that is the address of a buffer's elements.
+    pub trait Pointer<'a>: Arg<'a, Value = u64> {}
+
     pub trait Args<'a> {
         #[doc(hidden)]
         fn lower<R>(self, launch: impl FnOnce(Lowered<'_>) -> R) -> R;
@@ -110,6 +117,7 @@ macro_rules! fits {
 macro_rules! memory {
     ($($argument:ty $(where $memory:ident)? => $view:ident),*) => {$(
         impl<'a, T: Pod $(, $memory)?> Arg<'a> for $argument {}
+        impl<'a, T: Pod $(, $memory)?> sealed::Pointer<'a> for $argument {}
 
         fits!($view, $argument $(, $memory)?);
 
@@ -139,6 +147,7 @@ macro_rules! memory {
 
 memory! {
     &'a Buffer<T, M> where M => View,
+    &'a SharedBuffer<T, M> where M => View,
     View<'a, T> => View,
     &'a View<'_, T> => View,
     &'a ViewMut<'_, T> => View,

@@ -42,6 +42,17 @@ impl Kernel {
                     false => error,
                 }
             })?;
+        Self::over(module, raw, name, symbol)
+    }
+
+    /// One of a module's kernels, given its handle. The module's context must be current.
+    pub(crate) fn over(
+        module: &Module,
+        raw: sys::CUfunction,
+        name: &str,
+        symbol: String,
+    ) -> Result<Self> {
+        let image = module.image();
         let found = LoadedKernel {
             raw: Handle(raw),
             device: module.device().clone(),

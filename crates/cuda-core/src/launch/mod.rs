@@ -1,11 +1,13 @@
 //! Launching kernels.
 
 mod args;
+pub mod arguments;
 mod attributes;
 mod config;
 mod extended;
 mod host;
 mod kernel;
+mod layout;
 mod limits;
 mod list;
 mod load;
@@ -29,6 +31,7 @@ pub(crate) use limits::explain;
 pub use list::ArgList;
 pub use module::Module;
 pub(crate) use node::KernelNode;
+pub(crate) use symbols::{kernel_symbols, symbol_of};
 pub(crate) use typed::check_signature;
 pub(crate) use typed::sealed as sealed_typed;
 pub use typed::{Fits, Parameter, Signature, Untyped};

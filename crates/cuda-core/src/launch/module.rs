@@ -1,5 +1,6 @@
 //! Code that is loaded on a device.
 
+use std::any::Any;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
@@ -30,7 +31,12 @@ struct Loaded {
     raw: Handle<sys::CUmod_st>,
     device: Device,
     image: Image,
+    /// What unloads an adopted module, in our place.
+    owner: Option<Box<dyn Any + Send + Sync>>,
 }
+
+// Its owner is only ever dropped.
+impl std::panic::RefUnwindSafe for Loaded {}
 
 impl Module {
     pub(super) fn load(image: &Image, device: &Device) -> Result<Self> {
@@ -75,12 +81,29 @@ impl Module {
                 Ok(()) => error,
             }
         })?;
-        let mut loaded = Loaded { raw: Handle(raw), device: device.clone(), image: image.clone() };
+        let mut loaded =
+            Loaded { raw: Handle(raw), device: device.clone(), image: image.clone(), owner: None };
         if image.is_compressed() {
             // SAFETY: `loaded` keeps the module loaded, and its context is current.
             loaded.image = image.with_kernel_symbols(unsafe { kernel_symbols(raw) }?);
         }
         Ok(Self(Arc::new(loaded)))
+    }
+
+    /// Another library's module, which has at least these kernels, and lives while `owner` does.
+    pub(crate) fn adopt(
+        device: &Device,
+        raw: sys::CUmodule,
+        symbols: Vec<String>,
+        owner: Box<dyn Any + Send + Sync>,
+    ) -> Self {
+        let image = Image::of_unknown_code(device.arch(), device.0.driver, symbols);
+        Self(Arc::new(Loaded {
+            raw: Handle(raw),
+            device: device.clone(),
+            image,
+            owner: Some(owner),
+        }))
     }
 
     /// The kernel with this name: as the source spells it, such as `saxpy` or `sums::reduce<float,
@@ -123,7 +146,11 @@ impl Module {
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        let dropped = DroppedModule { raw: self.raw.clone(), bytes: self.image.terminated().len() };
+        let dropped = DroppedModule {
+            raw: self.raw.clone(),
+            bytes: self.image.terminated().len(),
+            owner: self.owner.take(),
+        };
         deferred::release_after(&self.device, Default::default(), Box::new(dropped));
     }
 }
@@ -134,6 +161,7 @@ struct DroppedModule {
     raw: Handle<sys::CUmod_st>,
     /// The size of its image, which is about that of its code on the device.
     bytes: usize,
+    owner: Option<Box<dyn Any + Send + Sync>>,
 }
 
 impl Release for DroppedModule {
@@ -145,7 +173,14 @@ impl Release for DroppedModule {
         ReleaseCost::Stalls
     }
 
+    fn is_urgent(&self) -> bool {
+        self.owner.is_some()
+    }
+
     unsafe fn release(&mut self, _: &Device) -> Result<()> {
+        if self.owner.is_some() {
+            return Ok(());
+        }
         // SAFETY: its last owner is gone, and the caller vouches that no kernel of it is unfinished.
         unsafe { call!(cuModuleUnload(self.raw.0)) }
     }

@@ -12,7 +12,7 @@ use crate::ffi::sys;
 /// # Safety
 ///
 /// The module must be loaded, and its context current.
-pub(super) unsafe fn kernel_symbols(module: sys::CUmodule) -> Result<Vec<String>> {
+pub(crate) unsafe fn kernel_symbols(module: sys::CUmodule) -> Result<Vec<String>> {
     if sys::functions::cuModuleEnumerateFunctions.address().is_err() {
         return Ok(Vec::new());
     }
@@ -23,12 +23,19 @@ pub(super) unsafe fn kernel_symbols(module: sys::CUmodule) -> Result<Vec<String>
         // SAFETY: there is room for that many handles.
         unsafe { call!(cuModuleEnumerateFunctions(kernels.as_mut_ptr(), count, module)) }?;
     }
-    let symbol_of = |kernel| {
-        let mut symbol: *const c_char = ptr::null();
-        // SAFETY: the kernel is the module's, and the result is all that it writes.
-        unsafe { call!(cuFuncGetName(&mut symbol, kernel)) }?;
-        // SAFETY: the driver gave a C string that lives as long as the module.
-        Ok(unsafe { CStr::from_ptr(symbol) }.to_string_lossy().into_owned())
-    };
-    kernels.into_iter().map(symbol_of).collect()
+    // SAFETY: each kernel is the module's.
+    kernels.into_iter().map(|kernel| unsafe { symbol_of(kernel) }).collect()
+}
+
+/// A kernel's symbol. It needs a driver for CUDA 12.3.
+///
+/// # Safety
+///
+/// The kernel's module must be loaded, and its context current.
+pub(crate) unsafe fn symbol_of(kernel: sys::CUfunction) -> Result<String> {
+    let mut symbol: *const c_char = ptr::null();
+    // SAFETY: the kernel is loaded, and the result is all that it writes.
+    unsafe { call!(cuFuncGetName(&mut symbol, kernel)) }?;
+    // SAFETY: the driver gave a C string that lives as long as the module.
+    Ok(unsafe { CStr::from_ptr(symbol) }.to_string_lossy().into_owned())
 }

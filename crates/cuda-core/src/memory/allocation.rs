@@ -143,10 +143,12 @@ impl Allocation {
         (&**object as &dyn Any).downcast_ref()
     }
 
-    /// Where the host finds it, if it is host accessible.
-    pub(crate) fn host_pointer(&self) -> *mut c_void {
-        let same_address = || ptr::with_exposed_provenance_mut(self.address as usize);
-        self.object().map_or_else(same_address, Registration::pointer)
+    /// Where the host finds one of its addresses, if it is host accessible.
+    pub(crate) fn host_pointer(&self, address: u64) -> *mut c_void {
+        match self.object().map(Registration::pointer) {
+            Some(start) => start.wrapping_byte_add((address - self.address) as usize),
+            None => ptr::with_exposed_provenance_mut(address as usize),
+        }
     }
 
     /// Refuses a device whose kernels and fills cannot use it.

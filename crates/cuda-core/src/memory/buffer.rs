@@ -30,15 +30,15 @@ use crate::stream::Stream;
 pub struct Buffer<T, M = DeviceMemory> {
     pub(crate) span: Span<T>,
     pub(crate) allocation: Arc<Allocation>,
-    /// Present if the buffer is only a part of its allocation, as a capture's temporaries are.
-    part: Option<Box<PartGuard>>,
+    /// Present if the buffer is a capture's temporary, or was split from one.
+    pub(super) part: Option<Arc<PartGuard>>,
     _memory: PhantomData<fn() -> M>,
 }
 
 /// The parts of shared allocations whose buffers have been dropped.
 pub(crate) type DroppedParts = Mutex<Vec<ByteRange>>;
 
-/// Adds a part to a list when its buffer is dropped, if the list is still wanted.
+/// Adds a part to a list when its last buffer is dropped, if the list is still wanted.
 #[derive(Debug)]
 pub(crate) struct PartGuard {
     pub(crate) range: ByteRange,
@@ -60,7 +60,7 @@ impl Stream {
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let bytes = Span::<T>::size_of(len)?;
         if bytes == 0 {
-            return Ok(Buffer::empty(self, len));
+            return Ok(Buffer::empty(self, Placement::Device, len));
         }
         match self.recorder() {
             None => Buffer::over(self.device().pool()?.raw().allocate(self, bytes)?, len),
@@ -97,19 +97,30 @@ impl<T: Pod, M> Buffer<T, M> {
     /// The same memory as `len` elements of another type, which it has room for.
     fn into_elements<U>(self, len: usize) -> Result<Buffer<U, M>> {
         Span::<U>::check_alignment(self.span.address)?;
-        let Self { span, allocation, part, _memory } = self;
-        Ok(Buffer { span: Span::new(span.address, len), allocation, part, _memory })
+        let span = Span::new(self.span.address, len);
+        Ok(self.with_span(span))
     }
 
     /// The same bytes as another element type and kind of memory, which the caller knows them to be.
     pub(crate) fn reinterpret<U, N>(self) -> Result<Buffer<U, N>> {
-        let Self { span, allocation, part, .. } = self;
-        Ok(Buffer { span: span.cast()?, allocation, part, _memory: PhantomData })
+        self.span.cast().map(|span| self.with_span(span))
+    }
+
+    /// Some of the same bytes, in a kind of memory that the caller knows them to be.
+    #[inline]
+    pub(crate) fn with_span<U, N>(self, span: Span<U>) -> Buffer<U, N> {
+        Buffer { span, allocation: self.allocation, part: self.part, _memory: PhantomData }
+    }
+
+    /// A second buffer in the same allocation, over elements that this one has just given up.
+    pub(super) fn another_over(&self, span: Span<T>) -> Self {
+        let allocation = Arc::clone(&self.allocation);
+        Self { span, allocation, part: self.part.clone(), _memory: PhantomData }
     }
 
     /// A buffer with no bytes.
-    pub(super) fn empty(home: &Stream, len: usize) -> Self {
-        Self::assemble(Allocation::new(home, 0, Placement::Device, Backing::Nothing, &[]), len)
+    pub(super) fn empty(home: &Stream, placement: Placement, len: usize) -> Self {
+        Self::assemble(Allocation::new(home, 0, placement, Backing::Nothing, &[]), len)
     }
 
     /// The number of elements.
@@ -162,7 +173,7 @@ impl Buffer<u8> {
     /// A buffer over a part of an allocation that no other buffer has.
     pub(crate) fn of_part(allocation: Arc<Allocation>, part: PartGuard) -> Self {
         let span = Span::new(part.range.start, part.range.len());
-        Self { span, allocation, part: Some(Box::new(part)), _memory: PhantomData }
+        Self { span, allocation, part: Some(Arc::new(part)), _memory: PhantomData }
     }
 }
 

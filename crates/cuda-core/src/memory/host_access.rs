@@ -7,9 +7,9 @@ use std::{fmt, slice};
 
 use bytemuck::Pod;
 
-use super::{Buffer, HostAccessible};
+use super::{Buffer, HostAccessible, Span};
 use crate::base::error::Result;
-use crate::stream::ordering::{Access, Claim, Role, Use};
+use crate::stream::ordering::{Claim, Role, Use};
 
 type Loan<'a> = Option<Claim<'a, Once<Use<'a>>>>;
 
@@ -34,25 +34,26 @@ unsafe impl<T: Sync> Sync for HostRef<'_, T> {}
 impl<T: Pod, M: HostAccessible> Buffer<T, M> {
     /// Waits for the work that writes this buffer, and lends its elements to the host.
     pub fn read(&self) -> Result<HostRef<'_, T>> {
-        self.lend_to_host(Access::Read)
+        HostRef::new(self.span, self.view().used())
     }
 
     /// Waits for all work on this buffer, and lends its elements to the host.
     pub fn write(&mut self) -> Result<HostMut<'_, T>> {
-        Ok(HostMut(self.lend_to_host(Access::Write)?, std::marker::PhantomData))
+        Ok(HostMut(HostRef::new(self.span, self.view_mut().used())?, std::marker::PhantomData))
     }
+}
 
-    fn lend_to_host(&self, access: Access) -> Result<HostRef<'_, T>> {
+impl<'a, T> HostRef<'a, T> {
+    /// Lends a span of host accessible memory, given the host's use of it.
+    pub(super) fn new(span: Span<T>, used: Use<'a>) -> Result<Self> {
         let (mut start, mut loan) = (None, None);
-        if self.span.bytes() > 0 {
-            let used = self.span.used(&self.allocation, access);
+        if span.bytes() > 0 {
             loan = Claim::take(Role::Loan, iter::once(used))?;
             used.wait_on_host()?;
-            let offset = (self.span.address - self.allocation.address) as usize;
-            start = NonNull::new(self.allocation.host_pointer().wrapping_byte_add(offset).cast());
+            start = NonNull::new(used.allocation.host_pointer(span.address).cast());
         }
         let start = start.unwrap_or(NonNull::dangling());
-        Ok(HostRef { elements: NonNull::slice_from_raw_parts(start, self.len()), _loan: loan })
+        Ok(Self { elements: NonNull::slice_from_raw_parts(start, span.len), _loan: loan })
     }
 }
 

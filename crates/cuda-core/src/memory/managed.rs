@@ -6,6 +6,7 @@ use bytemuck::Pod;
 
 use super::{Attachment, Buffer, ManagedMemory, Placement, Span};
 use crate::base::error::Result;
+use crate::base::range_map::ByteRange;
 use crate::device::Ability;
 use crate::device::Device;
 use crate::ffi::calls;
@@ -46,7 +47,7 @@ impl Stream {
         let bytes = Span::<T>::size_of(len)?;
         self.device().require(Ability::ManagedMemory)?;
         if bytes == 0 {
-            return Ok(Buffer::empty(self, len));
+            return Ok(Buffer::empty(self, Placement::Managed, len));
         }
         Buffer::over(self.device().host_pool(Placement::Managed)?.allocate(self, bytes)?, len)
     }
@@ -90,7 +91,8 @@ impl Stream {
         };
         let (start, end) = (view.address(), view.address() + view.len() as u64);
         let inside = start.next_multiple_of(LARGEST_PAGE)..end / LARGEST_PAGE * LARGEST_PAGE;
-        let discards = !inside.is_empty() && self.device().has(Ability::Discarding)?;
+        let discards =
+            !inside.is_empty() && self.takes_batches() && self.device().has(Ability::Discarding)?;
         let _current = self.device().enter()?;
         // SAFETY: the range is managed memory, and borrowed mutably. A discard alone would leave
         // values that can differ from one read to the next, so that call prefetches too.
@@ -133,7 +135,7 @@ impl<T: Pod> ManagedBuffer<T> {
         let Some(location) = location.filter(|_| !view.is_empty()) else { return Ok(()) };
         let _current = self.device().enter()?;
         self.allocation.with_attachment(|given: &mut GivenAdvice| {
-            given.note(self.address(), self.span.bytes(), advice, location);
+            given.note(self.view().used().range, advice, location);
             // SAFETY: the range is managed memory, and its values do not change.
             unsafe { calls::advise(view.address(), view.len(), advice, location) }
         })
@@ -143,14 +145,14 @@ impl<T: Pod> ManagedBuffer<T> {
 /// The advice that a buffer was given, which must not stay with its memory for the next buffer.
 #[derive(Debug, Default)]
 struct GivenAdvice {
-    address: u64,
-    bytes: usize,
+    /// It covers all that was advised.
+    range: Option<ByteRange>,
     /// The advice that undoes it.
     undoing: Vec<(CUmem_advise, CUmemLocation)>,
 }
 
 impl GivenAdvice {
-    fn note(&mut self, address: u64, bytes: usize, advice: CUmem_advise, location: CUmemLocation) {
+    fn note(&mut self, range: ByteRange, advice: CUmem_advise, location: CUmemLocation) {
         use CUmem_advise as A;
         let undoing = match advice {
             A::CU_MEM_ADVISE_SET_READ_MOSTLY => A::CU_MEM_ADVISE_UNSET_READ_MOSTLY,
@@ -158,7 +160,9 @@ impl GivenAdvice {
             A::CU_MEM_ADVISE_SET_ACCESSED_BY => A::CU_MEM_ADVISE_UNSET_ACCESSED_BY,
             _ => return,
         };
-        (self.address, self.bytes) = (address, bytes);
+        // Each part of a split buffer adds its own range.
+        let first = self.range.unwrap_or(range);
+        self.range = Some((first.start.min(range.start)..first.end.max(range.end)).into());
         let is_same = |(own, at): &(A, CUmemLocation)| {
             (*own, at.type_, at.id) == (undoing, location.type_, location.id)
         };
@@ -170,8 +174,9 @@ impl GivenAdvice {
 
 impl Attachment for GivenAdvice {
     unsafe fn destroy(&mut self, _: &Device) -> Result<()> {
+        let Some(range) = self.range else { return Ok(()) };
         // SAFETY: the range is managed memory, and its values do not change.
-        let undo = |&(advice, at)| unsafe { calls::advise(self.address, self.bytes, advice, at) };
+        let undo = |&(advice, at)| unsafe { calls::advise(range.start, range.len(), advice, at) };
         self.undoing.iter().try_for_each(undo)
     }
 }

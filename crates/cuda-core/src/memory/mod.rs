@@ -15,6 +15,7 @@ mod plain;
 mod pool;
 mod registered;
 mod span;
+pub mod storage;
 mod view;
 pub(crate) mod virtual_memory;
 

@@ -30,7 +30,7 @@ impl Stream {
     pub fn alloc_pinned<T: Pod>(&self, len: usize) -> Result<PinnedBuffer<T>> {
         let bytes = Span::<T>::size_of(len)?;
         if bytes == 0 {
-            return Ok(Buffer::empty(self, len));
+            return Ok(Buffer::empty(self, Placement::Pinned, len));
         }
         Buffer::over(self.device().host_pool(Placement::Pinned)?.allocate(self, bytes)?, len)
     }

@@ -3,14 +3,15 @@
 use std::any::Any;
 use std::ffi::c_void;
 use std::fmt;
-use std::ops::DerefMut;
+use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
 use super::deferred::{self, Release, ReleaseCost};
-use super::{Allocation, Backing, Buffer, Placement, RegisteredMemory, housekeeping};
+use super::storage::SharedBuffer;
+use super::{Allocation, Backing, Buffer, PinnedMemory, Placement, RegisteredMemory, housekeeping};
 use crate::base::error::{Error, Result};
 use crate::device::Ability;
 use crate::device::Device;
@@ -65,29 +66,75 @@ impl Stream {
         let owner = NonNull::from(Box::leak(Box::new(owner)));
         // SAFETY: nothing else touches the owner until the registration ends, so this borrow lasts.
         let elements: &mut [T] = unsafe { &mut *owner.as_ptr() };
-        let (pointer, len, bytes) =
-            (elements.as_mut_ptr().cast(), elements.len(), size_of_val(elements));
-        match self.pin(pointer, bytes) {
+        // SAFETY: as above.
+        unsafe { self.register_elements(owner, NonNull::from(elements), true) }
+    }
+
+    /// Pins memory that can only be read, such as a file's read-only map, where it is.
+    ///
+    /// Copies and kernels then read it in place. No handle to it can write, even the only one.
+    /// Dropping the last waits for nothing: the memory is unpinned and `owner` dropped once the
+    /// device is idle.
+    ///
+    /// # Errors
+    ///
+    /// `Unsupported` if the device or the system cannot pin such memory. [`upload`](Self::upload)
+    /// takes it anywhere.
+    #[doc(alias = "CU_MEMHOSTREGISTER_READ_ONLY", alias = "mmap")]
+    pub fn register_read_only<T: Pod, O>(
+        &self,
+        owner: O,
+    ) -> Result<SharedBuffer<T, PinnedMemory>, RegisterError<O>>
+    where
+        O: Deref<Target = [T]> + Send + Sync + 'static,
+    {
+        let owner = NonNull::from(Box::leak(Box::new(owner)));
+        // SAFETY: nothing else touches the owner until the registration ends, so this borrow lasts.
+        // Nothing writes through a shared buffer that is not writable.
+        let buffer = unsafe {
+            let elements: &[T] = owner.as_ref();
+            self.register_elements(owner, NonNull::from(elements), false)
+        }?;
+        Ok(SharedBuffer::new(buffer, false))
+    }
+
+    /// # Safety
+    ///
+    /// `owner` must be a leaked box, and `elements` borrowed from it: mutably, if `is_writable`.
+    unsafe fn register_elements<T: Pod, O: Send + Sync + 'static, M>(
+        &self,
+        owner: NonNull<O>,
+        elements: NonNull<[T]>,
+        is_writable: bool,
+    ) -> Result<Buffer<T, M>, RegisterError<O>> {
+        let (pointer, len) = (elements.as_ptr().cast(), elements.len());
+        let bytes = len * size_of::<T>();
+        match self.pin(pointer, bytes, is_writable) {
             Ok(address) => {
-                let backing = Backing::Object(Box::new(Registration { pointer, bytes, owner }));
+                let registration = Registration { pointer, bytes, owner, is_writable };
+                let backing = Backing::Object(Box::new(registration));
                 let allocation = Allocation::new(self, address, Placement::Pinned, backing, &[]);
                 Ok(Buffer::assemble(allocation, len))
             }
             Err(error) => {
-                // SAFETY: the box was leaked above, and the borrow of its elements is over.
+                // SAFETY: the box was leaked, and the borrow of its elements is over.
                 Err(RegisterError { error, owner: *unsafe { Box::from_raw(owner.as_ptr()) } })
             }
         }
     }
 
-    fn pin(&self, pointer: *mut c_void, bytes: usize) -> Result<u64> {
+    fn pin(&self, pointer: *mut c_void, bytes: usize, is_writable: bool) -> Result<u64> {
         if bytes == 0 {
             return Ok(0);
         }
         self.device().require(Ability::HostRegistration)?;
+        let mut flags = sys::CU_MEMHOSTREGISTER_PORTABLE | sys::CU_MEMHOSTREGISTER_DEVICEMAP;
+        if !is_writable {
+            self.device().require(Ability::ReadOnlyRegistration)?;
+            flags |= sys::CU_MEMHOSTREGISTER_READ_ONLY;
+        }
         deferred::hold_to_bound(self.device())?;
         let _current = self.device().enter()?;
-        let flags = sys::CU_MEMHOSTREGISTER_PORTABLE | sys::CU_MEMHOSTREGISTER_DEVICEMAP;
         let is_pinned = |error: &Error| error.is(Status::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
         // SAFETY: the range is borrowed for as long as it stays registered.
         unsafe {
@@ -119,13 +166,19 @@ impl Stream {
 impl<T: Pod, O: 'static> Buffer<T, RegisteredMemory<O>> {
     /// Unpins the memory and gives its owner back. The driver waits for the whole device to do so.
     ///
-    /// While a graph holds it, the buffer comes back with the error. If the driver fails, the device
-    /// may still be using the memory, so the owner leaks and nothing comes back.
+    /// While a graph holds it or another part of it lives, the buffer comes back with the error. If
+    /// the driver fails, the device may still be using the memory, so the owner leaks and nothing
+    /// comes back.
     #[doc(alias = "cuMemHostUnregister")]
     pub fn unregister(mut self) -> Result<O, RegisterError<Option<Self>>> {
         if Arc::get_mut(&mut self.allocation).is_none() {
-            let error =
-                Error::invalid("a graph still holds the buffer").advise("drop the graph first");
+            let error = match self.allocation.tracker.graph_use_count() {
+                0 => Error::invalid("another part of the buffer is still alive")
+                    .advise("drop it first, or `unsplit` it"),
+                _ => {
+                    Error::invalid("a graph still holds the buffer").advise("drop the graph first")
+                }
+            };
             return Err(RegisterError { error, owner: Some(self) });
         }
         let permit = match StallPermit::take("unregister memory") {
@@ -158,6 +211,7 @@ fn unpin(allocation: Allocation) -> Result<Option<Box<dyn Any + Send + Sync>>> {
 pub(crate) struct Registration {
     pointer: *mut c_void,
     bytes: usize,
+    is_writable: bool,
     /// A leaked box: a live one would claim to be the only way to memory that `pointer` reaches.
     owner: NonNull<dyn Any + Send + Sync>,
 }
@@ -192,7 +246,7 @@ impl Release for Registration {
     }
 
     fn drop_waits_for_uses(&self) -> bool {
-        !is_in_host_function()
+        self.is_writable && !is_in_host_function()
     }
 
     unsafe fn release(&mut self, _: &Device) -> Result<()> {

@@ -1,11 +1,13 @@
 //! Streams. The work that they take is in `memory`, `transfer` and `launch`.
 
 mod capture_hook;
+pub mod context_limits;
 mod event;
 mod operation;
 pub(crate) mod ordering;
 mod partition;
 mod position;
+mod priority;
 mod raw_stream;
 pub(crate) mod registry;
 mod sleep;
@@ -83,9 +85,9 @@ impl Device {
 }
 
 impl Stream {
-    /// A new stream on the same device, and the same part of it.
-    pub(crate) fn sibling(&self) -> Result<Self> {
-        self.partition().map_or_else(|| self.device().stream(), Partition::stream)
+    /// Whether the driver's calls for batches take it. They refuse the legacy default stream.
+    pub(crate) fn takes_batches(&self) -> bool {
+        self.raw() != sys::CU_STREAM_LEGACY
     }
 
     pub(crate) fn partition(&self) -> Option<&Partition> {

@@ -24,6 +24,6 @@ impl Partition {
     /// A new stream, whose kernels run on this part.
     #[doc(alias = "cuGreenCtxStreamCreate")]
     pub fn stream(&self) -> Result<Stream> {
-        Ok(Stream::assemble(self.device(), self.create_raw_stream()?, None, Some(self.clone())))
+        self.stream_with_priority(0)
     }
 }

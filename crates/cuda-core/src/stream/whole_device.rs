@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::sync::{Condvar, Mutex};
 
 use super::registry::ends_of_all_streams;
+use super::stall::StallPermit;
 use crate::base::error::{Error, Result};
 use crate::base::fork;
 use crate::base::sync::{Guard, lock};
@@ -74,6 +75,32 @@ impl Device {
         self.wait_for_context(count)?;
         ends.iter().for_each(|end| end.timeline.mark_complete(end.number));
         Ok(())
+    }
+
+    /// Runs a driver call that waits for the whole device, while no capture or host function is
+    /// under way, and no other such call. `what` is for the error within one of those.
+    pub(super) fn stall_between_captures(
+        &self,
+        what: &str,
+        call: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        if CAPTURES_OF_THIS_THREAD.get() > 0 {
+            let message = format!("a capture cannot {what}, which waits for the device");
+            return Err(Error::invalid(message).advise("do this before the capture"));
+        }
+        let captures = CAPTURES.get(self);
+        loop {
+            let permit = StallPermit::take(what)?;
+            let mut count = lock(&captures.count);
+            if *count == 0 {
+                return call();
+            }
+            // A capturing thread may need to queue a host function before it can finish.
+            drop(permit);
+            while *count > 0 {
+                count = count.wait(&captures.all_ended);
+            }
+        }
     }
 
     /// The lock keeps a capture from beginning during the call that would void it.

@@ -78,7 +78,7 @@ impl Stream {
             self.copy_each(copies.extract_if(.., |copy| is_slice(copy)).collect())?;
             is_native = !copies.is_empty();
         }
-        if is_native && self.device().has(Ability::NativeBatchCopies)? {
+        if is_native && self.takes_batches() && self.device().has(Ability::NativeBatchCopies)? {
             return self.copy_natively(copies, attributes, waits);
         }
         self.copy_each(copies)?;

@@ -5,7 +5,7 @@ use bytemuck::Pod;
 use super::check_lengths;
 use super::pinned_to_pinned::are_all_pinned;
 use crate::base::error::Result;
-use crate::memory::{View, ViewMut};
+use crate::memory::{Buffer, View, ViewMut};
 use crate::stream::Stream;
 use crate::stream::Work;
 use crate::stream::ordering::Use;
@@ -24,6 +24,15 @@ impl Stream {
         let (source, destination) = (source.into(), destination.into());
         check_lengths(source.len(), destination.len())?;
         self.copy_bytes(source.cast()?, destination.cast()?)
+    }
+
+    /// Queues a copy of a buffer or view, in any kind of memory, into a new buffer on this device.
+    #[doc(alias = "clone", alias = "clone_dtod")]
+    pub fn duplicate<'s, T: Pod>(&self, source: impl Into<View<'s, T>>) -> Result<Buffer<T>> {
+        let source = source.into();
+        let mut duplicate = self.alloc(source.len())?;
+        self.copy(source, &mut duplicate)?;
+        Ok(duplicate)
     }
 
     pub(super) fn copy_bytes(

@@ -5,6 +5,7 @@ use bytemuck::Pod;
 use crate::base::error::Result;
 use crate::device::Device;
 use crate::ffi::newest::{CUmemcpyAttributes, CUmemcpyFlags, CUmemcpySrcAccessOrder as Order};
+use crate::memory::storage::SharedBuffer;
 use crate::memory::{Buffer, Location, View, ViewMut};
 
 /// When a copy may read its source.
@@ -148,6 +149,12 @@ impl<'a, T> From<&'a ViewMut<'_, T>> for Source<'a, T> {
 impl<'a, T, M> From<&'a Buffer<T, M>> for Source<'a, T> {
     fn from(buffer: &'a Buffer<T, M>) -> Self {
         Self::View(buffer.into())
+    }
+}
+
+impl<'a, T, M> From<&'a SharedBuffer<T, M>> for Source<'a, T> {
+    fn from(shared: &'a SharedBuffer<T, M>) -> Self {
+        Self::View(shared.into())
     }
 }
 

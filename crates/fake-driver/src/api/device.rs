@@ -64,6 +64,7 @@ fn default_attribute(id: u32) -> i32 {
         97 => 227 << 10, // MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
         99 => 1,         // HOST_REGISTER_SUPPORTED
         102 => 1,        // VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED
+        113 => 1,        // READ_ONLY_HOST_REGISTER_SUPPORTED
         120 => 1,        // CLUSTER_LAUNCH
         125 => 1,        // IPC_EVENT_SUPPORTED
         127 => 1,        // TENSOR_MAP_ACCESS_SUPPORTED

@@ -14,6 +14,7 @@ macro_rules! functions {
     };
 }
 
+mod context;
 mod copy;
 mod descriptor;
 mod device;
@@ -28,6 +29,7 @@ mod process;
 mod stream;
 mod virtual_memory;
 
+pub use context::Contexts;
 pub use copy::check_reach;
 pub use partition::Partition;
 pub use pool::{Pool, release_idle_pool_memory};
@@ -68,6 +70,7 @@ pub unsafe extern "C" fn look_up(
             return INVALID_VALUE;
         }
         let tables = [
+            context::TABLE,
             copy::TABLE,
             descriptor::TABLE,
             device::TABLE,

@@ -184,9 +184,24 @@ functions! {
         Ok(())
     }
 
-    fn cuFuncGetParamInfo(driver, kernel: Handle, index: usize, _offset: usize, size: &mut usize) since 12040 {
+    fn cuFuncGetParamInfo(driver, kernel: Handle, index: usize, offset: &mut usize, size: &mut usize) since 12040 {
         let Kind::Kernel { parameters, .. } = &driver.object_in_current_context(kernel)?.kind else { return Err(INVALID_HANDLE) };
         *size = parameters.get(index).ok_or(INVALID_VALUE)?.1;
+        // Each is taken to be aligned to its size, or to 8 bytes at most.
+        let aligned = |at: usize, size: usize| at.next_multiple_of(size.next_power_of_two().min(8));
+        *offset = aligned(parameters[..index].iter().fold(0, |at, (_, size)| aligned(at, *size) + size), *size);
+        Ok(())
+    }
+
+    fn cuFuncGetModule(driver, result: &mut Handle, kernel: Handle) since 11000 {
+        let Kind::Kernel { module, .. } = &driver.object_in_current_context(kernel)?.kind else { return Err(INVALID_HANDLE) };
+        *result = *module;
+        Ok(())
+    }
+
+    fn cuFuncGetName(driver, result: &mut *const c_char, kernel: Handle) since 12030 {
+        let Kind::Kernel { name, .. } = &driver.object_in_current_context(kernel)?.kind else { return Err(INVALID_HANDLE) };
+        *result = std::ffi::CString::new(name.as_str()).unwrap().into_raw();
         Ok(())
     }
 

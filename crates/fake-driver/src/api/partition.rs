@@ -105,9 +105,10 @@ functions! {
         Ok(())
     }
 
-    fn cuGreenCtxStreamCreate(driver, stream: &mut Handle, handle: Handle, flags: u32, _priority: i32) since 12050 {
+    fn cuGreenCtxStreamCreate(driver, stream: &mut Handle, handle: Handle, flags: u32, priority: i32) since 12050 {
         let device = driver.object(handle)?.device;
         *stream = (flags == 1).then(|| driver.create(device, Kind::Stream(Clock::default()))).ok_or(INVALID_VALUE)?;
+        driver.contexts.set_priority(*stream, priority);
         partition(driver, handle)?.streams.push(*stream);
         Ok(())
     }

@@ -46,6 +46,8 @@ abilities! {
     CooperativeLaunch = [Attribute(attribute::COOPERATIVE_LAUNCH.key)];
     /// Checking the number and sizes of a launch's arguments; else they go unchecked.
     ArgumentChecks = [Function(Some(&functions::cuFuncGetParamInfo))];
+    /// Reading where a kernel's parameters lie.
+    ParameterLayouts = [Function(Some(&functions::cuFuncGetParamInfo))];
     /// The driver's own call for one copy with options; else it is emulated.
     NativeCopyOptions = [Function(function_of_13!(cuMemcpyWithAttributesAsync))];
     /// The driver's own call for a batch of copies; else it is a loop.
@@ -64,6 +66,8 @@ abilities! {
     Discarding = [Function(function_of_13!(cuMemDiscardAndPrefetchBatchAsync))];
     /// Pinning memory that the program already has.
     HostRegistration = [Attribute(attribute::HOST_REGISTER_SUPPORTED.key)];
+    /// Pinning memory that can only be read.
+    ReadOnlyRegistration = [Attribute(attribute::READ_ONLY_HOST_REGISTER_SUPPORTED.key)];
     /// Buffers that grow in place.
     GrowableBuffers = [Attribute(attribute::VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED.key)];
     /// Splitting a device's multiprocessors into green contexts.

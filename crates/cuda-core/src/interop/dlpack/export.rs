@@ -54,9 +54,11 @@ impl AnyTensor {
         let axes: Vec<_> =
             sizes.chain(layout.strides.iter().map(|stride| *stride as i64)).collect();
         let (device_type, device_id) = description.dlpack_device;
+        // Registered memory is labelled as the host's, which may have another address for it.
+        let start = bytes.allocation.host_pointer(bytes.address()).expose_provenance() as u64;
         let tensor = DlTensor {
             // Not in `byte_offset`, which some consumers ignore.
-            data: bytes.address() + description.origin_bytes as u64,
+            data: start + description.origin_bytes as u64,
             device_type,
             device_id,
             dimensions: rank as i32,

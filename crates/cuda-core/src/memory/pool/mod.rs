@@ -176,7 +176,7 @@ impl<M> Pool<M> {
             )));
         }
         if bytes == 0 {
-            return Ok(Buffer::empty(stream, len));
+            return Ok(Buffer::empty(stream, pool.placement, len));
         }
         Buffer::over(pool.allocate(stream, bytes)?, len)
     }
