@@ -19,7 +19,8 @@ pages! {
     Hardware: "docs/hardware.md",
     Interop: "docs/interop.md",
     Kernels: "docs/kernels.md",
-    Libraries: "docs/libraries.md"
+    Libraries: "docs/libraries.md",
+    Tensors: "docs/tensors.md"
 }
 
 #[test]

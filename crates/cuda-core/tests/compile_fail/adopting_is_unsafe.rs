@@ -8,6 +8,8 @@ fn handles(stream: &Stream, raw: *mut c_void) {
     let _ = Stream::from_raw(raw, ());
     let _ = Event::from_raw(stream.device(), raw, ());
     let _ = Buffer::<u8>::from_raw(stream, 0, 0, ());
+    let _ = cuda_core::Module::from_raw(stream.device(), raw, ());
+    let _ = cuda_core::Kernel::from_raw(stream.device(), raw, ());
     let _ = stream.join_raw(raw);
     let _ = stream.hold_back_raw(raw);
 }
