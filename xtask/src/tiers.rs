@@ -54,6 +54,8 @@ enum Tier {
     RealInstallations,
     /// A GPU
     Gpu,
+    /// A GPU, and the loaders of Vulkan and EGL
+    Graphics,
     /// A GPU and PyTorch
     Pytorch,
     /// A GPU and CuPy
@@ -76,6 +78,7 @@ impl Tier {
             Self::RealDrivers => "real_drivers::",
             Self::RealInstallations => "real_installations::",
             Self::Gpu => "on_gpu",
+            Self::Graphics => "real_graphics::",
             Self::Pytorch => "with_pytorch",
             Self::Cupy => "with_cupy",
             Self::Jax => "with_jax",
@@ -117,6 +120,7 @@ impl Tier {
                     machine::search_path(conda.into_iter().chain(pip))?,
                 )])
             }
+            Self::Graphics => find_gpu_and_graphics(),
             Self::Pytorch => find_gpu_and_import("torch"),
             Self::Cupy => find_gpu_and_import("cupy, ml_dtypes"),
             Self::Jax => find_gpu_and_import("jax"),
@@ -126,6 +130,14 @@ impl Tier {
             }
         }
     }
+}
+
+/// Prepares the tier whose tests load Vulkan and EGL.
+fn find_gpu_and_graphics() -> Result<Variables> {
+    machine::find_gpu()?;
+    let load = "import ctypes; ctypes.CDLL('libvulkan.so.1'); ctypes.CDLL('libEGL.so.1')";
+    let found = process::output(Command::new("python3").args(["-c", load]));
+    found.map(|_| Vec::new()).or_else(|_| bail!("libvulkan.so.1 or libEGL.so.1 is not installed"))
 }
 
 /// Prepares a tier that needs a GPU and some modules of Python's.

@@ -45,6 +45,7 @@
 //! | Tensor maps | [`TensorMap`] | [`Tiling`], [`Swizzle`] |
 //! | Other libraries and processes | [`Tensor`], [`dlpack`], [`Stream::lend`] | [`TensorElement`], [`BufferHandle`], [`EventHandle`], `sys_12`, `sys_13` |
 //! | Checkpoints and profiling | [`checkpoint`], [`Device::start_profiler`] | |
+//! | Shared memory and graphics | [`sharing`], [`external`], [`opengl`] | |
 //! | Errors and set-up | [`Error`], [`Diagnosis`] | [`ErrorKind`], [`Result`], [`Version`], [`driver_version`], [`set_search_path`], `system` |
 //!
 //! # Features
@@ -102,7 +103,7 @@ pub use ffi::exports::*;
 pub use future::Completion;
 pub use graph::{Graph, GraphExec, Node, capture, listing};
 pub use interop::dlpack::public as dlpack;
-pub use interop::{BufferHandle, EventHandle, Tensor};
+pub use interop::{BufferHandle, EventHandle, Tensor, external, opengl, sharing};
 pub use launch::arguments;
 pub use launch::{
     Arg, ArgList, Args, Fits, Indirect, Kernel, KernelAttributes, LaunchConfig, Module, Parameter,

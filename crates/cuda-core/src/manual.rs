@@ -20,6 +20,7 @@ pages! {
     Interop: "docs/interop.md",
     Kernels: "docs/kernels.md",
     Libraries: "docs/libraries.md",
+    Sharing: "docs/sharing.md",
     Tensors: "docs/tensors.md"
 }
 

@@ -126,6 +126,7 @@ pub struct Driver {
     /// Each device that `cuCtxEnablePeerAccess` has let in, and the device whose memory it reaches.
     pub peer_access: Vec<(usize, usize)>,
     pub contexts: crate::api::Contexts,
+    pub sharing: crate::api::Sharing,
     pub timeline: Timeline,
     pub graphs: crate::graphs::Graphs,
     /// All that was ever queued on each device, including on streams since destroyed.
@@ -248,6 +249,7 @@ impl Driver {
             unseen_frees: Vec::new(),
             peer_access: Vec::new(),
             contexts: Default::default(),
+            sharing: Default::default(),
             timeline: Timeline::default(),
             graphs: Default::default(),
             queued: BTreeMap::new(),

@@ -7,6 +7,7 @@
 use super::newest::{self, CUdevResource, CUmem_advise, CUmemLocation, CUmemcpyAttributes};
 use super::sys::{self, CUstream};
 use crate::base::error::Result;
+use crate::base::range_map::ByteRange;
 
 /// Makes a location name a locality domain of a device, as CUDA 13.4 allows.
 pub(crate) fn localize(location: &mut CUmemLocation, device: u8, domain: u8) {
@@ -66,23 +67,69 @@ pub(crate) unsafe fn advise(
     }
 }
 
-/// # Safety
-///
-/// The range must be managed memory that this stream may write.
-pub(crate) unsafe fn discard(
-    stream: CUstream,
-    address: u64,
-    bytes: usize,
-    location: CUmemLocation,
-) -> Result<()> {
-    #[cfg(feature = "cuda-13")]
-    // SAFETY: each array has one element, and the caller vouches for the range.
-    unsafe {
-        call!(in newest, cuMemDiscardAndPrefetchBatchAsync(
-            &mut { address }, &mut { bytes }, 1, &mut { location }, &mut 0, 1, 0, stream.cast(),
-        ))
-    }?;
-    Ok(())
+/// Ranges of managed memory and where each should go, as the parallel arrays that the driver takes.
+#[derive(Default)]
+pub(crate) struct PrefetchBatch {
+    addresses: Vec<u64>,
+    sizes: Vec<usize>,
+    locations: Vec<CUmemLocation>,
+    /// The first range of each location. Here every range has its own.
+    starts: Vec<usize>,
+}
+
+impl PrefetchBatch {
+    /// Adds a range, unless it is empty.
+    pub(crate) fn push(&mut self, range: ByteRange, location: CUmemLocation) {
+        if !range.is_empty() {
+            self.starts.push(self.addresses.len());
+            self.addresses.push(range.start);
+            self.sizes.push(range.len());
+            self.locations.push(location);
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The ranges must be managed memory. `is_native` takes `Ability::NativeBatchPrefetches`.
+    pub(crate) unsafe fn prefetch(&mut self, stream: CUstream, is_native: bool) -> Result<()> {
+        let count = self.addresses.len();
+        #[cfg(feature = "cuda-13")]
+        if is_native && count > 0 {
+            // SAFETY: each array has `count` elements, and the caller vouches for the ranges.
+            return unsafe {
+                call!(in newest, cuMemPrefetchBatchAsync(
+                    self.addresses.as_mut_ptr(), self.sizes.as_mut_ptr(), count,
+                    self.locations.as_mut_ptr(), self.starts.as_mut_ptr(), count, 0, stream.cast(),
+                ))
+            };
+        }
+        // SAFETY: the caller vouches for the ranges.
+        (0..count).try_for_each(|at| unsafe {
+            prefetch(stream, self.addresses[at], self.sizes[at], self.locations[at])
+        })
+    }
+
+    /// A discard alone would leave values that can differ from one read to the next, so this
+    /// prefetches too.
+    ///
+    /// # Safety
+    ///
+    /// The ranges must be managed memory that this stream may write. If there are any, the device
+    /// must have `Ability::Discarding`.
+    pub(crate) unsafe fn discard(&mut self, stream: CUstream) -> Result<()> {
+        let count = self.addresses.len();
+        #[cfg(feature = "cuda-13")]
+        if count > 0 {
+            // SAFETY: each array has `count` elements, and the caller vouches for the ranges.
+            unsafe {
+                call!(in newest, cuMemDiscardAndPrefetchBatchAsync(
+                    self.addresses.as_mut_ptr(), self.sizes.as_mut_ptr(), count,
+                    self.locations.as_mut_ptr(), self.starts.as_mut_ptr(), count, 0, stream.cast(),
+                ))
+            }?;
+        }
+        Ok(())
+    }
 }
 
 /// Groups of exactly these numbers of a device's multiprocessors, and the rest.

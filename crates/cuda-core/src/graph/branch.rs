@@ -181,6 +181,10 @@ impl CaptureHook for CaptureBranch {
             Work::HostFunction(owner) => {
                 (Kind::Host, NodeResources::of_host_function(self.outside(), Arc::clone(owner)))
             }
+            Work::Semaphore => (
+                Kind::Semaphore,
+                NodeResources { has_event: true, ..NodeResources::holding(held()) },
+            ),
             Work::Foreign => (Kind::Foreign, NodeResources::holding(held())),
             Work::Hint => return Ok(()),
             Work::PeerCopy => {

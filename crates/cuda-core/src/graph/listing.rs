@@ -43,6 +43,8 @@ pub enum NodeKind {
     Record,
     /// A wait for an event.
     Wait,
+    /// A wait for a [`BinarySemaphore`](crate::external::BinarySemaphore), or a signal of one.
+    Semaphore,
     /// Another graph, from [`Graph::add_child`], or from [`Graph::add_fill`] with a longer value.
     Child,
     /// An `if`, `while` or `switch`, or a graph that has one.
@@ -83,6 +85,7 @@ impl Graph {
             Kind::Host => NodeKind::Host,
             Kind::Record => NodeKind::Record,
             Kind::Wait => NodeKind::Wait,
+            Kind::Semaphore => NodeKind::Semaphore,
             Kind::Child => NodeKind::Child,
             Kind::Conditional => NodeKind::Conditional,
             Kind::Foreign => NodeKind::Foreign,

@@ -23,6 +23,7 @@ pub(crate) enum Kind {
     Host,
     Record,
     Wait,
+    Semaphore,
     Child,
     Conditional,
     Foreign,

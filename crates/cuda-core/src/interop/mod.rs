@@ -3,9 +3,13 @@
 mod any_memory;
 mod default_streams;
 pub(crate) mod dlpack;
+pub mod external;
 mod ipc;
 mod modules;
+pub mod opengl;
 mod raw;
+mod shared_object;
+pub mod sharing;
 
 pub use dlpack::Tensor;
 pub use ipc::{BufferHandle, EventHandle};

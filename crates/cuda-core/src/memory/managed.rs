@@ -82,32 +82,34 @@ impl Stream {
         range: impl RangeBounds<usize>,
         location: impl Into<Location>,
     ) -> Result<()> {
-        // The header does not say which way a part of a page is rounded, so only whole ones go.
-        const LARGEST_PAGE: u64 = 64 << 10;
         let (view, location) =
             (buffer.slice_mut(range)?.cast::<u8>()?, location.into().to_hint(self.device())?);
         let Some(location) = location.filter(|_| !view.is_empty()) else {
             return Ok(());
         };
-        let (start, end) = (view.address(), view.address() + view.len() as u64);
-        let inside = start.next_multiple_of(LARGEST_PAGE)..end / LARGEST_PAGE * LARGEST_PAGE;
-        let discards =
-            !inside.is_empty() && self.takes_batches() && self.device().has(Ability::Discarding)?;
+        let mut discarded = calls::PrefetchBatch::default();
+        if let Some(pages) = whole_pages(view.used().range)
+            && self.takes_batches()
+            && self.device().has(Ability::Discarding)?
+        {
+            discarded.push(pages, location);
+        }
         let _current = self.device().enter()?;
-        // SAFETY: the range is managed memory, and borrowed mutably. A discard alone would leave
-        // values that can differ from one read to the next, so that call prefetches too.
+        // SAFETY: the range is managed memory, and borrowed mutably.
         self.submit(Work::Hint, &[view.used()], |stream| unsafe {
-            if discards {
-                calls::discard(
-                    stream.raw(),
-                    inside.start,
-                    (inside.end - inside.start) as usize,
-                    location,
-                )?;
-            }
-            calls::prefetch(stream.raw(), start, view.len(), location)
+            discarded.discard(stream.raw())?;
+            calls::prefetch(stream.raw(), view.address(), view.len(), location)
         })
     }
+}
+
+/// The part of a range that may be discarded. The header does not say which way a part of a page is
+/// rounded, so only whole ones go.
+pub(super) fn whole_pages(range: ByteRange) -> Option<ByteRange> {
+    const LARGEST_PAGE: u64 = 64 << 10;
+    let start = range.start.next_multiple_of(LARGEST_PAGE);
+    let end = range.end / LARGEST_PAGE * LARGEST_PAGE;
+    (start < end).then_some(ByteRange { start, end })
 }
 
 impl<T: Pod> ManagedBuffer<T> {

@@ -10,6 +10,7 @@ pub(crate) mod housekeeping;
 mod kind;
 mod location;
 mod managed;
+mod managed_batch;
 mod pinned;
 mod plain;
 mod pool;

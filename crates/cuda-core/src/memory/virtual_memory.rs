@@ -5,8 +5,8 @@ use crate::base::error::{Result, log_failure};
 use crate::base::range_map::ByteRange;
 use crate::device::Device;
 use crate::ffi::newest::{
-    self, CUmemAccessDesc, CUmemAllocationGranularity_flags, CUmemAllocationProp,
-    CUmemAllocationType, CUmemLocation,
+    self, CUmemAccessDesc, CUmemAllocationGranularity_flags, CUmemAllocationHandleType,
+    CUmemAllocationProp, CUmemAllocationType, CUmemLocation,
 };
 
 /// Makes pages in one place, and maps them for a list of users. Its device must be entered.
@@ -14,6 +14,7 @@ use crate::ffi::newest::{
 pub(crate) struct PageMapper {
     location: CUmemLocation,
     users: Vec<CUmemAccessDesc>,
+    handle_type: CUmemAllocationHandleType,
     /// The size that every page is a multiple of.
     pub(crate) granularity: usize,
 }
@@ -21,11 +22,28 @@ pub(crate) struct PageMapper {
 impl PageMapper {
     /// For memory at `location` that `device` uses, and the CPU too if it is the host's.
     pub(crate) fn new(device: &Device, location: &Location) -> Result<Self> {
+        Self::with_handle_type(device, location, CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE)
+    }
+
+    /// For a device's memory that can be exported as this type of handle.
+    pub(crate) fn exportable(
+        device: &Device,
+        handle_type: CUmemAllocationHandleType,
+    ) -> Result<Self> {
+        Self::with_handle_type(device, &device.into(), handle_type)
+    }
+
+    fn with_handle_type(
+        device: &Device,
+        location: &Location,
+        handle_type: CUmemAllocationHandleType,
+    ) -> Result<Self> {
         let mut users = vec![Location::from(device).read_write(device)?];
         if location.clone().whole() == Location::Host {
             users.push(location.read_write(device)?);
         }
-        let mut mapper = Self { location: location.to_raw(device)?, users, granularity: 0 };
+        let mut mapper =
+            Self { location: location.to_raw(device)?, users, handle_type, granularity: 0 };
         let properties = mapper.properties();
         let smallest = CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
         // SAFETY: the result is all that it writes.
@@ -40,6 +58,7 @@ impl PageMapper {
         let mut properties = CUmemAllocationProp::default();
         properties.type_ = CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
         properties.location = self.location;
+        properties.requestedHandleTypes = self.handle_type;
         properties
     }
 
@@ -101,9 +120,9 @@ impl PageMapper {
     }
 }
 
-/// A handle from `cuMemCreate`.
+/// A handle from `cuMemCreate`, or another that `cuMemRelease` takes.
 #[derive(Debug)]
-pub(crate) struct PageHandle(u64);
+pub(crate) struct PageHandle(pub(crate) u64);
 
 impl PageHandle {
     /// # Safety

@@ -33,6 +33,8 @@ pub(crate) enum Work<'a> {
     Hint,
     /// A call of a function on the host.
     HostFunction(&'a KeepAlive),
+    /// A wait for another API's semaphore, or a signal of one.
+    Semaphore,
     /// Whatever another library queues while it is lent the stream.
     Foreign,
 }

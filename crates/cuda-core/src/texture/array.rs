@@ -15,7 +15,7 @@ use crate::memory::{Allocation, Backing, Placement, housekeeping};
 use crate::stream::Stream;
 use crate::stream::ordering::{Access, Use};
 
-const CUBE_FACES: usize = 6;
+pub(super) const CUBE_FACES: usize = 6;
 
 /// The size of an [`Array`] in elements, which also decides the functions that a kernel reads it by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -123,7 +123,7 @@ impl ArrayShape {
 /// ```
 #[doc(alias = "CUarray")]
 pub struct Array<T> {
-    pub(super) allocation: Arc<Allocation>,
+    pub(crate) allocation: Arc<Allocation>,
     raw: Handle<sys::CUarray_st>,
     shape: ArrayShape,
     _elements: PhantomData<fn() -> T>,

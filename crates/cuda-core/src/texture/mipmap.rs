@@ -21,6 +21,8 @@
 //! # }
 //! ```
 
+use std::any::Any;
+
 use super::array::descriptor;
 use super::objects::{Layout, Object};
 use super::texel::Format;
@@ -74,6 +76,7 @@ impl Stream {
         crate::base::fork::check()?;
         let is_alike = |old: &RawMipmap| {
             (old.shape, old.format, old.levels.len()) == (shape, T::FORMAT, levels)
+                && old.foreign_memory.is_none()
         };
         let (mipmap, earlier) = match deferred::reuse(device, self.outside().id(), is_alike) {
             Some(reused) => reused,
@@ -102,7 +105,7 @@ impl ArrayShape {
     }
 
     /// Checks what a mipmap adds to the rules for a shape. The driver would clamp the count silently.
-    fn check_levels(self, device: &Device, levels: usize) -> Result<()> {
+    pub(super) fn check_levels(self, device: &Device, levels: usize) -> Result<()> {
         use attribute::*;
         let [width, height, depth] = self.axes();
         let limits: &[_] = match self {
@@ -138,6 +141,8 @@ pub(super) struct RawMipmap {
     pub(super) levels: Vec<Handle<sys::CUarray_st>>,
     shape: ArrayShape,
     format: Format,
+    /// What keeps its memory alive, if that is another API's.
+    pub(super) foreign_memory: Option<Box<dyn Any + Send + Sync>>,
 }
 
 impl Release for RawMipmap {
@@ -147,6 +152,10 @@ impl Release for RawMipmap {
 
     fn cost(&self) -> ReleaseCost {
         ReleaseCost::Stalls
+    }
+
+    fn is_urgent(&self) -> bool {
+        self.foreign_memory.is_some()
     }
 
     unsafe fn release(&mut self, _: &Device) -> Result<()> {
@@ -166,13 +175,23 @@ fn create(device: &Device, shape: ArrayShape, format: Format, levels: usize) -> 
     // SAFETY: the result is all that it writes.
     let create = || unsafe { get!(cuMipmappedArrayCreate(&raw, levels as u32)) };
     let handle = housekeeping::allocate_with_room(device, Placement::Device, bytes, create)?;
+    take_charge(handle, shape, format, levels)
+}
+
+/// Owns a new `CUmipmappedArray` of that description, whose device is entered.
+pub(super) fn take_charge(
+    handle: sys::CUmipmappedArray,
+    shape: ArrayShape,
+    format: Format,
+    levels: usize,
+) -> Result<RawMipmap> {
     // SAFETY: the array has that level, and the result is all that it writes.
     let level = |index| unsafe { get!(cuMipmappedArrayGetLevel(handle, index)) }.map(Handle);
     let levels = (0..levels as u32).map(level).collect::<Result<_>>().inspect_err(|_| {
         // SAFETY: nothing else has it.
         log_failure("destroy an array", unsafe { call!(cuMipmappedArrayDestroy(handle)) });
     })?;
-    Ok(RawMipmap { handle: Handle(handle), levels, shape, format })
+    Ok(RawMipmap { handle: Handle(handle), levels, shape, format, foreign_memory: None })
 }
 
 impl<T> Array<T> {

@@ -5,6 +5,7 @@
 mod arguments;
 mod array;
 mod copy;
+mod foreign;
 pub mod mipmap;
 mod objects;
 mod sampling;

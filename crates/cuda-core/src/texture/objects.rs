@@ -6,6 +6,7 @@ use std::ptr;
 
 use super::Sampling;
 use super::array::RawArray;
+use super::foreign::ForeignArray;
 use super::mipmap::RawMipmap;
 use super::texel::Format;
 use crate::base::error::Result;
@@ -82,7 +83,9 @@ impl Object {
 
 fn describe_level(allocation: &Allocation, level: usize, resource: &mut CUDA_RESOURCE_DESC) {
     let of_mipmap = allocation.object::<RawMipmap>().map(|mipmap| &mipmap.levels[level]);
-    if let Some(array) = of_mipmap.or(allocation.object::<RawArray>().map(|array| &array.handle)) {
+    let own = allocation.object::<RawArray>().map(|array| &array.handle);
+    let foreign = allocation.object::<ForeignArray>().map(|array| &array.handle);
+    if let Some(array) = of_mipmap.or(own).or(foreign) {
         resource.resType = CUresourcetype::CU_RESOURCE_TYPE_ARRAY;
         resource.res.array_mut().hArray = array.0;
     }

@@ -19,7 +19,7 @@ struct ArrayDescription([usize; 3], [u32; 3]);
 type Resource = [u64; 2];
 
 /// The room for each level of each mipmapped array.
-static LEVEL_BYTES: Mutex<BTreeMap<u64, usize>> = Mutex::new(BTreeMap::new());
+pub static LEVEL_BYTES: Mutex<BTreeMap<u64, usize>> = Mutex::new(BTreeMap::new());
 
 impl ArrayDescription {
     fn bytes(&self) -> usize {
@@ -64,7 +64,14 @@ fn create_object(driver: &mut Driver, object: &mut u64, resource: &Resource) -> 
 
 fn destroy_object(driver: &mut Driver, object: u64) -> Outcome {
     driver.current_device()?;
-    require_idle(driver, object, 1)?;
+    // An object may outlast the mapping of an OpenGL image, whose unmap followed its uses.
+    if !driver
+        .memory
+        .block(object)
+        .is_some_and(|(_, it)| it.origin == Origin::Imported && it.is_freed)
+    {
+        require_idle(driver, object, 1)?;
+    }
     let at = driver.texture_objects.iter().position(|other| *other == object);
     let at = at.ok_or_else(|| driver.record_violation(INVALID_VALUE, "got a dead object"))?;
     driver.texture_objects.remove(at);

@@ -64,11 +64,15 @@ fn default_attribute(id: u32) -> i32 {
         97 => 227 << 10, // MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
         99 => 1,         // HOST_REGISTER_SUPPORTED
         102 => 1,        // VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED
+        103 => 1,        // HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED
         113 => 1,        // READ_ONLY_HOST_REGISTER_SUPPORTED
+        114 => 1,        // TIMELINE_SEMAPHORE_INTEROP_SUPPORTED
         120 => 1,        // CLUSTER_LAUNCH
         125 => 1,        // IPC_EVENT_SUPPORTED
         127 => 1,        // TENSOR_MAP_ACCESS_SUPPORTED
+        128 => 1,        // HANDLE_TYPE_FABRIC_SUPPORTED
         131 => -1,       // NUMA_ID
+        132 => 1,        // MULTICAST_SUPPORTED
         134 => -1,       // HOST_NUMA_ID
         142 => 1,        // HOST_NUMA_MEMORY_POOLS_SUPPORTED
         144 => 1,        // HOST_MEMORY_POOLS_SUPPORTED

@@ -37,6 +37,34 @@ fn prefetch(
     record_hint(driver, 0, location, range.1)
 }
 
+/// Each location applies from the range at its index in `starts` until the next one does.
+fn prefetch_batch(
+    driver: &mut Driver,
+    (addresses, sizes, count): (*const u64, *const usize, usize),
+    (locations, starts, location_count): (*const Location, *const usize, usize),
+    touch: Touch,
+    stream: Handle,
+) -> Outcome {
+    // SAFETY: the caller's arrays have these lengths.
+    let (addresses, sizes, locations, starts) = unsafe {
+        use std::slice::from_raw_parts as list;
+        (
+            list(addresses, count),
+            list(sizes, count),
+            list(locations, location_count),
+            list(starts, location_count),
+        )
+    };
+    let are_in_order = starts.first() == Some(&0) && starts.is_sorted_by(|a, b| a < b);
+    if !are_in_order || starts[location_count - 1] >= count || sizes.contains(&0) {
+        return Err(driver.record_violation(INVALID_VALUE, "got wrong indices, or an empty range"));
+    }
+    (0..count).try_for_each(|at| {
+        let location = locations[starts.partition_point(|start| *start <= at) - 1];
+        prefetch(driver, (addresses[at], sizes[at], touch), location, stream)
+    })
+}
+
 /// Converts the device argument of the signatures before CUDA 12.2, where -1 is `CU_DEVICE_CPU`.
 fn location_of_device(device: i32) -> Location {
     if device == -1 { Location(2, 0) } else { Location(1, device) }
@@ -94,10 +122,17 @@ functions! {
         prefetch(driver, (address, bytes, Touch::Read), location, stream)
     }
 
-    fn cuMemDiscardAndPrefetchBatchAsync(
-        driver, address: &u64, bytes: &usize, _count: usize, location: &Location, _starts: usize,
-        _locations: usize, _flags: u64, stream: Handle
+    fn cuMemPrefetchBatchAsync(
+        driver, addresses: *const u64, sizes: *const usize, count: usize, locations: *const Location,
+        starts: *const usize, location_count: usize, _flags: u64, stream: Handle
     ) since 13000 {
-        prefetch(driver, (*address, *bytes, Touch::Write), *location, stream)
+        prefetch_batch(driver, (addresses, sizes, count), (locations, starts, location_count), Touch::Read, stream)
+    }
+
+    fn cuMemDiscardAndPrefetchBatchAsync(
+        driver, addresses: *const u64, sizes: *const usize, count: usize, locations: *const Location,
+        starts: *const usize, location_count: usize, _flags: u64, stream: Handle
+    ) since 13000 {
+        prefetch_batch(driver, (addresses, sizes, count), (locations, starts, location_count), Touch::Write, stream)
     }
 }

@@ -43,6 +43,9 @@ pub fn require_idle(driver: &mut Driver, address: u64, bytes: usize) -> Outcome 
 ///
 /// The header does not promise that these calls wait, so the host must have waited for every use.
 pub fn free_now(driver: &mut Driver, address: u64) -> Outcome {
+    if driver.sharing.external.mapped.contains_key(&address) {
+        return super::external::unmap(driver, address);
+    }
     let (current, len) = (driver.current_device()?, block_len(driver, address)?);
     let block = &driver.memory.blocks[&address];
     let expected = match (block.origin, block.device) {

@@ -18,14 +18,18 @@ mod context;
 mod copy;
 mod descriptor;
 mod device;
+mod exported_file;
+mod external;
 mod graph;
 mod host;
 mod ipc;
 mod memory;
 mod module;
+mod opengl;
 mod partition;
 mod pool;
 mod process;
+mod sharing;
 mod stream;
 mod virtual_memory;
 
@@ -33,6 +37,7 @@ pub use context::Contexts;
 pub use copy::check_reach;
 pub use partition::Partition;
 pub use pool::{Pool, release_idle_pool_memory};
+pub use sharing::Sharing;
 pub use stream::NEWEST_STREAM;
 pub use virtual_memory::PhysicalMemory;
 
@@ -84,6 +89,9 @@ pub unsafe extern "C" fn look_up(
             stream::TABLE,
             ipc::TABLE,
             virtual_memory::TABLE,
+            external::TABLE,
+            opengl::TABLE,
+            sharing::TABLE,
         ];
         let signatures =
             tables.into_iter().flatten().filter(|entry| entry.0 == name && entry.1 <= version);

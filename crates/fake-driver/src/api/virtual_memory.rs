@@ -14,8 +14,21 @@ const ACCESS_READ_WRITE: u32 = 3;
 pub struct PhysicalMemory {
     pub device: usize,
     pub len: usize,
-    is_released: bool,
-    mappings: usize,
+    /// The types of handle that it can be exported as.
+    pub handle_types: u32,
+    /// Its creation and its imports, less its releases.
+    pub references: usize,
+    pub mappings: usize,
+}
+
+impl PhysicalMemory {
+    pub fn create(driver: &mut Driver, device: usize, len: usize, handle_types: u32) -> Handle {
+        let handle = driver.memory.new_device_address(len) as Handle;
+        *driver.memory.used.entry(device).or_default() += len;
+        let memory = Self { device, len, handle_types, references: 1, mappings: 0 };
+        driver.physical_memory.insert(handle, memory);
+        handle
+    }
 }
 
 /// The device that a `CUmemLocation` names, or `HOST`.
@@ -28,23 +41,23 @@ fn location(driver: &mut Driver, kind: u32, id: u32) -> Outcome<usize> {
     }
 }
 
-fn require_whole_pages(driver: &mut Driver, address: u64, bytes: usize) -> Outcome {
+pub fn require_whole_pages(driver: &mut Driver, address: u64, bytes: usize) -> Outcome {
     if bytes == 0 || !(address as usize | bytes).is_multiple_of(PAGE_BYTES) {
         return Err(driver.record_violation(INVALID_VALUE, "of part of a page"));
     }
     Ok(())
 }
 
-fn unreleased(driver: &mut Driver, handle: Handle) -> Outcome<&mut PhysicalMemory> {
-    if driver.physical_memory.get(&handle).is_none_or(|memory| memory.is_released) {
+pub fn unreleased(driver: &mut Driver, handle: Handle) -> Outcome<&mut PhysicalMemory> {
+    if driver.physical_memory.get(&handle).is_none_or(|memory| memory.references == 0) {
         return Err(driver.record_violation(INVALID_HANDLE, "got a dead handle"));
     }
     Ok(driver.physical_memory.get_mut(&handle).unwrap())
 }
 
-fn give_back_if_unused(driver: &mut Driver, handle: Handle) {
-    let PhysicalMemory { device, len, is_released, mappings } = driver.physical_memory[&handle];
-    if is_released && mappings == 0 {
+pub fn give_back_if_unused(driver: &mut Driver, handle: Handle) {
+    let PhysicalMemory { device, len, references, mappings, .. } = driver.physical_memory[&handle];
+    if references == 0 && mappings == 0 {
         driver.physical_memory.remove(&handle);
         driver.memory.give_back(device, handle as u64..(handle + len) as u64);
     }
@@ -124,14 +137,12 @@ functions! {
         if bytes > free_bytes(driver, device) {
             return Err(OUT_OF_MEMORY);
         }
-        *handle = driver.memory.new_device_address(bytes) as Handle;
-        *driver.memory.used.entry(device).or_default() += bytes;
-        driver.physical_memory.insert(*handle, PhysicalMemory { device, len: bytes, is_released: false, mappings: 0 });
+        *handle = PhysicalMemory::create(driver, device, bytes, properties[1]);
         Ok(())
     }
 
     fn cuMemRelease(driver, handle: Handle) since 10020 {
-        unreleased(driver, handle)?.is_released = true;
+        unreleased(driver, handle)?.references -= 1;
         give_back_if_unused(driver, handle);
         Ok(())
     }

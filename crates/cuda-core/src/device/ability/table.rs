@@ -86,4 +86,14 @@ abilities! {
     Checkpoints = [Function(Some(&functions::cuCheckpointProcessLock))];
     /// The driver's own words on a failed call, in `Error::driver_log`.
     DriverLog = [Function(Some(&functions::cuLogsDumpToMemory))];
+    /// Sharing memory and pools by file descriptor.
+    FileDescriptorSharing = [Attribute(attribute::HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED.key)];
+    /// Sharing memory and pools by fabric handle, which also takes an IMEX channel.
+    FabricSharing = [Attribute(attribute::HANDLE_TYPE_FABRIC_SUPPORTED.key)];
+    /// Multicast memory, on devices that an NVLink switch joins.
+    Multicast = [Attribute(attribute::MULTICAST_SUPPORTED.key)];
+    /// Importing another API's timeline semaphores.
+    TimelineSemaphores = [Attribute(attribute::TIMELINE_SEMAPHORE_INTEROP_SUPPORTED.key)];
+    /// The driver's own call for a batch of prefetches; else it is a loop.
+    NativeBatchPrefetches = [Function(function_of_13!(cuMemPrefetchBatchAsync))];
 }

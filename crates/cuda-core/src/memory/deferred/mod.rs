@@ -210,7 +210,7 @@ pub(super) fn totals(device: &Device) -> (usize, usize) {
 
 /// Releases the objects whose uses are complete, of those that cost no more than `most`. It tells
 /// whether any that do not stall are left.
-pub(super) fn release_ready(device: &Device, most: ReleaseCost) -> Result<bool> {
+pub(crate) fn release_ready(device: &Device, most: ReleaseCost) -> Result<bool> {
     let list = LISTS.get(device);
     let uses: Vec<Point> =
         lock(&list.state).waiting.iter().flat_map(|it| it.uses.clone()).collect();
@@ -234,7 +234,7 @@ pub(super) fn release_ready(device: &Device, most: ReleaseCost) -> Result<bool> 
 }
 
 /// Waits for the uses of every object that does not stall, and releases them.
-pub(super) fn release_waiting(device: &Device) -> Result<()> {
+pub(crate) fn release_waiting(device: &Device) -> Result<()> {
     let list = LISTS.get(device);
     // A release can leave another: a texture's memory, or a free that is still queued.
     for _ in 0..3 {
