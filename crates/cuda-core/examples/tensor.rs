@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::error::Error;
 use std::ops::Range;
 
-use cuda_core::arguments::{InPlace, Nullable};
+use cuda_core::arguments::{Nullable, in_place};
 use cuda_core::element::ElementType;
 use cuda_core::storage::{AnyMemory, SharedBuffer};
 use cuda_core::{Buffer, Device, Kernel, LaunchConfig, Program, Stream, TensorElement, ViewMut};
@@ -170,10 +170,10 @@ impl Backend {
             x.storage = self.stream.duplicate(&x.storage)?.into_any().into_shared();
         }
         let len = x.storage.len() / x.element_bytes;
-        let both = InPlace::new(x.storage.get_mut().ok_or("the copy is shared")?);
+        let (input, output) = in_place(x.storage.get_mut().ok_or("the copy is shared")?);
         let kernel = self.kernel("relu", x.element)?;
         // SAFETY: each of `len` threads reads one element, and then writes the same one.
-        unsafe { self.stream.launch(kernel, LaunchConfig::for_len(len), (both, both, len)) }?;
+        unsafe { self.stream.launch(kernel, LaunchConfig::for_len(len), (input, output, len)) }?;
         Ok(x)
     }
 }

@@ -17,7 +17,7 @@ use crate::stream::ordering::Use;
 /// | `&Buffer<T>`, `&SharedBuffer<T>`, `View<T>`, or a shared reference to a view | `const T*` |
 /// | `&mut Buffer<T>`, `ViewMut<T>`, or a mutable reference to one | `T*` |
 /// | [`Nullable`](crate::arguments::Nullable) of one of those | that pointer, or null |
-/// | [`InPlace`](crate::arguments::InPlace), any number of times | `const T*`, `T*` |
+/// | the input that [`in_place`](crate::arguments::in_place) gives | `const T*` |
 /// | a reference to a [`TensorMap`](crate::TensorMap) | `CUtensorMap` |
 /// | one to a [`Texture`](crate::Texture) or [`Surface`](crate::Surface) | `cudaTextureObject_t`, `cudaSurfaceObject_t` |
 /// | [`Indirect`] | no parameter |

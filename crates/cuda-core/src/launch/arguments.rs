@@ -6,7 +6,7 @@ use bytemuck::Pod;
 
 use super::{Arg, Fits, sealed_arg, sealed_typed};
 use crate::base::element::CppType;
-use crate::memory::{View, ViewMut};
+use crate::memory::ViewMut;
 use crate::stream::ordering::Use;
 
 /// An `Option` of a buffer as an argument, where `None` is a null pointer.
@@ -37,58 +37,59 @@ impl<'a, B: sealed_arg::Pointer<'a>> sealed_arg::Arg<'a> for Nullable<B> {
     }
 }
 
-/// A mutable view that can be given for several of a launch's parameters, as both the input and the
-/// output of a kernel that works in place.
-///
-/// Like a `&Cell`, it is `Copy` and stays on its thread. Each copy counts as a write. The kernel must
-/// be right when those parameters are equal, so none of them may be `__restrict__`.
-///
-/// ```no_run
-/// # use cuda_core::{Kernel, LaunchConfig, Stream, arguments::InPlace};
-/// # fn f(stream: Stream, relu: Kernel<fn(*const f32, *mut f32)>) -> cuda_core::Result<()> {
-/// let mut x = stream.zeros::<f32>(8)?;
-/// let both = InPlace::new(&mut x);
-/// // SAFETY: each of 8 threads reads one element, and then writes the same one.
-/// unsafe { stream.launch(&relu, LaunchConfig::new(1, 8), (both, both)) }
-/// # }
-/// ```
-#[derive(Clone, Copy, Debug)]
-pub struct InPlace<'a, T> {
-    /// It stands for the mutable borrow that it was made from.
-    view: View<'a, T>,
-    /// Ordering counts on writes of the same bytes never being queued by two threads at once.
-    _this_thread: PhantomData<*const ()>,
-}
-
-impl<'a, T: Pod> InPlace<'a, T> {
-    /// Borrows a buffer or a view mutably, for as long as any copy of the result is in use.
-    pub fn new(buffer: impl Into<ViewMut<'a, T>>) -> Self {
-        Self { view: buffer.into().into(), _this_thread: PhantomData }
-    }
-}
-
-impl<'a, T: Pod> Arg<'a> for InPlace<'a, T> {}
-impl<'a, T: Pod> sealed_arg::Pointer<'a> for InPlace<'a, T> {}
-
-impl<'a, T: Pod> sealed_arg::Arg<'a> for InPlace<'a, T> {
-    type Value = u64;
-
-    #[inline(always)]
-    fn lower(self) -> (u64, Option<Use<'a>>) {
-        let View { span, allocation } = self.view;
-        sealed_arg::Arg::lower(ViewMut { span, allocation })
-    }
-}
-
-macro_rules! fit {
+macro_rules! nullable_fits {
     ($($pointer:ty),*) => {$(
         #[diagnostic::do_not_recommend]
         impl<'a, T, B: sealed_arg::Pointer<'a> + Fits<'a, $pointer>> Fits<'a, $pointer> for Nullable<B> {}
         impl<T, B: sealed_typed::Fits<$pointer>> sealed_typed::Fits<$pointer> for Nullable<B> {}
-        #[diagnostic::do_not_recommend]
-        impl<'a, T: Pod + CppType> Fits<'a, $pointer> for InPlace<'a, T> {}
-        impl<T: Pod + CppType> sealed_typed::Fits<$pointer> for InPlace<'_, T> {}
     )*};
 }
 
-fit!(*const T, *mut T);
+nullable_fits!(*const T, *mut T);
+
+/// Makes one buffer both the input and the output of a launch, for a kernel that works in place.
+///
+/// The input is only the output's address, so the launch must be given the output too. The kernel
+/// must be right when its two parameters are equal, so neither may be `__restrict__`.
+///
+/// ```no_run
+/// # use cuda_core::{Kernel, LaunchConfig, Stream, arguments::in_place};
+/// # fn f(stream: Stream, relu: Kernel<fn(*const f32, *mut f32)>) -> cuda_core::Result<()> {
+/// let mut x = stream.zeros::<f32>(8)?;
+/// let (input, output) = in_place(&mut x);
+/// // SAFETY: each of 8 threads reads one element, and then writes the same one.
+/// unsafe { stream.launch(&relu, LaunchConfig::new(1, 8), (input, output)) }
+/// # }
+/// ```
+#[doc(alias = "alias")]
+pub fn in_place<'a, T: Pod>(
+    buffer: impl Into<ViewMut<'a, T>>,
+) -> (InPlaceInput<'a, T>, ViewMut<'a, T>) {
+    let output = buffer.into();
+    (InPlaceInput { address: output.address(), _elements: PhantomData }, output)
+}
+
+/// The input of a kernel that works [`in_place`]. It fits any number of `*const T` parameters.
+#[derive(Clone, Copy, Debug)]
+pub struct InPlaceInput<'a, T> {
+    address: u64,
+    _elements: PhantomData<&'a [T]>,
+}
+
+impl<'a, T> Arg<'a> for InPlaceInput<'a, T> {}
+impl<'a, T> sealed_arg::Pointer<'a> for InPlaceInput<'a, T> {}
+
+impl<'a, T> sealed_arg::Arg<'a> for InPlaceInput<'a, T> {
+    type Value = u64;
+
+    /// It is no use of its own. Another operation could be given a copy while the output is being
+    /// queued, and ordering counts on conflicting uses never overlapping on the host.
+    #[inline(always)]
+    fn lower(self) -> (u64, Option<Use<'a>>) {
+        (self.address, None)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<'a, T: CppType> Fits<'a, *const T> for InPlaceInput<'a, T> {}
+impl<T: CppType> sealed_typed::Fits<*const T> for InPlaceInput<'_, T> {}

@@ -58,6 +58,7 @@ impl Stream {
     /// - take parameters of the arguments' types;
     /// - stay within the buffers and views that it is given, and write only to the mutable ones;
     /// - be given, as [`Indirect`], each variable that it uses and that Rust holds a buffer for;
+    /// - be given the output of each [`in_place`](arguments::in_place) whose input it uses;
     /// - use only textures and surfaces of its own device;
     /// - be free of undefined behaviour itself.
     ///

@@ -1,6 +1,6 @@
 //! Null pointers, kernels that work in place, and the layout of parameters.
 
-use cuda_core::arguments::{InPlace, Nullable};
+use cuda_core::arguments::{Nullable, in_place};
 use cuda_core::{Ability, ArgList, Buffer, ErrorKind, Kernel};
 
 use crate::support::*;
@@ -37,8 +37,8 @@ fn the_driver_gets_a_null_pointer_and_one_address_twice() {
         let rig = Rig::new();
         let mut x = rig.a.zeros::<u32>(1).unwrap();
         let address = x.address();
-        let both = InPlace::new(&mut x);
-        let args = (both, Nullable(None::<&Buffer<u32>>), both);
+        let (input, output) = in_place(&mut x);
+        let args = (input, Nullable(None::<&Buffer<u32>>), output);
         // SAFETY: it updates one element.
         unsafe { rig.a.launch(&add_bias(&rig), one_thread(), args) }.unwrap();
         let expected = [address, 0, address].map(|address| address.to_ne_bytes().to_vec());
@@ -51,24 +51,24 @@ fn one_buffer_is_input_and_output_on_any_stream_and_in_a_graph(rig @ Rig { a, b,
     let kernel = add_bias(rig);
     let mut x = a.upload(&[3_u32]).unwrap();
     let mut y = a.upload(&[5_u32]).unwrap();
-    let both = InPlace::new(&mut x);
+    let (input, mut output) = in_place(&mut x);
     let mut node = None;
     rig.stall(a);
     // SAFETY: each launch doubles one element.
     let mut doubling = unsafe {
-        a.launch(&kernel, one_thread(), (both, both, both)).unwrap();
-        b.launch(&kernel, one_thread(), (both, both, both)).unwrap();
+        a.launch(&kernel, one_thread(), (input, input, &mut output)).unwrap();
+        b.launch(&kernel, one_thread(), (input, input, &mut output)).unwrap();
         let graph = a.capture(|a| {
-            a.launch(&kernel, one_thread(), (both, both, both))?;
+            a.launch(&kernel, one_thread(), (input, input, &mut output))?;
             a.captured_launch().map(|launch| node = Some(launch))
         });
         graph.unwrap().instantiate().unwrap()
     };
     a.replay(&mut doubling).unwrap();
     assert_computed(b, &x, &[24]);
-    let both = InPlace::new(&mut y);
+    let (input, output) = in_place(&mut y);
     // SAFETY: as above.
-    unsafe { doubling.set_kernel(node.unwrap(), &kernel, one_thread(), (both, both, both)) }
+    unsafe { doubling.set_kernel(node.unwrap(), &kernel, one_thread(), (input, input, output)) }
         .unwrap();
     a.replay(&mut doubling).unwrap();
     assert_computed(b, &y, &[10]);
