@@ -100,6 +100,28 @@ fn a_graph_that_took_the_whole_buffer_is_ordered_with_its_parts(rig @ Rig { a, b
     assert_eq!(b.download(&front).unwrap(), [1, 2, 2, 1]);
 }
 
+on_fake_and_gpu!(a_node_may_move_to_a_free_part_but_not_to_one_that_would_race);
+fn a_node_may_move_to_a_free_part_but_not_to_one_that_would_race(Rig { a, add, .. }: &Rig) {
+    let x = a.upload(&[1_u32]).unwrap();
+    let mut parts = into_pages(a.zeros::<u32>(3).unwrap(), 1);
+    let captured = a.capture_returning(|a| {
+        a.fork()?.fill(&mut parts[0], 7)?;
+        // SAFETY: it reads one element of `x`, and writes one of the part.
+        unsafe { a.launch(add, one_thread(), (&x, &x, &mut parts[1], 0_u32)) }?;
+        a.captured_launch()
+    });
+    let (graph, node) = captured.unwrap();
+    let mut graph = graph.instantiate().unwrap();
+    // SAFETY: as above.
+    let mut move_to = |part: &mut Buffer<u32>| unsafe {
+        graph.set_kernel(node, add, one_thread(), (&x, &x, part, 0_u32))
+    };
+    assert!(refusal(move_to(&mut parts[0])).starts_with("the launch would race"));
+    move_to(&mut parts[2]).unwrap();
+    a.replay(&mut graph).unwrap();
+    parts.iter().zip([7, 0, 2]).for_each(|(part, value)| crate::assert_computed(a, part, &[value]));
+}
+
 on_fake_and_gpu!(a_temporary_is_used_again_only_once_all_its_parts_are_dropped);
 fn a_temporary_is_used_again_only_once_all_its_parts_are_dropped(Rig { a, .. }: &Rig) {
     let (graph, kept) = a

@@ -180,11 +180,7 @@ impl GraphExec {
         let mut rivals = Vec::new();
         for new in held.iter().filter(|new| !old.iter().any(|old| is_same(old, new))) {
             let users = self.users.get_or_insert_with(|| Users::of(&self.resources));
-            let conflicts = |other: &usize| {
-                *other != step
-                    && self.resources[*other].held.iter().any(|it| it.conflicts_with(new))
-            };
-            rivals.extend(users.rivals_of(new).filter(conflicts));
+            rivals.extend(users.rivals_of(new).filter(|other| *other != step));
         }
         if rivals.is_empty() {
             return Ok(());

@@ -56,6 +56,7 @@ mod tracker;
 use std::sync::Arc;
 
 pub(crate) use claim::{Claim, Role};
+pub(crate) use range_index::{OwnerId, RangeIndex};
 pub(crate) use replay::{GraphBuffers, Held};
 pub(crate) use timeline::{Point, Points, StreamId, Timeline};
 pub(crate) use tracker::Tracker;
@@ -80,7 +81,7 @@ impl Access {
 
     /// The accesses that this one conflicts with.
     #[inline]
-    fn conflicting(self) -> &'static [Self] {
+    pub(crate) fn conflicting(self) -> &'static [Self] {
         match self {
             Self::Read => &[Self::Write],
             Self::Write => &[Self::Write, Self::Read],

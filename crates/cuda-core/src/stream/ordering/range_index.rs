@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 
 use crate::base::range_map::ByteRange;
 
-/// Tells apart the entries of one range: a graph's id, or a claim's ticket.
-pub(super) type OwnerId = u64;
+/// Tells apart the entries of one range: a graph's id, a claim's ticket or a step's number.
+pub(crate) type OwnerId = u64;
 
 #[derive(Debug)]
-pub(super) struct RangeIndex<V> {
+pub(crate) struct RangeIndex<V> {
     entries: BTreeMap<(u32, ByteRange, OwnerId), V>,
 }
 
@@ -24,44 +24,52 @@ impl<V> Default for RangeIndex<V> {
 
 impl<V> RangeIndex<V> {
     #[inline]
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
 
-    pub(super) fn insert(&mut self, range: ByteRange, owner: OwnerId, value: V) {
+    pub(crate) fn insert(&mut self, range: ByteRange, owner: OwnerId, value: V) {
         self.entries.insert((class_of(range), range, owner), value);
     }
 
-    pub(super) fn remove(&mut self, range: ByteRange, owner: OwnerId) -> Option<V> {
+    pub(crate) fn remove(&mut self, range: ByteRange, owner: OwnerId) -> Option<V> {
         self.entries.remove(&(class_of(range), range, owner))
     }
 
     /// An entry that shares a byte with `range`, and that `is_wanted` accepts.
-    pub(super) fn find(
+    pub(crate) fn find(
         &self,
         range: ByteRange,
         is_wanted: impl Fn(OwnerId, &V) -> bool,
     ) -> Option<(ByteRange, OwnerId)> {
-        if range.is_empty() {
-            return None;
-        }
+        let found = self.overlapping(range).find(|(_, owner, value)| is_wanted(*owner, value));
+        found.map(|(range, owner, _)| (range, owner))
+    }
+
+    /// The entries that share a byte with `range`.
+    pub(crate) fn overlapping(
+        &self,
+        range: ByteRange,
+    ) -> impl Iterator<Item = (ByteRange, OwnerId, &V)> {
         let from = |class, start, end| self.entries.range((class, ByteRange { start, end }, 0)..);
         let mut rest = self.entries.range(..);
-        while let Some((&(class, own, owner), value)) = rest.next() {
-            let longest = u64::MAX >> (u64::BITS - 1 - class);
-            let earliest = range.start.saturating_sub(longest);
-            if own.start < earliest {
-                rest = from(class, earliest, 0);
-            } else if own.start >= range.end {
-                rest = from(class + 1, 0, 0);
-            } else if !own.overlaps(range) {
-                // Past all that start here and end too soon, however many owners they have.
-                rest = from(class, own.start, own.start.max(range.start) + 1);
-            } else if is_wanted(owner, value) {
-                return Some((own, owner));
+        std::iter::from_fn(move || {
+            loop {
+                let (&(class, own, owner), value) = rest.next().filter(|_| !range.is_empty())?;
+                let longest = u64::MAX >> (u64::BITS - 1 - class);
+                let earliest = range.start.saturating_sub(longest);
+                rest = if own.start < earliest {
+                    from(class, earliest, 0)
+                } else if own.start >= range.end {
+                    from(class + 1, 0, 0)
+                } else if !own.overlaps(range) {
+                    // Past all that start here and end too soon, however many owners they have.
+                    from(class, own.start, own.start.max(range.start) + 1)
+                } else {
+                    return Some((own, owner, value));
+                };
             }
-        }
-        None
+        })
     }
 }
 
