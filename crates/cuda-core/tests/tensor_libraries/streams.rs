@@ -65,6 +65,23 @@ fn work_on_the_legacy_stream_is_in_line_with_other_codes(rig @ Rig { a, device, 
 }
 
 #[test]
+fn the_drivers_batches_are_not_used_on_the_legacy_stream_which_they_refuse() {
+    run(Config::cuda(13, 0), |fake| {
+        let Rig { a, device, .. } = &Rig::new();
+        let (x, mut y) = (a.zeros::<u8>(1).unwrap(), a.zeros::<u8>(1).unwrap());
+        let mut managed = a.alloc_managed::<u8>(1 << 18).unwrap();
+        let batches = [a, &device.legacy_stream().unwrap()].map(|stream| {
+            let calls = fake.calls_of(|| {
+                stream.copy_with(&x, &mut y, &CopyOptions::default()).unwrap();
+                stream.discard(&mut managed, .., device).unwrap();
+            });
+            calls.iter().filter(|call| call.contains("Batch")).count()
+        });
+        assert_eq!(batches, [if cfg!(feature = "cuda-13") { 2 } else { 1 }, 0]);
+    });
+}
+
+#[test]
 fn each_device_has_a_legacy_stream_of_its_own() {
     run_each(with_devices(2), |_| {
         let [first, second] = [0, 1].map(|it| Device::new(it).unwrap().legacy_stream().unwrap());

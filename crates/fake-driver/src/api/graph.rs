@@ -344,6 +344,7 @@ functions! {
     }
 
     fn cuGraphLaunch(driver, instance: Handle, stream: Handle) since 10000 {
+        let stream = driver.resolve_default_stream(stream)?;
         let (device, nodes) = (driver.stream_device(stream)?, driver.nodes(instance)?.clone());
         if driver.object(instance)?.device != device {
             return Err(driver.record_violation(INVALID_HANDLE, "got a graph of another device"));
