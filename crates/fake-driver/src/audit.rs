@@ -59,10 +59,6 @@ impl Fake {
         });
     }
 
-    /// The key in [`Self::count_live_objects`] for pinned blocks of the sizes that `cuda-core`
-    /// caches.
-    pub const CACHED_PINNED_BLOCKS: &str = "host memory of 512 bytes, or twice that, and so on";
-
     /// Counts live objects by the driver function that created them, and memory blocks by kind.
     pub fn count_live_objects(&self) -> BTreeMap<&'static str, usize> {
         driver::with(|driver| {
@@ -73,9 +69,6 @@ impl Fake {
             for block in driver.memory.live() {
                 let kind = match block.device {
                     _ if block.is_mapping() => "cuMemMap",
-                    HOST if block.len >= 512 && block.len.is_power_of_two() => {
-                        Self::CACHED_PINNED_BLOCKS
-                    }
                     HOST => "host memory",
                     _ => "device memory",
                 };

@@ -21,7 +21,7 @@ pub struct Config {
     pub memory: usize,
     /// The bytes of host memory that can be pinned or managed.
     pub host_memory: usize,
-    /// Whether the devices support memory pools.
+    /// Whether the devices support memory pools, and so `cuMemFreeAsync`.
     pub pools: bool,
     /// The devices' compute capability.
     pub arch: (i32, i32),
@@ -86,7 +86,6 @@ pub struct Object {
 pub enum Kind {
     Stream(Clock),
     Partition(crate::api::Partition),
-    Pool(crate::api::Pool),
     Event(Clock),
     /// A `CUgraph`, or an instance of one (a `CUgraphExec`).
     Graph,
@@ -334,10 +333,7 @@ impl Driver {
         let stream = self.resolve_default_stream(stream)?;
         self.stream_device(stream)?;
         let mut clock = self.timeline.host.clone();
-        if self.graphs.captures.contains_key(&stream)
-            && !self.current_call.starts_with("cuMemAlloc")
-            && self.current_call != "cuMemFreeAsync"
-        {
+        if self.graphs.captures.contains_key(&stream) && self.current_call != "cuMemFreeAsync" {
             let action =
                 crate::graphs::Action::Work(touches.to_vec(), Arc::new(Mutex::new(work)), None);
             return self.capture(stream, action).map(|()| clock);
@@ -381,7 +377,6 @@ impl Driver {
         self.check_with_ledger(|ledger, driver| ledger.check_host_wait(until, &driver.timeline));
         self.timeline.advance(until, &mut self.memory);
         self.timeline.host.join(until);
-        crate::api::release_idle_pool_memory(self);
     }
 
     /// Runs all queued work, without ordering the host after it.

@@ -138,12 +138,6 @@ impl Fake {
         driver::with(Driver::finish);
     }
 
-    /// Trims each memory pool to its release threshold, as a synchronization would, but orders
-    /// nothing.
-    pub fn release_idle_pool_memory(&self) {
-        driver::with(crate::api::release_idle_pool_memory);
-    }
-
     /// How many queued operations have not run yet.
     pub fn pending(&self) -> usize {
         driver::with(|driver| driver.timeline.pending())

@@ -1,6 +1,6 @@
 //! Copies and fills. Host memory is always treated as pinned: a copy uses it as late as it may.
 
-use crate::driver::{Driver, Kind, context_of};
+use crate::driver::{Driver, context_of};
 use crate::memory::{HOST, Origin, Touch};
 use crate::status::*;
 use crate::timeline::Handle;
@@ -47,10 +47,7 @@ pub fn check_reach(
         let block = &driver.memory.blocks[&start];
         let is_own = [accessor, HOST].contains(&block.device);
         let is_in_reach = match block.origin {
-            Origin::Mapped(_) => block.accessors.contains(&accessor),
-            Origin::Pool(pool) if accessor != HOST => {
-                matches!(&driver.objects[&pool].kind, Kind::Pool(pool) if pool.is_accessible_from(accessor))
-            }
+            Origin::Mapped => block.accessors.contains(&accessor),
             _ => is_own || driver.peer_access.contains(&(accessor, block.device)),
         };
         if !is_in_reach {

@@ -340,7 +340,8 @@ functions! {
 
     fn cuGraphUpload(driver, instance: Handle, stream: Handle) since 11010 {
         driver.object_in_current_context(instance)?;
-        driver.clock(stream).map(drop)
+        driver.clock(stream)?;
+        driver.enqueue(stream, &[], Box::new(|_| ())).map(drop)
     }
 
     fn cuGraphLaunch(driver, instance: Handle, stream: Handle) since 10000 {

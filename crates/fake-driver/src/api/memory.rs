@@ -7,8 +7,7 @@ use crate::timeline::Handle;
 
 pub fn free_bytes(driver: &Driver, device: usize) -> usize {
     let total = if device == HOST { driver.config.host_memory } else { driver.config.memory };
-    let used = driver.memory.used.get(&device).unwrap_or(&0);
-    total.saturating_sub(used + super::pool::reserved_on(driver, device))
+    total - driver.memory.used.get(&device).unwrap_or(&0)
 }
 
 fn block_len(driver: &mut Driver, address: u64) -> Outcome<usize> {
@@ -54,9 +53,7 @@ pub fn free_now(driver: &mut Driver, address: u64) -> Outcome {
         _ => "cuMemFree",
     };
     let is_for_memory = driver.current_call.starts_with("cuMem");
-    if matches!(block.origin, Origin::Pool(_) | Origin::Imported)
-        || (is_for_memory && driver.current_call != expected)
-    {
+    if block.origin == Origin::Imported || (is_for_memory && driver.current_call != expected) {
         return Err(driver.record_violation(INVALID_VALUE, "got memory that it does not free"));
     }
     if ![HOST, current].contains(&block.device) {
@@ -116,13 +113,14 @@ functions! {
 
     fn cuMemFreeAsync(driver, address: u64, stream: Handle) since 11020 {
         let whole = (address, block_len(driver, address)?, Touch::Write);
-        let work = super::pool::free_work(driver, address);
-        driver.enqueue(stream, &[whole], work)?;
+        let block = &driver.memory.blocks[&address];
+        if block.origin != Origin::Allocated || block.device == HOST || !driver.config.pools {
+            return Err(driver.record_violation(INVALID_VALUE, "got memory that it does not free"));
+        }
+        driver.enqueue(stream, &[whole], Box::new(|_| ()))?;
         let block = driver.memory.blocks.get_mut(&address).unwrap();
         block.is_freed = true;
-        if block.origin == Origin::Allocated {
-            driver.unseen_frees.push((stream, block.device, block.physical_range()));
-        }
+        driver.unseen_frees.push((stream, block.device, block.physical_range()));
         Ok(())
     }
 }

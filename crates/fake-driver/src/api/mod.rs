@@ -27,7 +27,6 @@ mod memory;
 mod module;
 mod opengl;
 mod partition;
-mod pool;
 mod process;
 mod sharing;
 mod stream;
@@ -36,7 +35,6 @@ mod virtual_memory;
 pub use context::Contexts;
 pub use copy::check_reach;
 pub use partition::Partition;
-pub use pool::{Pool, release_idle_pool_memory};
 pub use sharing::Sharing;
 pub use stream::NEWEST_STREAM;
 pub use virtual_memory::PhysicalMemory;
@@ -83,7 +81,6 @@ pub unsafe extern "C" fn look_up(
             host::TABLE,
             memory::TABLE,
             partition::TABLE,
-            pool::TABLE,
             process::TABLE,
             module::TABLE,
             stream::TABLE,

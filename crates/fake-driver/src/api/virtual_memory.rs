@@ -159,7 +159,7 @@ functions! {
         if !is_reserved || last_before_end.is_some_and(|(start, block)| start + block.len as u64 > address) {
             return Err(driver.record_violation(INVALID_VALUE, "got addresses that are mapped, or not reserved"));
         }
-        driver.memory.blocks.insert(address, Block::new(device, Origin::Mapped(handle), bytes, handle as u64));
+        driver.memory.blocks.insert(address, Block::new(device, Origin::Mapped, bytes, handle as u64));
         unreleased(driver, handle).map(|memory| memory.mappings += 1)
     }
 

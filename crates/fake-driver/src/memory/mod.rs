@@ -14,7 +14,7 @@ use std::ops::Range;
 use self::contents::Contents;
 pub use self::host_pages::HostPages;
 use self::races::AccessHistory;
-use crate::timeline::{Clock, Handle, OperationId};
+use crate::timeline::{Clock, OperationId};
 
 /// The first address of `cuMemAlloc`'s memory. No host pointer is this high.
 const FIRST_DEVICE_ADDRESS: u64 = 1 << 60;
@@ -40,9 +40,8 @@ pub enum Origin {
     Allocated,
     Managed,
     Registered,
-    Pool(Handle),
-    /// A mapping of this handle from `cuMemCreate`.
-    Mapped(Handle),
+    /// `cuMemMap`.
+    Mapped,
     /// `cuIpcOpenMemHandle`.
     Imported,
 }
@@ -68,7 +67,7 @@ impl Block {
     }
 
     pub fn is_mapping(&self) -> bool {
-        matches!(self.origin, Origin::Mapped(_))
+        self.origin == Origin::Mapped
     }
 
     pub fn physical_range(&self) -> Range<u64> {
@@ -83,7 +82,7 @@ pub struct Memory {
     pub reservations: BTreeMap<u64, usize>,
     pub contents: Contents,
     history: AccessHistory,
-    /// The bytes that are taken on each device and on `HOST`, other than by pools.
+    /// The bytes that are taken on each device and on `HOST`.
     pub used: BTreeMap<usize, usize>,
     device_addresses_taken: u64,
     mappable_addresses_taken: u64,
@@ -99,9 +98,7 @@ impl Memory {
         if device == HOST {
             self.contents.move_to_host(block.physical_range(), address);
         }
-        if !matches!(origin, Origin::Pool(_)) {
-            *self.used.entry(device).or_default() += len;
-        }
+        *self.used.entry(device).or_default() += len;
         self.blocks.insert(address, block);
         address
     }
@@ -143,9 +140,6 @@ impl Memory {
 
     /// Drops the freed blocks, and the accesses recorded for the others.
     pub fn clear_history(&mut self) {
-        for (_, block) in self.blocks.iter().filter(|(_, block)| block.is_freed) {
-            self.contents.discard(block.physical_range());
-        }
         self.blocks.retain(|_, block| !block.is_freed);
         self.blocks.values_mut().for_each(|block| block.uses = Clock::default());
         self.history = AccessHistory::default();
