@@ -3,6 +3,7 @@
 mod checker;
 #[cfg(unix)]
 mod failures;
+mod notes;
 mod planted;
 mod programs;
 #[cfg(unix)]

@@ -12,7 +12,7 @@ use fake_driver::{Config, Fake, run_each};
 use pollster::block_on;
 use proof::Card;
 
-fn with_streams(minors: &[(u32, u32)], body: impl FnOnce(&Fake, &Card, [&Stream; 2])) {
+pub fn with_streams(minors: &[(u32, u32)], body: impl FnOnce(&Fake, &Card, [&Stream; 2])) {
     run_each(minors.iter().map(|(major, minor)| Config::cuda(*major, *minor)), |fake| {
         let card = Card::new(0).unwrap();
         body(fake, &card, [(); 2].map(|()| card.device.stream().unwrap()).each_ref());
@@ -21,7 +21,7 @@ fn with_streams(minors: &[(u32, u32)], body: impl FnOnce(&Fake, &Card, [&Stream;
 
 /// Checks that `call` returns only once the work that is queued before it is done.
 #[track_caller]
-fn assert_waits<T>(fake: &Fake, call: impl FnOnce() -> T) -> T {
+pub fn assert_waits<T>(fake: &Fake, call: impl FnOnce() -> T) -> T {
     assert_ne!(fake.pending(), 0);
     let result = call();
     assert_eq!(fake.pending(), 0);
