@@ -46,7 +46,7 @@ enum Command {
     /// Write a folder that runs the GPU tests, examples and benchmarks on a machine without Rust
     GpuBundle(bundle::Options),
     /// Remove each wait from a copy of cuda-core in turn, and check that a test then fails
-    RemoveWaits,
+    RemoveWaits(remove_waits::Options),
     /// Write the sys crates from the headers of the pinned toolkits
     RegenBindings(bindings::Options),
     /// Write the support table in docs/support.md from the pins and floors
@@ -73,7 +73,7 @@ fn main() -> ExitCode {
         Command::Demo => demo::run(&workspace),
         Command::Test(options) => tiers::run(&workspace, options),
         Command::GpuBundle(options) => bundle::run(&workspace, options),
-        Command::RemoveWaits => remove_waits::run(&workspace),
+        Command::RemoveWaits(options) => remove_waits::run(&workspace, options),
         Command::RegenBindings(options) => bindings::run(&workspace, options),
         Command::RegenDocs => floors::support::run(&workspace),
         Command::CheckApi(options) => check_api::run(&workspace, options),

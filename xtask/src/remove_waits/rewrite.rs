@@ -1,70 +1,116 @@
-//! Finding the waits in a source file, and putting each behind a switch.
+//! The two rewrites of a source file: one has the compiler list the calls of marked functions, and
+//! the other puts each call behind a switch. Neither moves a line.
 
-use std::sync::LazyLock;
+use std::collections::BTreeSet;
+use std::ops::Range;
 
-use regex::Regex;
+use quote::{format_ident, quote};
+use syn::{FnArg, Pat, parse_quote};
 
-/// The start of a call that waits for the device, or that notes work for a later wait.
-static WAIT: LazyLock<Regex> = LazyLock::new(|| {
-    let methods =
-        r"\.(synchronize\w*|wait_for_all|make_stream_wait|hold_back_raw|join_raw|publish)\(";
-    let others = r"(tracker|relay|capture)\s*(?<wait>\.wait\()|self\.finish\([^)]|call!\((in \w+, )?cu\w+(Synchronize|WaitEvent)";
-    Regex::new(&format!("{methods}|{others}")).unwrap()
-});
+use super::markers::{Findings, Marked};
 
-/// Adds the line and the text of each wait to `waits`, where its position is its number.
-pub fn rewrite(source: &str, waits: &mut Vec<(usize, String)>) -> String {
-    let library = source.find("#[cfg(test)]\nmod tests").unwrap_or(source.len());
-    let (mut result, mut done) = (String::new(), 0);
-    for found in WAIT.captures_iter(&source[..library]) {
-        let start = found.name("wait").or(found.get(0)).unwrap().start();
-        let line_start = source[..start].rfind('\n').map_or(0, |at| at + 1);
-        let line = source[line_start..].lines().next().unwrap_or_default().trim();
-        if line.starts_with("//") || start < done {
-            continue;
-        }
-        let (call, number) = (&source[start..start + call_len(&source[start..])], waits.len());
-        let removed = format!("crate::switch::is_removed({number})");
-        result += &source[done..start];
-        result += &match call.strip_prefix("self.finish") {
-            Some(queued) => format!(
-                "({{ let it = {queued}; if {removed} {{ it }} else {{ self.finish(it) }} }})"
-            ),
-            None if call.starts_with('.') => format!(".unless_removed({number}, |it| it{call})"),
-            None => format!("(if {removed} {{ Ok(()) }} else {{ {call} }})"),
-        };
-        done = start + call.len();
-        waits.push((source[..start].matches('\n').count() + 1, line.to_owned()));
-    }
-    result + &source[done..] + if done > 0 { "use crate::switch::Switch as _;\n" } else { "" }
+/// What the compiler's warning about each call has, before the function's number.
+pub const NOTE_START: &str = "removable function ";
+
+/// Deprecates each marked function, with a number from `first` on.
+pub fn deprecate(source: &str, findings: &Findings, first: usize) -> String {
+    let edits = findings.marked.iter().zip(first..).map(|(marked, number)| {
+        (marked.marker.clone(), format!("#[deprecated = \"{NOTE_START}{number}\"]"))
+    });
+    apply(source, edits.collect())
 }
 
-/// Up to the bracket that closes the first one.
-fn call_len(text: &str) -> usize {
-    let mut depth = 0;
-    let closes = |c| {
-        depth += i32::from(c == '(') - i32::from(c == ')');
-        c == ')' && depth == 0
+/// Puts the driver's waits, and the calls whose function's name ends at these lines and columns,
+/// behind switches. It gives the text, and the first byte of each site, whose numbers start at
+/// `first`.
+pub fn add_switches(
+    source: &str,
+    findings: &Findings,
+    calls: &BTreeSet<(usize, usize)>,
+    first: usize,
+) -> (String, Vec<usize>) {
+    let byte_at = |&(line, column): &(usize, usize)| {
+        let start: usize = source.split_inclusive('\n').take(line - 1).map(str::len).sum();
+        let end =
+            start + source[start..].chars().take(column - 1).map(char::len_utf8).sum::<usize>();
+        end..end
     };
-    text.find(closes).map_or(text.len(), |at| at + 1)
+    let mut sites: Vec<_> =
+        calls.iter().map(byte_at).chain(findings.driver_waits.clone()).collect();
+    sites.sort_by_key(|site| site.start);
+    let switches = sites.iter().zip(first..).map(|(site, number)| match &source[site.clone()] {
+        "" => (site.clone(), format!("_unless_removed::<{number}>")),
+        call => (
+            site.clone(),
+            format!("(if crate::switch::is_removed({number}) {{ Ok(()) }} else {{ {call} }})"),
+        ),
+    });
+    let twins =
+        findings.marked.iter().map(|it| (it.function.bytes.end..it.function.bytes.end, twin(it)));
+    (apply(source, switches.chain(twins).collect()), sites.iter().map(|site| site.start).collect())
+}
+
+/// A function that calls a marked one, unless the site that it is called from is removed.
+fn twin(Marked { function, or_else, .. }: &Marked) -> String {
+    let (mut signature, visibility) = (function.signature.clone(), &function.visibility);
+    let name = std::mem::replace(
+        &mut signature.ident,
+        format_ident!("{}_unless_removed", function.signature.ident),
+    );
+    signature.generics.params.push(parse_quote!(const SITE: usize));
+    let mut arguments = Vec::new();
+    for (index, input) in signature.inputs.iter_mut().enumerate() {
+        let FnArg::Typed(input) = input else { continue };
+        let argument = match &*input.pat {
+            Pat::Ident(pattern) => pattern.ident.clone(),
+            _ => format_ident!("argument_{index}"),
+        };
+        *input.pat = parse_quote!(#argument);
+        arguments.push(argument);
+    }
+    let or_else = or_else.as_deref().unwrap_or("crate::switch::Success::SUCCESS");
+    let call = quote!(self.#name(#(#arguments),*));
+    let head = quote!(#visibility #signature);
+    format!(
+        " {head} {{ if crate::switch::is_removed(SITE) {{ {or_else} }} else {{ unsafe {{ {call} }} }} }}"
+    )
+}
+
+fn apply(source: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
+    edits.sort_by_key(|(range, _)| range.start);
+    let mut text = source.to_owned();
+    edits.into_iter().rev().for_each(|(range, new)| text.replace_range(range, &new));
+    text
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::markers;
     use super::*;
 
     #[test]
-    fn each_form_of_wait_gets_its_own_number_and_comments_get_none() {
-        let source = "/// a.synchronize()\na.tracker.wait(f(x))?; b.wait();\n\
-                      self.finish(g(1));\ncall!(cuEventSynchronize(e))\n";
-        let mut waits = Vec::new();
+    fn each_call_and_each_wait_of_the_driver_gets_its_own_number() {
+        let source = "impl A {\n// remove-waits: wait\nfn f(&self, x: u8) { call!(cuEventSynchronize(e)) }\n\
+                      fn g(&self) { /* é */ self.f(1) }\n}";
+        let findings = markers::find(source).unwrap();
         assert_eq!(
-            rewrite(source, &mut waits),
-            "/// a.synchronize()\na.tracker.unless_removed(0, |it| it.wait(f(x)))?; b.wait();\n\
-             ({ let it = (g(1)); if crate::switch::is_removed(1) { it } else { self.finish(it) } });\n\
-             (if crate::switch::is_removed(2) { Ok(()) } else { call!(cuEventSynchronize(e)) })\n\
-             use crate::switch::Switch as _;\n"
+            deprecate(source, &findings, 3).lines().nth(1),
+            Some("#[deprecated = \"removable function 3\"]")
         );
-        assert_eq!(waits.iter().map(|wait| wait.0).collect::<Vec<_>>(), [2, 3, 4]);
+        let (text, sites) = add_switches(source, &findings, &[(4, 29)].into(), 7);
+        assert_eq!(
+            text.lines().skip(2).collect::<Vec<_>>(),
+            [
+                "fn f(&self, x: u8) { (if crate::switch::is_removed(7) { Ok(()) } else { call!(cuEventSynchronize(e)) }) } \
+                 fn f_unless_removed < const SITE : usize > (& self , x : u8) { if crate::switch::is_removed(SITE) \
+                 { crate::switch::Success::SUCCESS } else { unsafe { self . f (x) } } }",
+                "fn g(&self) { /* é */ self.f_unless_removed::<8>(1) }",
+                "}"
+            ]
+        );
+        assert_eq!(
+            sites.iter().map(|site| markers::line_of(source, *site)).collect::<Vec<_>>(),
+            [3, 4]
+        );
     }
 }

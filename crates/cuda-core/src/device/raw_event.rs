@@ -35,6 +35,7 @@ impl RawEvent {
         self.handle.0
     }
 
+    // remove-waits: wait
     pub(crate) fn synchronize(&self) -> Result<()> {
         let _current = self.device.enter()?;
         // SAFETY: the event is alive.

@@ -127,6 +127,7 @@ impl Stream {
     /// # Safety
     ///
     /// `other` must be a default stream, or a live one of this device that is not capturing.
+    // remove-waits: wait
     pub unsafe fn join_raw(&self, other: *mut c_void) -> Result<()> {
         let _current = self.device().enter()?;
         let event = RawEvent::create(self.device(), CUevent_flags::CU_EVENT_DISABLE_TIMING.0)?;
@@ -140,6 +141,7 @@ impl Stream {
     /// # Safety
     ///
     /// As for [`join_raw`](Self::join_raw).
+    // remove-waits: wait
     pub unsafe fn hold_back_raw(&self, other: *mut c_void) -> Result<()> {
         let _current = self.device().enter()?;
         let _checked = self.enter()?;

@@ -57,6 +57,7 @@ impl Block {
         self.uses.retain(|point| !point.is_known_complete());
     }
 
+    // remove-waits: note
     fn add_uses(&mut self, uses: &[Point]) {
         for point in uses {
             match self.uses.iter_mut().find(|own| own.timeline.id() == point.timeline.id()) {

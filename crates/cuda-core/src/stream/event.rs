@@ -59,6 +59,7 @@ impl Event {
 
     /// Waits until this event has happened.
     #[doc(alias = "cuEventSynchronize")]
+    // remove-waits: wait
     pub fn synchronize(&self) -> Result<()> {
         self.raw().synchronize()?;
         housekeeping::after_waiting(&self.raw().device);
@@ -98,6 +99,7 @@ impl RawEvent {
     }
 
     /// Makes a stream wait for what the event stands for now, whatever becomes of it later.
+    // remove-waits: wait
     pub(crate) fn make_stream_wait(&self, stream: &Stream) -> Result<()> {
         stream.check_not_captured()?;
         stream.timeline().before_new_work()?;

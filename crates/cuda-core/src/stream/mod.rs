@@ -139,6 +139,7 @@ impl Stream {
 
     /// Waits until all work queued so far is done.
     #[doc(alias = "cuStreamSynchronize")]
+    // remove-waits: wait
     pub fn synchronize(&self) -> Result<()> {
         self.wait_for_queued_work()?;
         housekeeping::after_waiting(self.device());
@@ -146,6 +147,7 @@ impl Stream {
     }
 
     /// As [`synchronize`](Self::synchronize), but it releases nothing and runs no user's code.
+    // remove-waits: wait
     pub(crate) fn wait_for_queued_work(&self) -> Result<()> {
         let _current = self.enter()?;
         let _relaxed = CaptureModeGuard::relaxed()?;
@@ -173,6 +175,7 @@ impl Stream {
     ///
     /// Buffers never need this: it is for ordering that they do not express.
     #[doc(alias = "cuStreamWaitEvent")]
+    // remove-waits: wait
     pub fn wait(&self, event: &Event) -> Result<()> {
         match self.recorder() {
             Some(recorder) => recorder.wait(event),

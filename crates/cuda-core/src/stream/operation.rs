@@ -52,6 +52,7 @@ impl Stream {
 
     /// Counts it among its device's streams that have had work.
     #[inline]
+    // remove-waits: note
     pub(crate) fn mark_used(&self) -> Result<()> {
         if self.timeline().is_unused() { registry::add(self) } else { Ok(()) }
     }

@@ -82,6 +82,7 @@ impl RawStream {
     }
 
     /// Makes later work wait for what the event stands for now, whatever becomes of it later.
+    // remove-waits: wait
     pub(crate) fn wait_for_event(&self, event: &RawEvent) -> Result<()> {
         let _current = self.enter()?;
         // SAFETY: the event and the stream are alive.

@@ -16,6 +16,7 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 
 impl Point {
     /// Blocks until it is complete, and sleeps for all but the first millisecond of that.
+    // remove-waits: wait
     pub(crate) fn sleep_until_complete(&self) -> Result<()> {
         if self.poll()? {
             return Ok(());

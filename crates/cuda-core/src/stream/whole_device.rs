@@ -53,6 +53,7 @@ impl Device {
     /// It first waits for other threads' captures to end, and is refused inside one. The driver
     /// voids any capture that another library has under way.
     #[doc(alias = "cuCtxSynchronize")]
+    // remove-waits: wait
     pub fn synchronize(&self) -> Result<()> {
         self.wait_for_all_work()?;
         housekeeping::after_waiting_for_device(self);
@@ -60,6 +61,7 @@ impl Device {
     }
 
     /// As [`synchronize`](Self::synchronize), but it releases nothing and runs no user's code.
+    // remove-waits: wait
     pub(crate) fn wait_for_all_work(&self) -> Result<()> {
         let _current = self.enter()?;
         let ends = ends_of_all_streams(self)?;
@@ -104,6 +106,7 @@ impl Device {
     }
 
     /// The lock keeps a capture from beginning during the call that would void it.
+    // remove-waits: wait
     fn wait_for_context(&self, no_captures: Guard<'_, usize>) -> Result<()> {
         if sys::functions::cuCtxRecordEvent.address().is_err() {
             // SAFETY: it acts on the current context.

@@ -161,6 +161,7 @@ impl Stream {
     ///
     /// The driver may return before then, as it does for memory that some other library pinned, and
     /// even when it reports an error, which can be that of earlier work.
+    // remove-waits: wait, or else queued
     pub(super) fn finish(&self, queued: Result<()>) -> Result<()> {
         let finished = self.wait_for_queued_work();
         // A lost context copies nothing more. But this one lives, so the slice is not free yet.

@@ -35,6 +35,7 @@ impl Stream {
 
     /// Sleeps until a copy with these uses would start at once. A copy that has to wait calls this
     /// first, so that meanwhile it holds no thread, staging memory or claim.
+    // remove-waits: wait
     fn sleep_until_turn_of(&self, uses: &[Use<'_>]) -> Result<()> {
         self.check_not_captured()?;
         self.submit(Work::Transfer, uses, |_| Ok(()))?;

@@ -56,6 +56,7 @@ impl History {
 
     /// Notes a use that is in its stream, behind all that it conflicts with.
     #[inline]
+    // remove-waits: note
     pub(super) fn note(
         &mut self,
         timeline: &Arc<Timeline>,
@@ -85,11 +86,9 @@ impl History {
 
     /// Starts a history with work that every use must follow, as if it were a write of all.
     #[inline]
+    // remove-waits: note
     pub(super) fn start_after(&mut self, Point { timeline, number }: &Point) {
-        match self.writes.iter_mut().find(|uses| uses.timeline.id() == timeline.id()) {
-            Some(uses) => uses.note(ByteRange::ALL, *number),
-            None => self.writes.push(StreamUses::new(timeline, ByteRange::ALL, *number)),
-        }
+        self.writes.push(StreamUses::new(timeline, ByteRange::ALL, *number));
     }
 
     /// Whether no other stream has a use in it.
@@ -108,6 +107,7 @@ impl StreamUses {
     }
 
     #[inline]
+    // remove-waits: note
     fn note(&mut self, range: ByteRange, number: u64) {
         if number >= self.latest {
             self.latest = number;

@@ -105,6 +105,7 @@ impl<'a> Use<'a> {
     }
 
     /// Makes the host wait for the earlier work that conflicts with this use.
+    // remove-waits: wait
     pub(crate) fn wait_on_host(&self) -> Result<()> {
         self.earlier_conflicts()?.iter().try_for_each(Point::wait_on_host)
     }
@@ -169,6 +170,7 @@ impl Timeline {
     }
 
     /// Makes this stream's later work wait for these points.
+    // remove-waits: wait
     fn wait_for_conflicts(&self, conflicts: &[Point]) -> Result<()> {
         conflicts.iter().try_for_each(|point| {
             // This is how a stream learns that another device's streams use its buffers.
@@ -179,6 +181,7 @@ impl Timeline {
 
     /// Numbers the work that was just queued, and notes it in the history of each allocation.
     #[inline(never)]
+    // remove-waits: note
     fn note_operation(self: &Arc<Self>, uses: &[Use<'_>]) -> Result<()> {
         crate::base::fork::check()?;
         fence(Ordering::Acquire);

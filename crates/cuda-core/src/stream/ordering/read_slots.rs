@@ -48,6 +48,7 @@ impl ReadSlots {
     }
 
     #[inline]
+    // remove-waits: note
     pub(super) fn note_read(&self, slot: usize, number: u64) {
         self.numbers[slot].0.fetch_max(number, Ordering::Relaxed);
     }

@@ -63,6 +63,7 @@ impl Point {
     }
 
     /// Blocks until it is complete, in `cuEventSynchronize`.
+    // remove-waits: wait
     pub(crate) fn wait_on_host(&self) -> Result<()> {
         if let Some((number, event)) = self.timeline.event_for(self.number)? {
             event.synchronize()?;
@@ -154,6 +155,7 @@ impl Timeline {
 
     /// Has every later operation noted, and ends the work before it with an event.
     #[inline]
+    // remove-waits: note
     pub(crate) fn start_tracking(&self) -> Result<()> {
         if self.untracked_end.load(Ordering::Acquire) != 0 {
             return Ok(());
@@ -166,6 +168,7 @@ impl Timeline {
     }
 
     /// From now on records each event at once, since other code's work may come next.
+    // remove-waits: note
     pub(crate) fn share_with_other_code(&self) -> Result<()> {
         if self.flags.load(Ordering::Relaxed) & SHARED_WITH_OTHER_CODE != 0 {
             return Ok(());
@@ -225,6 +228,7 @@ impl Timeline {
 
     /// Records the last operation's event, which must not come to follow new work or a new wait.
     #[inline]
+    // remove-waits: note
     pub(crate) fn before_new_work(&self) -> Result<()> {
         if self.is_tracking() { self.record_pending() } else { Ok(()) }
     }
@@ -232,6 +236,7 @@ impl Timeline {
     /// Records the event of the operation that was just numbered, if the next work on the stream
     /// might not do so.
     #[inline]
+    // remove-waits: note
     pub(super) fn after_new_work(&self, is_awaited_by_host: bool) -> Result<()> {
         let flags = self.flags.load(Ordering::Relaxed);
         let is_due = match flags & TRACKING {
@@ -243,6 +248,7 @@ impl Timeline {
 
     /// Gives every number so far an event.
     #[inline]
+    // remove-waits: note
     pub(crate) fn record_pending(&self) -> Result<()> {
         let issued = self.issued_so_far();
         let has_event = issued <= self.recorded.load(Ordering::Acquire).max(self.completed());
@@ -335,6 +341,7 @@ impl Timeline {
     }
 
     /// Makes this stream's later work wait for a point, unless it does already.
+    // remove-waits: wait
     pub(crate) fn make_stream_wait(&self, point: &Point) -> Result<()> {
         let other = point.timeline.id;
         if other == self.id || point.is_known_complete() {

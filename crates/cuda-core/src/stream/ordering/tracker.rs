@@ -199,6 +199,7 @@ impl Use<'_> {
 
     /// Notes this use as operation `number` of a stream.
     #[inline]
+    // remove-waits: note
     pub(super) fn note(&self, timeline: &Arc<Timeline>, number: u64) {
         let tracker = &self.allocation.tracker;
         if let Some((slots, slot)) = tracker.read_slot(self, timeline) {
@@ -228,6 +229,7 @@ impl Use<'_> {
     }
 
     /// Gives a graph a lease of this use, so that its replays need not be noted one by one.
+    // remove-waits: note
     pub(super) fn grant_lease(&self, lease: Lease) {
         let mut state = self.lock_state();
         state.add_lease(lease);
@@ -235,6 +237,7 @@ impl Use<'_> {
     }
 
     /// Ends a graph's own lease of this use, if it still has one, while it is not being replayed.
+    // remove-waits: note
     pub(super) fn give_up_lease(&self, graph: GraphId, last_replay: Option<&Point>) {
         let mut state = self.lock_state();
         let leases = state.rare.as_mut().map(|rare| &mut rare.leases[self.access as usize]);
@@ -270,6 +273,7 @@ impl State {
         })
     }
 
+    // remove-waits: note
     fn note_replay(&mut self, lease: &Lease, last_replay: Option<&Point>) {
         let Some(Point { timeline, number }) = last_replay else { return };
         if !lease.range().is_empty() {
@@ -283,6 +287,7 @@ impl State {
             return;
         }
         if self.rare().slot_owners.len() == SLOTS {
+            // remove-waits: exempt, since without a free slot the stream only reads more slowly
             self.vacate_read_slots(slots, Timeline::has_ended);
         }
         if let Some(slot) = slots.occupy(timeline.id()) {
@@ -291,6 +296,7 @@ impl State {
     }
 
     /// Moves the reads in the chosen streams' slots into the history.
+    // remove-waits: note
     fn vacate_read_slots(&mut self, slots: &ReadSlots, is_chosen: impl Fn(&Timeline) -> bool) {
         let Some(rare) = &mut self.rare else { return };
         for (slot, timeline) in rare.slot_owners.extract_if(.., |(_, owner)| is_chosen(owner)) {

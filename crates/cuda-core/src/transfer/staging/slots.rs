@@ -48,6 +48,7 @@ impl Slot {
     }
 
     /// Waits until the device is done with it, asleep if that takes long.
+    // remove-waits: wait
     pub(super) fn sleep_until_idle(&self) -> Result<()> {
         self.0.busy_until.iter().try_for_each(|point| point.sleep_until_complete())
     }
