@@ -239,14 +239,12 @@ impl GraphBuffers {
         loop {
             let revoked = std::mem::take(&mut lock(&self.state.progress).revoked);
             self.unleased.extend(revoked.into_iter().filter(|key| self.uses.contains_key(key)));
-            let last_replay = self.last_replay();
             let unleased: Vec<_> =
                 self.unleased.iter().map(|key| (*key, self.uses[key].used(key))).collect();
             let claim = Claim::take(Role::Replay, unleased.iter().map(|(_, used)| *used))?;
             // This may wait for other graphs to be queued, so it comes before we say that we are.
             let mut conflicts = Points::new();
             for (_, used) in &unleased {
-                used.give_up_lease(self.id(), last_replay.as_ref());
                 used.find_conflicts_of(Some(self.id()), Some(timeline), &mut conflicts);
             }
 
