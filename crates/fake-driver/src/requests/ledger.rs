@@ -191,6 +191,9 @@ impl Ledger {
             overlap(other, &range) && [kind, *other_kind] != [BufferKind::Temporary; 2]
         });
         self.live_buffers.push((range.clone(), kind));
+        if kind != BufferKind::Temporary {
+            self.uses.retain(|(used, _)| !overlap(&used.range, &range));
+        }
         let mut earlier = Vec::new();
         let untracked_work = self.note_work_on(stream);
         if matches!(kind, BufferKind::Device | BufferKind::Temporary) {
@@ -211,12 +214,12 @@ impl Ledger {
     pub fn drop_buffer(&mut self, range: &Range<u64>, kind: BufferKind) {
         let at = self.live_buffers.iter().position(|live| *live == (range.clone(), kind));
         self.live_buffers.swap_remove(at.expect("the buffer was declared to this ledger"));
-        // A temporary's bytes may be those of another that lives on.
-        let is_still_live =
-            |used: &Use| self.live_buffers.iter().any(|live| overlap(&live.0, &used.range));
         let uses = self.uses.iter().filter(|(used, _)| overlap(&used.range, range));
         let requests: Vec<usize> = uses.map(|(_, id)| *id).collect();
-        self.uses.retain(|(used, _)| !overlap(&used.range, range) || is_still_live(used));
+        // A temporary's bytes may be those of another, or memory of its graph's own.
+        if kind != BufferKind::Temporary {
+            self.uses.retain(|(used, _)| !overlap(&used.range, range));
+        }
         let thread = thread::current().id();
         if matches!(kind, BufferKind::Device | BufferKind::Temporary) {
             self.dropped_memory.push(range.start..range.end.next_multiple_of(BLOCK_BYTES));
