@@ -90,8 +90,7 @@ macro_rules! on_fake_and_vulkan {
                 run_each(drivers(), |fake| {
                     let rig = Rig::new();
                     super::$name(&rig, &Graphics::Fake(fake));
-                    // An image's release leaves that of its memory.
-                    (0..2).for_each(|_| rig.device.pool().unwrap().trim().unwrap());
+                    rig.device.pool().unwrap().trim().unwrap();
                     assert_eq!(fake.live_imports(), 0);
                 });
             })*
@@ -104,7 +103,7 @@ macro_rules! on_fake_and_vulkan {
             fn $name() {
                 let rig = Rig::new();
                 super::$name(&rig, &Graphics::Real(Vulkan::new()));
-                (0..2).for_each(|_| rig.device.pool().unwrap().trim().unwrap());
+                rig.device.pool().unwrap().trim().unwrap();
             })*
         }
     };

@@ -105,9 +105,11 @@ functions! {
     fn cuImportExternalMemory(driver, import: &mut u64, description: &MemoryDescription) since 10000 {
         driver.current_device()?;
         let MemoryDescription(kind, [descriptor, _], bytes, flags) = description;
-        let exported = object_of(*descriptor as i32)?;
-        driver.memory.blocks.get(&exported).filter(|block| block.len as u64 == *bytes).ok_or(INVALID_VALUE)?;
+        // As in the 13.0 driver, the descriptor is closed even if it is refused.
+        let exported = object_of(*descriptor as i32);
         take_over(*descriptor as i32)?;
+        let exported = exported?;
+        driver.memory.blocks.get(&exported).filter(|block| block.len as u64 == *bytes).ok_or(INVALID_VALUE)?;
         *import = driver.memory.new_device_address(1);
         driver.sharing.external.imports.insert(*import, exported);
         driver.descriptions.push(format!("memory {kind} {bytes} {flags}"));

@@ -1,6 +1,8 @@
 //! The operating system's handles to another API's objects, and who closes them.
 //!
 //! The driver takes over a file descriptor that it imports. It never takes over a Windows handle.
+//! Against the header, `cuImportExternalMemory` of the 13.0 driver also closes a descriptor that it
+//! refuses. Closing that again could close another thread's file, so it is left to the driver.
 
 #[cfg(unix)]
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -79,7 +81,10 @@ impl MemoryHandle {
         }
         // SAFETY: the caller vouches for the handle, and the result is all that it writes.
         let imported = unsafe { get!(cuImportExternalMemory(&raw)) };
-        finish_import(self, imported, "its size must be that of the whole allocation")
+        let reached_driver =
+            imported.as_ref().err().is_none_or(|error: &Error| error.status().is_some());
+        close_unless(self, reached_driver);
+        imported.map_err(|error| explain(error, "its size must be that of the whole allocation"))
     }
 }
 
@@ -123,21 +128,26 @@ impl SemaphoreHandle {
         }
         // SAFETY: the caller vouches for the handle, and the result is all that it writes.
         let imported = unsafe { get!(cuImportExternalSemaphore(&raw)) };
-        finish_import(self, imported, "it must be binary or timeline as it is imported")
+        close_unless(self, imported.is_ok());
+        imported.map_err(|error| explain(error, "it must be binary or timeline as it is imported"))
     }
 }
 
-/// Closes a handle unless the driver has taken it over, and explains a refusal by `rule`.
-fn finish_import<H, T>(handle: H, imported: Result<T>, rule: &str) -> Result<T> {
-    if cfg!(unix) && imported.is_ok() {
+/// Closes a handle, unless it is a file descriptor that the driver has taken over.
+fn close_unless<H>(handle: H, is_taken_over: bool) {
+    if cfg!(unix) && is_taken_over {
         std::mem::forget(handle);
     }
-    imported.map_err(|error: Error| match error.kind() {
+}
+
+/// Explains the refusal of a handle, for which the driver's status is `CUDA_ERROR_UNKNOWN`.
+fn explain(error: Error, rule: &str) -> Error {
+    match error.kind() {
         ErrorKind::InvalidInput | ErrorKind::Other if error.status().is_some() => {
             error.with_kind(ErrorKind::InvalidInput).advise(format!(
                 "the handle must be exported from the GPU that has this device's `uuid`, and {rule}"
             ))
         }
         _ => error,
-    })
+    }
 }

@@ -99,8 +99,8 @@ impl ExternalMemory {
     ///
     /// # Safety
     ///
-    /// No other buffer or array may have any of those bytes. The other API's uses of them must be
-    /// ordered with this buffer's, as by a semaphore.
+    /// While it lives, and until its work is complete, no other buffer or array may have any of those
+    /// bytes. The other API's uses of them must be ordered with this buffer's, as by a semaphore.
     #[doc(alias = "cuExternalMemoryGetMappedBuffer")]
     pub unsafe fn buffer<T: Pod>(
         &self,
@@ -167,8 +167,9 @@ impl Release for Import {
         self.bytes
     }
 
+    /// `cuMemFree` stalls, and a mapping cannot go by `cuMemFreeAsync`.
     fn cost(&self) -> ReleaseCost {
-        ReleaseCost::Stalls
+        if self.address.get().is_some() { ReleaseCost::Stalls } else { ReleaseCost::Quick }
     }
 
     /// The other API's memory is not free while it is imported.
