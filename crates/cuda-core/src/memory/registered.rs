@@ -135,7 +135,10 @@ impl Stream {
         }
         deferred::hold_to_bound(self.device())?;
         let _current = self.device().enter()?;
-        let is_pinned = |error: &Error| error.is(Status::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
+        // The second is the status for a page that is pinned already, but with other flags.
+        let clashes =
+            [Status::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, Status::CUDA_ERROR_INVALID_VALUE];
+        let is_pinned = |error: &Error| clashes.into_iter().any(|status| error.is(status));
         // SAFETY: the range is borrowed for as long as it stays registered.
         unsafe {
             let register = || call!(cuMemHostRegister(pointer, bytes, flags));
@@ -148,6 +151,10 @@ impl Stream {
                 outcome => outcome,
             };
             registered.map_err(|error| match is_pinned(&error) {
+                true if error.is(Status::CUDA_ERROR_INVALID_VALUE) => error.advise(
+                    "it must be ordinary memory, and one page cannot be pinned both read-only and \
+                     for writing; give the data pages of its own",
+                ),
                 true => error.advise(
                     "some of these pages are pinned already; give the data pages of its own",
                 ),

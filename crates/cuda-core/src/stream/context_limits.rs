@@ -2,18 +2,24 @@
 //!
 //! See [`Device::raise_limit`]. The limits of the hardware itself are in [`Limits`](crate::Limits).
 
+use std::sync::Mutex;
+
 use crate::base::error::{Error, Result};
+use crate::base::sync::lock;
 use crate::device::Device;
 use crate::ffi::Status;
 use crate::ffi::sys::CUlimit;
 use crate::memory::housekeeping;
+
+/// Held while a limit is read or changed, so that nobody sees a value that is about to be undone.
+static CHANGING: Mutex<()> = Mutex::new(());
 
 /// A number of bytes that a device's context sets aside for all its kernels, other libraries' too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Limit {
     /// Each thread's stack. The driver raises it for a kernel whose need is known, but not for one
-    /// that recurses, which faults if it runs out.
+    /// that recurses, which faults if it runs out. A graph that is instantiated already keeps the old value.
     #[doc(alias = "CU_LIMIT_STACK_SIZE")]
     Stack,
     /// The heap of `malloc` and `new` in kernels, which give null once it is full. It is fixed once
@@ -35,6 +41,33 @@ impl Limit {
         }
     }
 
+    /// Its value in the current context.
+    fn get(self) -> Result<usize> {
+        // SAFETY: the result is all that it writes.
+        unsafe { get!(cuCtxGetLimit(self.raw())) }
+    }
+
+    /// Raises it in the current context, or leaves it as it is.
+    fn raise(self, bytes: usize) -> Result<()> {
+        let _changing = lock(&CHANGING);
+        let before = self.get()?;
+        if bytes <= before {
+            return Ok(());
+        }
+        // SAFETY: it acts on the current context.
+        let set = |bytes| unsafe { call!(cuCtxSetLimit(self.raw(), bytes)) };
+        set(bytes).map_err(|error| self.explain(error, bytes))?;
+        // `cuCtxSetLimit` reports success for too large a heap or buffer, and sets its largest.
+        let largest = self.get()?;
+        if largest >= bytes {
+            return Ok(());
+        }
+        set(before)?;
+        Err(Error::invalid(format!(
+            "`Limit::{self:?}` can be at most {largest} bytes, not {bytes}"
+        )))
+    }
+
     fn explain(self, error: Error, bytes: usize) -> Error {
         let cause = match (self, error.is(Status::CUDA_ERROR_INVALID_VALUE)) {
             (Self::Stack, true) => "that is more than a thread can have",
@@ -53,8 +86,8 @@ impl Device {
     #[doc(alias = "cuCtxGetLimit")]
     pub fn limit(&self, limit: Limit) -> Result<usize> {
         let _current = self.enter()?;
-        // SAFETY: the result is all that it writes.
-        unsafe { get!(cuCtxGetLimit(limit.raw())) }
+        let _changing = lock(&CHANGING);
+        limit.get()
     }
 
     /// Makes one of the context's limits at least this many bytes. Do so before launching anything.
@@ -78,13 +111,7 @@ impl Device {
             return Ok(());
         }
         let _current = self.enter()?;
-        // One thread at a time does this, so a smaller value cannot replace a larger.
-        let raise = || match bytes <= self.limit(limit)? {
-            true => Ok(()),
-            // SAFETY: it acts on the current context.
-            false => unsafe { call!(cuCtxSetLimit(limit.raw(), bytes)) },
-        };
-        housekeeping::retry_with_room(self, || self.stall_between_captures("raise a limit", raise))
-            .map_err(|error| limit.explain(error, bytes))
+        let raise = || self.stall_between_captures("raise a limit", || limit.raise(bytes));
+        housekeeping::retry_with_room(self, raise)
     }
 }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use super::Stream;
 use crate::base::error::Result;
 use crate::device::{Device, Partition};
-use crate::ffi::sys::CUstream_flags;
+use crate::ffi::sys::{CU_STREAM_LEGACY, CUstream_flags};
 use crate::memory::housekeeping;
 
 impl Device {
@@ -49,11 +49,13 @@ impl Stream {
     #[doc(alias = "cuStreamGetPriority")]
     pub fn priority(&self) -> Result<i32> {
         let _current = self.device().enter()?;
-        // SAFETY: the stream is alive, and the result is all that it writes.
-        unsafe {
-            let mut priority = 0;
-            call!(cuStreamGetPriority(self.outside().raw(), &mut priority)).map(|()| priority)
+        let (stream, mut priority) = (self.outside().raw(), 0);
+        // Asking about the legacy stream would void another library's capture of a blocking one.
+        if stream != CU_STREAM_LEGACY {
+            // SAFETY: the stream is alive, and the result is all that it writes.
+            unsafe { call!(cuStreamGetPriority(stream, &mut priority)) }?;
         }
+        Ok(priority)
     }
 
     /// A new stream on the same device and the same part of it, with the same priority.

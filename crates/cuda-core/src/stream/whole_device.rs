@@ -80,7 +80,7 @@ impl Device {
     }
 
     /// Runs a driver call that waits for the whole device, while no capture or host function is
-    /// under way, and no other such call. `what` is for the error within one of those.
+    /// under way. `what` is for the error within one of those.
     pub(super) fn stall_between_captures(
         &self,
         what: &str,

@@ -1,7 +1,7 @@
 //! The context's limits.
 
 use cuda_core::context::Limit;
-use cuda_core::{ErrorKind, LaunchConfig, Program, Result};
+use cuda_core::{ErrorKind, Program, Result};
 
 use crate::support::*;
 
@@ -23,6 +23,11 @@ fn a_limit_is_only_raised_and_not_within_a_capture(Rig { a, device, .. }: &Rig) 
         "a capture cannot raise a limit, which waits for the device: do this before the capture"
     );
     assert_eq!(device.limit(Limit::Stack).unwrap(), 4096);
+    assert_eq!(
+        refusal(device.raise_limit(Limit::PrintBuffer, 1 << 40)),
+        "`Limit::PrintBuffer` can be at most 2147483648 bytes, not 1099511627776"
+    );
+    assert_eq!(device.limit(Limit::PrintBuffer).unwrap(), 32 << 20);
 }
 
 on_fake_and_gpu!(alone raising_a_limit_waits_for_another_threads_capture);
@@ -103,7 +108,7 @@ fn a_raised_print_buffer_keeps_100_000_lines_on_gpu() {
         unsafe {
             let output = libc::dup(1);
             libc::dup2(std::os::fd::AsRawFd::as_raw_fd(&file), 1);
-            a.launch(&print, LaunchConfig::new(1000, 100), ())
+            a.launch(&print, cuda_core::LaunchConfig::new(1000, 100), ())
                 .and_then(|()| a.synchronize())
                 .unwrap();
             libc::fflush(std::ptr::null_mut());

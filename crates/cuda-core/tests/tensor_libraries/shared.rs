@@ -30,63 +30,65 @@ fn handles_read_their_ranges_and_the_only_one_can_write(rig @ Rig { a, b, .. }: 
     assert_computed(a, &sum, &[14]);
 }
 
+/// A file's words, mapped so that a write would fault.
 #[cfg(unix)]
-mod maps {
-    use std::io::Write;
-    use std::os::fd::AsRawFd;
-
-    use super::*;
-
-    /// A file's words, mapped so that a write would fault.
-    struct Map(&'static [u32]);
-
-    impl Map {
-        fn of(words: &[u32]) -> Self {
-            let mut file = tempfile::tempfile().unwrap();
-            file.write_all(bytemuck::cast_slice(words)).unwrap();
-            let (bytes, file) = (size_of_val(words), file.as_raw_fd());
-            // SAFETY: nothing else has the file, and the map is never removed.
-            unsafe {
-                let start = libc::mmap(
-                    std::ptr::null_mut(),
-                    bytes,
-                    libc::PROT_READ,
-                    libc::MAP_SHARED,
-                    file,
-                    0,
-                );
-                assert_ne!(start, libc::MAP_FAILED);
-                Self(std::slice::from_raw_parts(start.cast(), words.len()))
-            }
-        }
-    }
-
-    pub fn read_in_place(rig @ Rig { a, .. }: &Rig) {
-        let Map(words) = Map::of(&Vec::from_iter(0..4096));
-        let mut map = a.register_read_only(words).unwrap();
-        assert_eq!(map.read().unwrap().as_ptr(), words.as_ptr());
-        let mut sum = a.zeros::<u32>(1).unwrap();
-        let (x, y) = (map.slice(1000..).unwrap(), map.slice(4095..).unwrap());
-        // SAFETY: it reads one element of two buffers, and writes one of the third.
-        unsafe { a.launch(&rig.add, one_thread(), (&x, &y, &mut sum, 0_u32)) }.unwrap();
-        assert_computed(a, &sum, &[5095]);
-        assert_eq!(a.download(&a.duplicate(&x).unwrap()).unwrap(), words[1000..]);
-        drop((x, y));
-        assert!(map.get_mut().is_none());
-        assert!(
-            map.into_any()
-                .into_buffer()
-                .unwrap_err()
-                .to_string()
-                .starts_with("the buffer's memory is read-only")
-        );
+fn map_of(words: &[u32]) -> &'static [u32] {
+    let mut file = tempfile::tempfile().unwrap();
+    std::io::Write::write_all(&mut file, bytemuck::cast_slice(words)).unwrap();
+    let (bytes, file) = (size_of_val(words), std::os::fd::AsRawFd::as_raw_fd(&file));
+    // SAFETY: nothing else has the file, and the map is never removed.
+    unsafe {
+        let start =
+            libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_READ, libc::MAP_SHARED, file, 0);
+        assert_ne!(start, libc::MAP_FAILED);
+        std::slice::from_raw_parts(start.cast(), words.len())
     }
 }
 
 #[cfg(unix)]
-use maps::read_in_place as a_read_only_map_is_read_in_place_and_never_written;
-#[cfg(unix)]
 on_fake_and_gpu!(a_read_only_map_is_read_in_place_and_never_written);
+#[cfg(unix)]
+fn a_read_only_map_is_read_in_place_and_never_written(Rig { a, add, .. }: &Rig) {
+    let words = map_of(&Vec::from_iter(0..4096));
+    let mut map = a.register_read_only(words).unwrap();
+    assert_eq!(map.read().unwrap().as_ptr(), words.as_ptr());
+    let mut sum = a.zeros::<u32>(1).unwrap();
+    let (x, y) = (map.slice(1000..).unwrap(), map.slice(4095..).unwrap());
+    // SAFETY: it reads one element of two buffers, and writes one of the third.
+    unsafe { a.launch(add, one_thread(), (&x, &y, &mut sum, 0_u32)) }.unwrap();
+    assert_computed(a, &sum, &[5095]);
+    assert_eq!(a.download(&a.duplicate(&x).unwrap()).unwrap(), words[1000..]);
+    drop((x, y));
+    assert!(map.get_mut().is_none());
+    let error = map.into_any().into_buffer().unwrap_err().to_string();
+    assert!(error.starts_with("the buffer's memory is read-only"), "{error}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_rest_of_a_page_that_is_pinned_read_only_stays_writable_on_gpu() {
+    #[repr(align(4096))]
+    struct Page([u32; 1024]);
+
+    fake_driver::isolate(
+        &[()],
+        |(), _| (),
+        |()| {
+            let Rig { a, .. } = &Rig::new();
+            let (front, rest) = Box::leak(Box::new(Page([1; 1024]))).0.split_at_mut(4);
+            let (middle, back) = rest.split_at_mut(4);
+            let read_only = a.register_read_only(&*front).unwrap();
+            a.download_into(&a.upload(&[2; 4]).unwrap(), middle).unwrap();
+            assert_eq!((&*middle, a.download(&read_only).unwrap()), (&[2; 4][..], vec![1; 4]));
+            let (error, back) = a.register(back).unwrap_err().into_parts();
+            assert!(error.to_string().contains("both read-only and for writing"), "{error}");
+            drop(read_only);
+            let mut back = a.register(back).unwrap();
+            a.fill(&mut back, 3).unwrap();
+            assert_eq!(*back.read().unwrap(), [3; 1016]);
+        },
+    );
+}
 
 #[test]
 fn dropping_read_only_memory_waits_for_nothing_and_its_owner_outlives_the_work() {

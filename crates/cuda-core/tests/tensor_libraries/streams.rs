@@ -134,6 +134,10 @@ fn other_codes_captures_refuse_the_default_streams_and_go_on_on_gpu() {
             let mode = raw::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
             // SAFETY: it is this thread's stream, which is a blocking one.
             assert_eq!(unsafe { raw::cuStreamBeginCapture(theirs, mode) }.0, 0);
+            assert_eq!(legacy.priority().unwrap(), 0);
+            assert_eq!(legacy.fork().unwrap_err().status(), Some(906));
+            assert_eq!(legacy.synchronize().unwrap_err().status(), Some(906));
+            assert_eq!(a.download(&x).unwrap(), [0]);
             let error = legacy.fill(&mut x, 1).unwrap_err().to_string();
             assert!(error.contains("the legacy default stream takes no work while"), "{error}");
             let error = a.within_per_thread_stream(|a| a.fill(&mut x, 2)).unwrap_err().to_string();

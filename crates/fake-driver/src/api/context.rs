@@ -13,6 +13,8 @@ const MOST_URGENT: i32 = -5;
 /// The stack, the `printf` buffer and the heap, by their `CUlimit`.
 const DEFAULT_LIMITS: [usize; 3] = [1024, 1 << 20, 8 << 20];
 const LARGEST_STACK: usize = 512 << 10;
+/// A real driver cuts a larger heap or `printf` buffer down, and reports success.
+const LARGEST_BUFFER: usize = 2 << 30;
 
 #[derive(Default)]
 pub struct Contexts {
@@ -80,7 +82,7 @@ functions! {
         if limit == 0 && bytes > LARGEST_STACK {
             return Err(INVALID_VALUE);
         }
-        *driver.limit(limit as usize)? = bytes;
+        *driver.limit(limit as usize)? = bytes.min(LARGEST_BUFFER);
         Ok(())
     }
 }
