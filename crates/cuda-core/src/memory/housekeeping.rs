@@ -99,7 +99,7 @@ pub(crate) fn allocate_with_room<T>(
     bytes: usize,
     mut attempt: impl FnMut() -> Result<T>,
 ) -> Result<T> {
-    let available = || Result::<_>::Ok(device.free_memory()? + kept_bytes(device));
+    let available = || Result::<_>::Ok(kept_bytes(device) + device.free_memory()?);
     let outcome = match attempt() {
         Err(error) if !is_out_of_memory(&error) => Err(error),
         Err(error) if placement == Placement::Device && bytes > available()? => Err(error),
@@ -119,11 +119,12 @@ pub(crate) fn allocate_with_room<T>(
     }
 }
 
-/// No less than the device memory that [`give_back_all`] would free.
+/// No less than the device memory that [`give_back_all`] would free. Ask this before the driver, so
+/// that memory which another thread gives back in between is not missed by both.
 fn kept_bytes(device: &Device) -> usize {
     let pools = RawPool::all_of(device);
     let on_device = pools.iter().filter(|pool| pool.placement() != Placement::Pinned);
-    on_device.map(|pool| pool.unused_bytes()).sum::<usize>() + deferred::totals(device).0
+    on_device.map(|pool| pool.free_bytes()).sum::<usize>() + deferred::totals(device).0
 }
 
 /// Refuses a large mapping that the device has no room for, which would otherwise fail only after

@@ -27,6 +27,14 @@ impl RawPool {
         heaps
     }
 
+    /// The bytes of its free blocks, idle or busy. Unlike [`unused_bytes`](Self::unused_bytes), it is
+    /// not lowered by allocations that are still looking for a block.
+    pub(crate) fn free_bytes(&self) -> usize {
+        // Pages that are on their way back to the driver are in no heap.
+        let _pages = lock(&self.pages);
+        self.merged_heaps().iter().map(Heap::bytes).sum()
+    }
+
     pub(super) fn busy_bytes(&self) -> usize {
         lock(&self.heaps).iter().map(Heap::busy_bytes).sum()
     }
