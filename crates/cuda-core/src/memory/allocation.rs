@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::{mem, ptr};
 
 use super::deferred::{self, Release};
-use super::pool::PoolMemory;
+use super::pool::{PoolMemory, RawPool};
 use super::registered::Registration;
 use crate::base::error::{Error, Result, log_failure};
 use crate::base::fork;
@@ -135,6 +135,11 @@ impl Allocation {
     #[inline]
     pub(crate) fn is_device_memory(&self) -> bool {
         self.placement == Placement::Device
+    }
+
+    /// The pool that it is from, if any.
+    pub(super) fn pool(&self) -> Option<&RawPool> {
+        if let Backing::Pool(memory) = &self.backing { Some(memory.pool()) } else { None }
     }
 
     /// The object that backs it, if that is an `R`.

@@ -137,6 +137,7 @@ impl<T: Pod> ManagedBuffer<T> {
         let Some(location) = location.filter(|_| !view.is_empty()) else { return Ok(()) };
         let _current = self.device().enter()?;
         self.allocation.with_attachment(|given: &mut GivenAdvice| {
+            given.pool_location = self.allocation.pool().and_then(|pool| pool.preferred_location);
             given.note(self.view().used().range, advice, location);
             // SAFETY: the range is managed memory, and its values do not change.
             unsafe { calls::advise(view.address(), view.len(), advice, location) }
@@ -149,6 +150,8 @@ impl<T: Pod> ManagedBuffer<T> {
 struct GivenAdvice {
     /// It covers all that was advised.
     range: Option<ByteRange>,
+    /// Where its pool's memory prefers to be, which the next buffer must find again.
+    pool_location: Option<CUmemLocation>,
     /// The advice that undoes it.
     undoing: Vec<(CUmem_advise, CUmemLocation)>,
 }
@@ -156,10 +159,16 @@ struct GivenAdvice {
 impl GivenAdvice {
     fn note(&mut self, range: ByteRange, advice: CUmem_advise, location: CUmemLocation) {
         use CUmem_advise as A;
-        let undoing = match advice {
-            A::CU_MEM_ADVISE_SET_READ_MOSTLY => A::CU_MEM_ADVISE_UNSET_READ_MOSTLY,
-            A::CU_MEM_ADVISE_SET_PREFERRED_LOCATION => A::CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION,
-            A::CU_MEM_ADVISE_SET_ACCESSED_BY => A::CU_MEM_ADVISE_UNSET_ACCESSED_BY,
+        let (undoing, location) = match (advice, self.pool_location) {
+            (
+                A::CU_MEM_ADVISE_SET_PREFERRED_LOCATION | A::CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION,
+                Some(of_pool),
+            ) => (A::CU_MEM_ADVISE_SET_PREFERRED_LOCATION, of_pool),
+            (A::CU_MEM_ADVISE_SET_PREFERRED_LOCATION, None) => {
+                (A::CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION, location)
+            }
+            (A::CU_MEM_ADVISE_SET_READ_MOSTLY, _) => (A::CU_MEM_ADVISE_UNSET_READ_MOSTLY, location),
+            (A::CU_MEM_ADVISE_SET_ACCESSED_BY, _) => (A::CU_MEM_ADVISE_UNSET_ACCESSED_BY, location),
             _ => return,
         };
         // Each part of a split buffer adds its own range.

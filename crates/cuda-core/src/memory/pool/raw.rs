@@ -12,6 +12,7 @@ use crate::base::range_map::ByteRange;
 use crate::base::sync::{lock, lock_eagerly, unshared};
 use crate::device::attribute::device as attribute;
 use crate::device::{Ability, Device};
+use crate::ffi::newest::CUmemLocation;
 use crate::memory::heap::{Block, Heap, Usable};
 use crate::memory::plain::{self, PlainMemory};
 use crate::memory::virtual_memory::PageMapper;
@@ -49,6 +50,8 @@ pub(crate) struct RawPool {
     pub(super) is_mapped: bool,
     /// Whether a plain allocation is in the right place, so that each buffer can have its own.
     can_be_exact: bool,
+    /// Where managed memory prefers to be, if the pool was given a place.
+    pub(crate) preferred_location: Option<CUmemLocation>,
     limit: Option<usize>,
     threshold: AtomicUsize,
     /// The bytes that live buffers asked for.
@@ -108,6 +111,7 @@ impl RawPool {
             purpose,
             is_mapped: matches!(source, Source::Mapped(_)),
             can_be_exact,
+            preferred_location: if let Source::Plain(location) = source { location } else { None },
             limit,
             threshold: AtomicUsize::new(usize::MAX),
             used: AtomicUsize::new(0),
