@@ -1,7 +1,9 @@
 //! Typed attributes of devices and pointers.
 
 use cuda_core::pointer_attribute::{DEVICE_ORDINAL, IS_MANAGED, MEMORY_TYPE, RANGE_START_ADDR};
-use cuda_core::{ComputeMode, Device, ErrorKind, MemoryType, device_attribute as attribute};
+use cuda_core::{
+    ComputeMode, Device, ErrorKind, MemoryType, Pool, PoolOptions, device_attribute as attribute,
+};
 
 use crate::support::*;
 
@@ -10,7 +12,11 @@ fn check_pointers(rig: &Rig) {
     let (inside, host) = (buffer.address() + 3, host.as_ptr().addr() as u64);
     assert_eq!(device.pointer_attribute(DEVICE_ORDINAL, inside).unwrap(), Some(device.ordinal()));
     assert_eq!(device.pointer_attribute(MEMORY_TYPE, inside).unwrap(), Some(MemoryType::Device));
-    assert_eq!(device.pointer_attribute(RANGE_START_ADDR, inside).unwrap(), Some(buffer.address()));
+    // The driver knows the bounds only of a buffer that is an allocation of its own.
+    let exact = Pool::new(device, &PoolOptions::new().threshold(0)).unwrap();
+    let own = exact.alloc::<u8>(&rig.a, 9).unwrap();
+    let start = device.pointer_attribute(RANGE_START_ADDR, own.address() + 3).unwrap();
+    assert_eq!(start, Some(own.address()));
     assert!(!device.pointer_attribute(IS_MANAGED, inside).unwrap());
     assert_eq!(device.pointer_attribute(DEVICE_ORDINAL, host).unwrap(), None);
     assert_eq!(device.pointer_attribute(MEMORY_TYPE, host).unwrap(), None);

@@ -126,7 +126,7 @@ fn running_out_of_memory_is_an_error_that_can_be_matched_and_survived(Rig { a, .
     assert!(
         error
             .to_string()
-            .contains("CUDA_ERROR_OUT_OF_MEMORY (2): 4398046511104 bytes were asked for, and "),
+            .contains("the device is out of memory: 4398046511104 bytes were asked for, and "),
         "{error}"
     );
     assert_eq!(a.download(&a.zeros::<u8>(2).unwrap()).unwrap(), [0, 0]);
@@ -135,12 +135,17 @@ fn running_out_of_memory_is_an_error_that_can_be_matched_and_survived(Rig { a, .
 #[test]
 fn a_device_without_pools_still_allocates_and_frees_in_order() {
     run_each(drivers().into_iter().map(|config| Config { pools: false, ..config }), |fake| {
-        let Rig { a, b, .. } = &Rig::new();
+        let Rig { a, b, device, .. } = &Rig::new();
+        // Each buffer is then the driver's own, and only cuMemFree, which stalls, can free it.
+        device.pool().unwrap().set_threshold(0).unwrap();
         let (x, mut y) = (a.upload(&[1, 2]).unwrap(), b.alloc(2).unwrap());
         b.copy(&x, &mut y).unwrap();
         drop(x);
+        drop(a.upload(&[3, 4]).unwrap());
         assert_eq!(b.download(&y).unwrap(), [1, 2]);
         drop(y);
+        assert_eq!((fake.live().allocations, fake.take_stalls()), (3, vec![]));
+        device.pool().unwrap().trim().unwrap();
         assert_eq!(fake.live().allocations, 0);
     });
 }

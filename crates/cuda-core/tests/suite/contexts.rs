@@ -78,11 +78,14 @@ fn drop_on_a_new_thread(value: impl Send) {
 }
 
 #[test]
-fn drops_on_a_new_thread_free_everything_and_leave_it_no_context() {
+fn drops_on_a_new_thread_wait_for_nothing_and_leave_it_no_context() {
     run_each(drivers(), |fake| {
         let rig = Rig::new();
+        let pool = rig.device.pool().unwrap();
         rig.stall(&rig.a);
         drop_on_a_new_thread((rig.a.zeros::<u8>(9).unwrap(), rig.a.record().unwrap(), rig));
+        assert_eq!(fake.pending(), 2);
+        pool.trim().unwrap();
         assert_eq!(fake.live(), Default::default());
     });
 }

@@ -41,11 +41,23 @@ fn a_shared_buffer_is_waited_for_once_and_reuses_its_events() {
         // SAFETY: it reads one element of each input and writes one.
         let mut launch =
             || unsafe { b.launch(add, one_thread(), (&weights, &weights, &mut sum, 1)) }.unwrap();
-        launch();
-        launch();
-        assert_eq!(fake.calls_of(&mut launch), ["cuLaunchKernel", "cuEventRecord"]);
-        (0..1000).for_each(|_| launch());
-        assert_eq!(fake.live().events, 3);
+        let waits = [(); 3].map(|()| {
+            fake.calls_of(&mut launch).iter().filter(|call| **call == "cuStreamWaitEvent").count()
+        });
+        assert_eq!(waits, [1, 0, 0]);
+        b.synchronize().unwrap();
+        // A launch records the event of the one before it, unless that is known to be complete.
+        assert_eq!(fake.calls_of(&mut launch), ["cuLaunchKernel"]);
+        assert_eq!(fake.calls_of(&mut launch), ["cuEventRecord", "cuLaunchKernel"]);
+        // The program never waits, so only the stream's own queries show which events are free.
+        let events = [(); 2].map(|()| {
+            for _ in 0..500 {
+                launch();
+                fake.finish();
+            }
+            fake.live().events
+        });
+        assert_eq!(events, [158; 2]);
     });
 }
 
@@ -68,6 +80,6 @@ fn readers_that_come_and_go_leave_nothing_behind() {
         for _ in 0..500 {
             assert_eq!(rig.device.stream().unwrap().download(&x).unwrap(), [1]);
         }
-        assert_eq!((fake.live().streams, fake.live().events), (3, 18));
+        assert_eq!((fake.live().streams, fake.live().events), (3, 1));
     });
 }

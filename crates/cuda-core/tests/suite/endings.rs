@@ -126,22 +126,29 @@ mod faults {
 
     alone_on_fake_and_gpu!(a_trap_is_fatal_and_every_drop_still_completes);
     fn a_trap_is_fatal_and_every_drop_still_completes(fake: Option<&Fake>) {
-        let resources = Resources::new();
-        let Resources { rig, at_home, shared, pinned, event, .. } = &resources;
+        let mut resources = Resources::new();
+        let Resources { rig, at_home, shared, pinned, event, _adopted: adopted, .. } =
+            &mut resources;
+        let mut unfinished = rig.a.alloc_pinned::<u32>(2).unwrap();
+        let crash = rig.module.kernel("crash").unwrap();
         rig.device.synchronize().unwrap();
+        (0..10).for_each(|_| rig.stall(&rig.a));
         // SAFETY: a trap is well defined.
-        unsafe { rig.a.launch(&rig.module.kernel("crash").unwrap(), one_thread(), ()) }.unwrap();
+        unsafe { rig.a.launch(&crash, one_thread(), ()) }.unwrap();
+        rig.a.copy(&adopted.2, &mut unfinished).unwrap();
         fake.inspect(|fake| fake.inject_fault(0, InjectedFault::LosesContext(719)));
         let outcomes = [
             rig.a.synchronize(),
-            rig.c.download(at_home).map(drop),
-            rig.a.download(shared).map(drop),
-            pinned.read().map(drop),
+            rig.c.download(&*at_home).map(drop),
+            rig.a.download(&*shared).map(drop),
+            unfinished.read().map(drop),
             event.synchronize(),
             rig.device.synchronize(),
         ];
         assert_eq!(outcomes.map(|o| error_of(o, ErrorKind::Fatal).status()), [Some(719); 6]);
-        drop(resources);
+        // What was seen to arrive before the trap needs no device.
+        assert_eq!(*pinned.read().unwrap(), [3, 4]);
+        drop((resources, unfinished, crash));
         // The adopted buffer's owner leaks, as memory does whose work cannot be waited for.
         assert_eq!((OWNERS_DROPPED.load(Ordering::Relaxed), current_context()), (2, 0));
     }
@@ -243,11 +250,17 @@ fn use_in_child(mut all: Resources) -> String {
 fn a_forked_child_waits_for_no_lock_that_another_thread_held() {
     /// A function that is called under a lock, and work that calls it.
     type Holder = (&'static str, fn(&Resources));
-    let holders: [Holder; 5] = [
+    let holders: [Holder; 8] = [
         ("cuDeviceGet", |_| _ = Device::new(1).unwrap()),
-        ("cuStreamWaitEvent", |all| drop(all.rig.c.download(&all.shared).unwrap())),
-        ("cuMemPoolSetAttribute", |all| all.pool.set_threshold(1).unwrap()),
-        ("cuEventQuery", |all| drop(all.rig.a.upload(&vec![0_u8; 8 << 20]).unwrap())),
+        ("cuMemCreate", |all| drop(all.pool.alloc::<u8>(&all.rig.a, 1).unwrap())),
+        ("cuMemUnmap", |all| all.pool.trim().unwrap()),
+        ("cuMemcpyHtoDAsync", |all| drop(all.rig.a.upload(&vec![0_u8; 8 << 20]).unwrap())),
+        ("cuCtxRecordEvent", |all| all.rig.device.synchronize().unwrap()),
+        ("cuSurfObjectCreate", |all| _ = all.array.surface().unwrap()),
+        ("cuArrayDestroy", |all| {
+            drop(all.rig.a.alloc_array::<u8>(ArrayShape::Line(1)).unwrap());
+            all.pool.trim().unwrap();
+        }),
         ("cuFuncSetAttribute", |all| all.rig.add.allow_shared_memory(1 << 16).unwrap()),
     ];
     run_each(with_devices(2), |fake| {

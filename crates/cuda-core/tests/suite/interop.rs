@@ -75,20 +75,19 @@ fn an_adopted_stream_refuses_work_while_it_is_captured() {
         let stream = unsafe { Stream::from_raw(rig.a.as_raw(), rig.a.clone()) }.unwrap();
         let mut x = stream.zeros::<u8>(1).unwrap();
         fake.set_capturing(true);
-        for refused in [
-            stream.fill(&mut x, 1),
-            rig.b.fill(&mut x, 1),
-            stream.alloc::<u8>(1).map(drop),
-            stream.launch_host(|| ()),
-        ] {
+        for refused in [stream.fill(&mut x, 1), stream.launch_host(|| ())] {
             assert!(
                 error_of(refused, ErrorKind::Unsupported)
                     .to_string()
                     .starts_with("the adopted stream is being captured")
             );
         }
+        // Its earlier work has its event already, so these queue nothing on it.
+        let mut y = stream.alloc::<u8>(1).unwrap();
+        let calls = fake.calls_of(|| rig.b.copy(&x, &mut y).unwrap());
+        assert_eq!(work_among(calls), ["cuStreamWaitEvent", "cuMemcpyDtoDAsync"]);
         fake.set_capturing(false);
-        assert_eq!(rig.b.download(&x).unwrap(), [0]);
+        assert_eq!(stream.download(&y).unwrap(), [0]);
     });
 }
 

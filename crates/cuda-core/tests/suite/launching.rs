@@ -79,10 +79,17 @@ fn a_module_stays_loaded_until_its_kernels_are_dropped_and_done() {
     run_each(drivers(), |fake| {
         let rig = Rig::new();
         rig.stall(&rig.a);
-        let kernel = rig.add.clone();
+        let (kernel, device) = (rig.add.clone(), rig.device.clone());
         drop(rig);
-        assert_eq!((fake.live().modules, fake.pending()), (1, 1));
+        device.synchronize().unwrap();
+        assert_eq!((fake.live().modules, fake.pending()), (1, 0));
+        let stream = device.stream().unwrap();
+        let (x, mut y) = (stream.alloc::<u32>(1).unwrap(), stream.alloc::<u32>(1).unwrap());
+        // SAFETY: it reads one element of each input and writes one.
+        unsafe { stream.launch(&kernel, one_thread(), (&x, &x, &mut y, 0)) }.unwrap();
         drop(kernel);
+        assert_eq!((fake.live().modules, fake.pending()), (1, 1));
+        device.synchronize().unwrap();
         assert_eq!((fake.live().modules, fake.pending()), (0, 0));
     });
 }

@@ -98,7 +98,25 @@ fn hints_reach_every_driver_in_its_own_form_or_are_dropped() {
             [0, 2, 0, 8192],
         ];
         expected.extend((fake.config().version >= (12, 2)).then_some([0, 3, 0, 16384]));
+        // The drop undoes each advice, so that the next buffer there starts with none.
+        expected.extend([[2, 2, 0, 16384], [4, 1, 0, 16384], [6, 2, 0, 16384]]);
         assert_eq!(fake.take_hints().iter().map(|hint| &hint[..4]).collect::<Vec<_>>(), expected);
+    });
+}
+
+#[test]
+fn a_dropped_buffers_memory_prefers_its_pools_location_again() {
+    run_each(drivers(), |fake| {
+        let Rig { a, device, .. } = &Rig::new();
+        let options = cuda_core::PoolOptions::new().location(Location::Host);
+        let pool = cuda_core::Pool::managed(device, &options).unwrap();
+        for location in [Some(device.into()), None] {
+            let x = pool.alloc::<u8>(a, 4096).unwrap();
+            x.advise(.., Advice::PreferredLocation(location)).unwrap();
+            fake.take_hints();
+            drop(x);
+            assert_eq!(fake.take_hints(), [[3, 2, 0, 4096, 0, 0]]);
+        }
     });
 }
 

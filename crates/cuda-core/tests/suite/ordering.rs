@@ -207,21 +207,27 @@ fn order_survives_a_failure_to_record_an_event() {
         assert_eq!(rig.b.fill(&mut x, 2).unwrap_err().status(), Some(999));
         assert_all(&rig.b, &x, 1);
 
-        // This time the fill is queued, and its own event fails.
+        // The event of a fill fails when another stream asks for it.
+        rig.b.fill(&mut x, 3).unwrap();
         fake.fail_next("cuEventRecord", 999);
-        assert_eq!(rig.b.fill(&mut x, 3).unwrap_err().status(), Some(999));
+        assert_eq!(rig.c.fill(&mut x, 4).unwrap_err().status(), Some(999));
         assert_all(&rig.c, &x, 3);
+
+        // It fails ahead of its own stream's next work.
+        rig.b.fill(&mut x, 5).unwrap();
+        fake.fail_next("cuEventRecord", 999);
+        assert_eq!(rig.b.fill(&mut x, 6).unwrap_err().status(), Some(999));
+        assert_all(&rig.c, &x, 5);
     });
 }
 
 #[test]
-fn a_buffer_leaks_if_its_readers_cannot_be_waited_for() {
+fn a_drop_under_a_slow_read_makes_no_driver_call() {
     run_each(drivers(), |fake| {
         let rig = Rig::new();
         let x = filled(&rig.a, 1);
         let copy = slow_read(&rig, &rig.b, &x);
-        fake.fail_next("cuStreamWaitEvent", 999);
-        drop(x);
+        assert_eq!(fake.calls_of(|| drop(x)), [""; 0]);
         assert_all(&rig.a, &filled(&rig.a, 2), 2);
         assert_all(&rig.b, &copy, 1);
     });

@@ -100,7 +100,9 @@ fn a_graph_keeps_the_parts_that_it_was_captured_on() {
         rig.a.replay(&mut step).unwrap();
         assert_eq!(fake.partitions(), [((0..8).collect(), 0), ((0..16).collect(), 0)]);
         drop(step);
-        assert_eq!((fake.partitions(), fake.pending()), (vec![], 0));
+        assert_eq!((fake.partitions().len(), fake.pending()), (2, 1));
+        rig.a.synchronize().unwrap();
+        assert_eq!(fake.partitions(), []);
     });
 }
 

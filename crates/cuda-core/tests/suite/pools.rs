@@ -35,16 +35,16 @@ fn what_is_kept_is_bounded_visible_and_can_be_trimmed() {
         assert_eq!(pool.statistics().unwrap().threshold, 128 * MIB);
         pool.set_threshold(20 * MIB).unwrap();
         drop([(); 50].map(|()| a.alloc::<u8>(MIB).unwrap()));
-        assert_eq!((sizes(), fake.live().allocations), ((0, 35), 16));
+        assert_eq!((sizes(), fake.live().allocations), ((0, 20), 10));
         pool.trim().unwrap();
         assert_eq!((sizes(), fake.live().allocations), ((0, 0), 0));
 
-        // However much is in use, some is still kept.
+        // However much is in use, some is still kept. Blocks of this size have pages of 16 MiB.
         let held = a.alloc::<u8>(60 * MIB).unwrap();
         drop(a.alloc::<u8>(30 * MIB).unwrap());
         assert_eq!(sizes(), (60, 80));
         drop(held);
-        assert_eq!((sizes(), pool.statistics().unwrap().peak_reserved / MIB), ((0, 20), 90));
+        assert_eq!((sizes(), pool.statistics().unwrap().peak_reserved / MIB), ((0, 16), 96));
     });
 }
 
@@ -58,8 +58,9 @@ fn the_variable_turns_keeping_off_and_a_wrong_value_is_named() {
         }
         let Rig { a, device, .. } = &Rig::new();
         let odd = a.alloc::<u8>(1001).unwrap();
-        assert_eq!(device.pool().unwrap().statistics().unwrap().used, 1001);
-        assert_eq!(fake.calls_of(|| drop(odd)), ["cuMemFreeAsync"]);
+        let statistics = device.pool().unwrap().statistics().unwrap();
+        assert_eq!((statistics.used, statistics.reserved), (1001, 1001));
+        assert_eq!(work_among(fake.calls_of(|| drop(odd))), ["cuStreamQuery", "cuMemFreeAsync"]);
         assert_eq!(
             refusal(a.download(&a.zeros::<u8>(1).unwrap())),
             "CUDA_CORE_STAGING_LIMIT is \"64M\": set it to a whole number, with no unit, or unset it"
@@ -76,8 +77,8 @@ fn kept_memory_is_given_back_before_memory_is_said_to_be_out() {
         let most = a.alloc::<u8>(64 * MIB - 100).unwrap();
         assert_eq!(
             error_of(a.alloc::<u8>(2 * MIB), ErrorKind::OutOfMemory).to_string(),
-            "cuMemAllocFromPoolAsync failed with CUDA_ERROR_OUT_OF_MEMORY (2): 2097152 bytes were asked for, \
-             and 100 are free on device 0; drop other buffers, or ask for less"
+            "cuMemCreate failed with CUDA_ERROR_OUT_OF_MEMORY (2): 2097152 bytes were asked for, \
+             and 0 are free on device 0; drop other buffers, or ask for less"
         );
         drop(most);
         a.alloc_growable::<u8>(64 * MIB).unwrap().grow(64 * MIB).unwrap();
@@ -128,22 +129,18 @@ fn a_new_pool_has_nothing_of_a_dropped_one(Rig { a, device, .. }: &Rig) {
 }
 
 #[test]
-fn dropped_pools_are_used_again_in_their_own_place_and_keep_no_memory() {
+fn dropped_pools_keep_no_memory_and_pass_no_access_on() {
     run_each(with_devices(2), |fake| {
         let (zero, one, options) = (Rig::on(0), Rig::on(1), PoolOptions::new());
-        let churn = |rig: &Rig| {
-            let calls = fake.calls_of(|| {
-                for _ in 0..3 {
-                    drop(Pool::new(&rig.device, &options).unwrap().alloc::<u8>(&rig.a, MIB));
-                    drop(Pool::pinned(&rig.device, &options).unwrap().alloc::<u8>(&rig.a, MIB));
-                    rig.a.synchronize().unwrap();
-                }
-            });
-            calls.iter().filter(|call| **call == "cuMemPoolCreate").count()
-        };
-        let free = zero.device.free_memory().unwrap();
-        assert_eq!([&zero, &one, &zero].map(churn), [2, 2, 0]);
-        assert_eq!(zero.device.free_memory().unwrap(), free);
+        for Rig { a, device, .. } in [&zero, &one, &zero] {
+            let free = device.free_memory().unwrap();
+            let taken = || (free - device.free_memory().unwrap(), fake.live().host_bytes);
+            let on_device = Pool::new(device, &options).unwrap().alloc::<u8>(a, MIB).unwrap();
+            let pinned = Pool::pinned(device, &options).unwrap().alloc::<u8>(a, MIB).unwrap();
+            assert_eq!(taken(), (2 * MIB, 2 * MIB));
+            drop((on_device, pinned));
+            assert_eq!(taken(), (0, 0));
+        }
 
         Pool::new(&zero.device, &options).unwrap().enable_peer_access(&one.device).unwrap();
         let mut x = Pool::new(&zero.device, &options).unwrap().alloc::<u32>(&zero.a, 1).unwrap();
@@ -152,19 +149,16 @@ fn dropped_pools_are_used_again_in_their_own_place_and_keep_no_memory() {
 }
 
 #[test]
-fn pools_that_are_dropped_while_busy_stay_few_and_give_their_memory_back() {
+fn pools_that_are_dropped_while_busy_are_counted_and_give_their_memory_back() {
     run_each(drivers().into_iter().map(|config| Config { memory: 64 * MIB, ..config }), |fake| {
         let Rig { a, device, .. } = &Rig::new();
-        let inherited = (0..10).map(|_| {
+        for _ in 0..10 {
             let pool = Pool::new(device, &PoolOptions::new()).unwrap();
-            let reserved = pool.statistics().unwrap().reserved;
-            pool.alloc::<u8>(a, MIB).map(|_| reserved / MIB).unwrap()
-        });
-        assert_eq!(inherited.collect::<Vec<_>>(), [0, 0, 0, 0, 0, 0, 0, 0, 1, 1]);
-        assert_eq!(
-            (device.free_memory().unwrap(), fake.count_live_objects()["cuMemPoolCreate"]),
-            (56 * MIB, 8)
-        );
+            a.fill(&mut pool.alloc::<u8>(a, 4).unwrap(), 1).unwrap();
+        }
+        let statistics = device.pool().unwrap().statistics().unwrap();
+        assert_eq!((statistics.deferred, statistics.deferred_objects), (20 * MIB, 10));
+        assert_eq!((device.free_memory().unwrap(), fake.pending()), (44 * MIB, 10));
         a.alloc_growable::<u8>(64 * MIB).unwrap().grow(64 * MIB).unwrap();
     });
 }
@@ -242,7 +236,7 @@ fn pinned_and_managed_pools_work_where_the_driver_has_them(rig: &Rig) {
     check(rig, Ability::ManagedMemory, Pool::managed(&rig.device, &PoolOptions::new()));
 }
 
-on_fake_and_gpu!(a_managed_pool_gives_a_block_out_again_after_its_last_use);
+on_fake_and_gpu!(alone a_managed_pool_gives_a_block_out_again_after_its_last_use);
 fn a_managed_pool_gives_a_block_out_again_after_its_last_use(rig: &Rig) {
     let options = PoolOptions::new().threshold(16).limit(48).location(cuda_core::Location::Host);
     let (pool, mut copy) =
@@ -257,15 +251,15 @@ fn a_managed_pool_gives_a_block_out_again_after_its_last_use(rig: &Rig) {
     let (larger, mut second) =
         (pool.alloc::<u32>(&rig.c, 8).unwrap(), pool.alloc::<u32>(&rig.c, 4).unwrap());
     second.write().unwrap().fill(2);
-    assert_eq!((second.address(), rig.a.download(&copy).unwrap()), (address, vec![1; 4]));
+    assert_eq!(rig.a.download(&copy).unwrap(), [1; 4]);
     error_of(pool.alloc::<u8>(&rig.a, 1), ErrorKind::OutOfMemory);
-    assert_eq!(sizes(), [48, 48, 48]);
-    rig.stall(&rig.c);
-    drop((larger, second));
-    rig.c.synchronize().and(pool.set_threshold(16)).unwrap();
-    assert_eq!(sizes(), [0, 16, 48]);
-    pool.trim().unwrap();
-    assert_eq!(sizes(), [0, 0, 48]);
+    assert_eq!(sizes(), [48, 2 * MIB, 2 * MIB]);
+    rig.b.synchronize().unwrap();
+    drop(second);
+    assert_eq!(pool.alloc::<u32>(&rig.b, 4).unwrap().address(), address);
+    drop(larger);
+    pool.set_threshold(16).unwrap();
+    assert_eq!(sizes(), [0, 0, 2 * MIB]);
     // Its last block is freed only after the fill.
     rig.stall(&rig.a);
     rig.a.fill(&mut pool.alloc::<u32>(&rig.a, 4).unwrap(), 3).unwrap();

@@ -62,12 +62,11 @@ fn a_small_upload_does_not_wait_for_its_stream_or_for_another() {
     run_each(drivers(), |fake| {
         let rig = Rig::new();
         rig.stall(&rig.a);
-        let held: Vec<_> = (0..32).map(|value| rig.a.upload(&[value]).unwrap()).collect();
-        // Now every small slot is busy with a stream that is held up.
+        let held: Vec<_> = (0..100).map(|value| rig.a.upload(&[value]).unwrap()).collect();
         assert_eq!(rig.b.download(&rig.b.upload(&[7]).unwrap()).unwrap(), [7]);
-        assert_eq!(fake.pending(), 1 + 2 * 32);
+        assert_eq!(fake.pending(), 1 + 100);
         let values: Vec<_> = held.iter().map(|buffer| rig.a.download(buffer).unwrap()[0]).collect();
-        assert_eq!(values, (0..32).collect::<Vec<_>>());
+        assert_eq!(values, (0..100).collect::<Vec<_>>());
     });
 }
 
@@ -79,7 +78,7 @@ fn a_small_upload_does_not_wait_after_large_ones_have_pinned_all_that_may_be() {
         rig.a.upload(&pattern(MIB / 2)).and(rig.a.synchronize()).unwrap();
         rig.stall(&rig.a);
         let small = rig.a.upload(&[7]).unwrap();
-        assert_eq!((fake.pending(), fake.live().host_bytes), (3, 2 * MIB));
+        assert_eq!((fake.pending(), fake.live().host_bytes), (2, 2 * MIB));
         assert_eq!(rig.a.download(&small).unwrap(), [7]);
     });
 }
@@ -91,8 +90,7 @@ fn a_slot_is_reused_with_no_query_only_once_its_stream_was_waited_for() {
         let [mut first, mut second] = [1, 2].map(|value| a.upload(&[value]).unwrap());
         a.synchronize().unwrap();
         let calls = fake.calls_of(|| a.upload_into(&[3], &mut first).unwrap());
-        let calls: Vec<_> = calls.into_iter().filter(|call| !call.starts_with("cuCtx")).collect();
-        assert_eq!(calls, ["cuMemcpyHtoDAsync", "cuEventRecord"]);
+        assert_eq!(work_among(calls), ["cuMemcpyHtoDAsync"]);
         b.synchronize().unwrap();
         for value in 4..8 {
             a.upload_into(&[value], &mut second).unwrap();

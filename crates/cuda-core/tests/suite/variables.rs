@@ -53,8 +53,10 @@ fn dropping_a_variable_frees_nothing_and_lets_its_module_go() {
         let calls = fake.calls_of(|| drop(table));
         assert_eq!(
             (calls.iter().find(|call| call.contains("Free")), fake.live().modules),
-            (None, 2)
+            (None, 3)
         );
+        rig.device.synchronize().unwrap();
+        assert_eq!(fake.live().modules, 2);
     });
 }
 

@@ -3,17 +3,21 @@
 use super::*;
 
 #[test]
-fn a_failed_wait_gives_its_error_and_its_pinned_memory_is_never_used_again() {
+fn a_failed_wait_gives_its_error_and_its_pinned_memory_is_not_used_until_the_copy_is_done() {
     run_each(drivers(), |fake| {
         let Rig { a, .. } = &Rig::new();
         let numbers = a.upload(&[1, 2]).unwrap();
-        let pinned = fake.live().host_bytes;
+        let next_block = || a.alloc_pinned::<i32>(2).unwrap();
         for function in ["cuEventRecord", "cuEventQuery", "cuEventSynchronize"] {
+            let address = next_block().address();
             fake.fail_next(function, 719);
             let error = error_of(finish(a.download_async(&numbers)), ErrorKind::Fatal);
             assert!(error.to_string().starts_with(function), "{error}");
+            let meanwhile = next_block();
+            a.synchronize().unwrap();
+            let is_reused = [meanwhile.address(), next_block().address()].map(|it| it == address);
+            assert_eq!(is_reused, [false, true], "{function}");
         }
-        assert_eq!(fake.live().host_bytes - pinned, 3 * 512);
     });
 }
 

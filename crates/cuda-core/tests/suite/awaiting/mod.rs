@@ -102,17 +102,23 @@ fn cancelling_or_forgetting_frees_nothing_early(rig: &Rig) {
 fn pinned_memory_is_used_again_but_not_while_a_cancelled_download_may_write_it() {
     run_each(drivers(), |fake| {
         let Rig { a, b, .. } = &Rig::new();
-        let numbers = a.upload(&[5_u8; 512]).unwrap();
-        let pinned = fake.live().host_bytes;
+        const LEN: usize = 64 << 10;
+        let numbers = a.upload(&[5_u8; LEN]).unwrap();
+        let staging = fake.live().host_bytes;
+        let next_block = || a.alloc_pinned::<u8>(LEN).unwrap().address();
+        let block = next_block();
+        assert_eq!(next_block(), block);
         let pause = fake.pause_next("cuEventSynchronize");
         drop(a.download_async(&numbers));
-        pause.during(|| assert_eq!(finish(b.download_async(&numbers)).unwrap(), [5; 512]));
-        assert_eq!(fake.live().host_bytes - pinned, 2 * 512);
+        pause.during(|| {
+            assert_ne!(next_block(), block);
+            assert!(finish(b.download_async(&numbers)).unwrap() == [5; LEN]);
+        });
+        // With a new block for each, these would take four pages.
         for _ in 0..100 {
-            assert_eq!(finish(a.download_async(&numbers)).unwrap(), [5; 512]);
+            assert!(finish(a.download_async(&numbers)).unwrap() == [5; LEN]);
         }
-        // A block comes back just after its waiter is woken, so one more may have been needed.
-        assert!(fake.live().host_bytes - pinned <= 3 * 512);
+        assert_eq!(fake.live().host_bytes - staging, 2 << 20);
     });
 }
 
@@ -206,7 +212,11 @@ fn a_graph_can_be_awaited_in_a_replay_but_not_in_its_capture(rig: &Rig) {
             refusal(finish(stream.synchronize_async())),
             refusal(finish(stream.download_async(&numbers))),
         ];
-        assert!(errors.iter().all(|error| error.starts_with("a capture's stream only records")));
+        assert!(
+            errors
+                .iter()
+                .all(|error| error.starts_with("a stream that is being captured only records"))
+        );
         rig.stall(stream);
         stream.fill(&mut numbers, 5)
     });

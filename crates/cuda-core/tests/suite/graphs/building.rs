@@ -123,7 +123,7 @@ fn a_graph_that_may_have_a_part_of_a_node_is_never_run() {
         fake.misreport_next("cuGraphAddMemsetNode", 999);
         error_of(graph.add_fill(&[], &mut x, 1), ErrorKind::Other);
         assert!(
-            error_of(graph.instantiate(), ErrorKind::Other).to_string().ends_with("build it again")
+            error_of(graph.instantiate(), ErrorKind::Other).to_string().ends_with("make it again")
         );
     });
 }

@@ -248,6 +248,11 @@ fn host_functions_and_events_are_replayed(rig: &Rig) {
     assert_eq!(count.load(Ordering::SeqCst), 1);
     rig.c.replay(&mut instance).unwrap();
     drop(instance);
+    if fake_driver::is_installed() {
+        // The drop waits for no replay, and the one that is queued keeps its function.
+        assert_eq!((count.load(Ordering::SeqCst), Arc::strong_count(&count) > 1), (1, true));
+    }
+    rig.c.synchronize().unwrap();
     assert_eq!(count.load(Ordering::SeqCst), 2);
 }
 on_fake_and_gpu!(host_functions_and_events_are_replayed);
@@ -257,9 +262,17 @@ fn running_out_of_memory_on_another_thread_does_not_wait_for_the_capture() {
     run_each(drivers(), |fake| {
         let rig = Rig::new();
         let captured = rig.a.capture_returning(|stream| {
-            assert_eq!([stream, &rig.a].map(Stream::is_capturing), [true, false]);
-            fake.fail_next("cuMemAllocFromPoolAsync", 2);
-            thread::scope(|scope| scope.spawn(|| rig.b.zeros::<u32>(1)).join().unwrap())
+            assert_eq!([stream, &rig.a, &rig.b].map(Stream::is_capturing), [true, true, false]);
+            // The second failure makes it wait for all that was dropped.
+            (0..2).for_each(|_| fake.fail_next("cuMemCreate", 2));
+            let allocate = || {
+                assert!(!rig.a.is_capturing());
+                rig.b.zeros::<u32>(1)
+            };
+            let mut zero = None;
+            let calls = fake.calls_of(|| zero = thread::scope(|it| it.spawn(allocate).join()).ok());
+            assert_eq!(calls.iter().filter(|call| **call == "cuMemCreate").count(), 3);
+            zero.unwrap()
         });
         assert_eq!(value(&rig.a, &captured.unwrap().1), 0);
     });

@@ -85,18 +85,17 @@ fn a_replay_is_one_call_at_home_and_on_buffers_that_nothing_else_has_used() {
         assert_eq!(value(&rig.c, &x), 2);
         assert_eq!(calls(&rig.b), ["cuGraphLaunch"]);
         rig.c.fill(&mut x, 3).unwrap();
-        let ordering = calls(&rig.b)
-            .into_iter()
-            .filter(|call| !call.starts_with("cuCtx") && *call != "cuEventCreate");
         assert_eq!(
-            Vec::from_iter(ordering),
-            ["cuStreamWaitEvent", "cuGraphLaunch", "cuEventRecord"]
+            work_among(calls(&rig.b)),
+            ["cuEventRecord", "cuStreamWaitEvent", "cuGraphLaunch"]
         );
-        rig.c.fill(&mut x, 3).unwrap();
+        // A replay that cannot wait for a write is not queued, and the next one still waits.
+        rig.c.fill(&mut x, 4).unwrap();
         fake.fail_next("cuEventRecord", 999);
         assert_eq!(rig.b.replay(&mut graph).unwrap_err().status(), Some(999));
-        rig.c.fill(&mut x, 4).unwrap();
         assert_eq!(value(&rig.a, &y), 3);
+        rig.b.replay(&mut graph).unwrap();
+        assert_eq!(value(&rig.a, &y), 4);
     });
 }
 
@@ -151,6 +150,8 @@ fn a_graph_keeps_what_it_refers_to_and_then_lets_all_of_it_go() {
         rig.b.replay(&mut instance).unwrap();
         assert_eq!(counts(), (2, 2, 2));
         drop(instance);
+        assert_eq!((counts(), fake.pending() > 0), ((2, 2, 0), true));
+        rig.device.synchronize().unwrap();
         assert_eq!(counts(), (0, 1, 0));
     });
 }

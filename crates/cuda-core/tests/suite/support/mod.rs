@@ -120,6 +120,13 @@ pub fn refusal<T: Debug>(result: Result<T>) -> String {
     error_of(result, ErrorKind::InvalidInput).to_string()
 }
 
+/// Driver calls, without those that only prepare the thread or make an event.
+pub fn work_among(mut calls: Vec<&'static str>) -> Vec<&'static str> {
+    let preparing = ["cuThreadExchangeStreamCaptureMode", "cuEventCreate"];
+    calls.retain(|call| !call.ends_with("Current") && !preparing.contains(call));
+    calls
+}
+
 pub fn current_context() -> usize {
     let mut context = std::ptr::null_mut();
     // SAFETY: the result is writable.

@@ -33,7 +33,8 @@ fn a_graph_keeps_its_arrays_and_a_copy_of_their_slices(rig: &Rig) {
         let mut array = stream.alloc_array(Plane(2, 2))?;
         stream.copy_to_array(&Vec::from_iter(1..5)[..], &mut array)?;
         assert!(
-            refusal(stream.download_array(&array)).starts_with("a capture's stream only records")
+            refusal(stream.download_array(&array))
+                .starts_with("a stream that is being captured only records")
         );
         stream.copy_from_array(&array, &mut copy)
     });
