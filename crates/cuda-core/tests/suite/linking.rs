@@ -186,7 +186,9 @@ mod real_libraries {
         for linker in [Linker::new().image(&image), from_bytes] {
             for arch in [Arch::new(10, 0), Arch::new(10, 3)] {
                 let linked = linker.link(arch).unwrap();
-                assert_eq!((linked.arch(), linked.kernel_names()), (arch, vec!["k".to_owned()]));
+                // Under nvJitLink 13.0 the cubin has the suffix `a`.
+                assert_eq!(linked.arch().compute_capability(), arch.compute_capability());
+                assert_eq!(linked.kernel_names(), ["k"]);
             }
         }
     }

@@ -64,8 +64,9 @@ impl Gathered {
             })
         };
         let (cubin, warnings) = link_for(arch).or_else(|error| {
+            // nvJitLink 13.0 drops the `f` of a target when it compiles LTO-IR, but keeps an `a`.
             let may_need_suffix = error.kind() == ErrorKind::Compilation
-                && parts.iter().any(|part| part.is_from_bytes);
+                && (arch.suffix == Suffix::Family || parts.iter().any(|part| part.is_from_bytes));
             let mut targets = with_more_features(arch).filter(|_| may_need_suffix);
             targets.find_map(|target| link_for(target).ok()).ok_or(error)
         })?;

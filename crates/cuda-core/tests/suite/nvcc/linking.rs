@@ -1,6 +1,6 @@
 //! Linking what nvcc built, with `-rdc=true` and without.
 
-use cuda_core::{Arch, Device, Fatbin, Linker};
+use cuda_core::{Arch, Fatbin, Linker};
 
 use super::*;
 use crate::support::*;
@@ -77,7 +77,9 @@ mod with_nvcc {
             let linker = linker_of(&nvcc_of("input.cu", source, &options)).option("-lto");
             for arch in [Arch::new(10, 0), Arch::new(10, 3)] {
                 let linked = linker.link(arch).unwrap();
-                assert_eq!((linked.arch(), linked.kernel_names()), (arch, vec!["k".to_owned()]));
+                // Under nvJitLink 13.0 the cubin has the suffix `a`.
+                assert_eq!(linked.arch().compute_capability(), arch.compute_capability());
+                assert_eq!(linked.kernel_names(), ["k"]);
             }
         }
     }
@@ -85,15 +87,22 @@ mod with_nvcc {
 
 #[test]
 #[ignore = "needs a GPU and nvcc"]
+#[cfg(target_os = "linux")]
 fn both_linkers_run_or_refuse_code_that_is_not_relocatable_on_gpu() {
-    let nothing = tempfile::tempdir().unwrap();
+    // An installation with the driver alone, made of a link to the one that this process finds.
+    let driver_alone = tempfile::tempdir().unwrap();
+    cuda_core::Device::new(0).unwrap();
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let driver = maps.lines().find(|line| line.contains("libcuda.so")).unwrap();
+    let driver = &driver[driver.find('/').unwrap()..];
+    std::os::unix::fs::symlink(driver, driver_alone.path().join("libcuda.so.1")).unwrap();
     let prepare = |has_nvjitlink: &bool, command: &mut Command| {
         if !has_nvjitlink {
-            command.env(fake_driver::LOADER_PATH, nothing.path());
+            command.env(fake_driver::LOADER_PATH, driver_alone.path());
         }
     };
     fake_driver::isolate(&[true, false], prepare, |has_nvjitlink| {
-        let device = Device::new(0).unwrap();
+        let device = cuda_core::Device::new(0).unwrap();
         let own = number_of(&device);
         let found = device.supports(cuda_core::Ability::LinkTimeOptimization).is_ok();
         assert_eq!(found, *has_nvjitlink);
