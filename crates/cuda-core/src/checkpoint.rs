@@ -4,6 +4,9 @@
 //! save the process with a tool such as CRIU. It takes Linux, a driver for CUDA 12.8, and the right to
 //! signal that process. Every call here waits until its step is done, and none makes a context.
 //!
+//! If that process uses this crate, start it with `CUDA_CORE_RESTORABLE=1`. The 13.0 driver checkpoints
+//! pinned memory from virtual memory calls, which this crate otherwise uses, but cannot restore it.
+//!
 //! ```no_run
 //! use std::time::Duration;
 //!
@@ -179,6 +182,12 @@ impl Process {
                 "check that process {} exists, has started CUDA, and is this user's",
                 self.id
             ));
+        }
+        if error.is(Status::CUDA_ERROR_UNKNOWN) {
+            return error.advise(
+                "the driver cannot restore host memory from `cuMemCreate`; start a process that \
+                 uses cuda-core with CUDA_CORE_RESTORABLE=1",
+            );
         }
         match error.is(Status::CUDA_ERROR_NOT_SUPPORTED) {
             true => error.advise(

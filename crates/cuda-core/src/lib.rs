@@ -42,7 +42,7 @@
 //! | Typed kernels | [`Signature`] | [`Parameter`], [`Fits`], [`CppType`], [`Untyped`] |
 //! | Graphs | [`Graph`] | [`GraphExec`], [`Node`], [`capture`], [`listing`] |
 //! | Textures | [`Array`], [`Texture`] | [`ArrayShape`], [`Surface`], [`Texel`], [`Sampling`], [`EdgeMode`], [`mipmap`] |
-//! | Tensor maps | [`TensorMap`] | [`Tiling`], [`Swizzle`] |
+//! | Tensor maps | [`TensorMap`] | [`Tiling`], [`Swizzle`], [`tensor_map`] |
 //! | Other libraries and processes | [`Tensor`], [`dlpack`], [`Stream::lend`] | [`TensorElement`], [`BufferHandle`], [`EventHandle`], `sys_12`, `sys_13` |
 //! | Checkpoints and profiling | [`checkpoint`], [`Device::start_profiler`] | |
 //! | Shared memory and graphics | [`sharing`], [`external`], [`opengl`] | |
@@ -119,7 +119,7 @@ pub use stream::context_limits as context;
 pub use stream::{Event, Stream};
 pub use texture::{
     Array, ArrayShape, EdgeMode, Sampling, Surface, Swizzle, TensorMap, Texel, Texture, Tiling,
-    mipmap,
+    map_public as tensor_map, mipmap,
 };
 pub use transfer::{CopyOptions, Region, Source, SourceOrder, set_copy_threads, set_staging_limit};
 

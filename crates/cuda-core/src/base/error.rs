@@ -33,7 +33,13 @@ struct Details {
     message: String,
     advice: Option<String>,
     log: Option<String>,
+    #[source]
+    driver_log: Option<DriverLog>,
 }
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the driver says: {0}")]
+struct DriverLog(String);
 
 /// The kinds of failure that a program may want to treat differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -71,6 +77,15 @@ impl Error {
         self.0.log.as_deref()
     }
 
+    /// The reasons that the driver's own log gives for the call that failed, from CUDA 12.9 on.
+    ///
+    /// They are not in the error's text. They are its [`source`](std::error::Error::source), and
+    /// `Debug` shows them, as `unwrap` and a failing `main` do.
+    #[doc(alias = "cuLogsDumpToMemory", alias = "CUDA_LOG_FILE")]
+    pub fn driver_log(&self) -> Option<&str> {
+        self.0.driver_log.as_ref().map(|log| &*log.0)
+    }
+
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Box::new(Details {
             kind,
@@ -78,6 +93,7 @@ impl Error {
             message: message.into(),
             advice: None,
             log: None,
+            driver_log: None,
         }))
     }
 
@@ -106,6 +122,11 @@ impl Error {
 
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
         self.0.kind = kind;
+        self
+    }
+
+    pub(crate) fn with_driver_log(mut self, reasons: Option<String>) -> Self {
+        self.0.driver_log = reasons.map(DriverLog);
         self
     }
 
@@ -144,9 +165,10 @@ fn prefixed(separator: &str, part: &Option<String>) -> String {
     part.as_ref().map_or_else(String::new, |part| format!("{separator}{part}"))
 }
 
-/// The text of `Display`, since this is what `unwrap` and a failing `main` print.
+/// The text of `Display` and the driver's log, since this is what `unwrap` and a failing `main` print.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}: {self}", self.kind())
+        write!(f, "{:?}: {self}", self.kind())?;
+        self.0.driver_log.iter().try_for_each(|log| write!(f, "\n{log}"))
     }
 }

@@ -7,7 +7,7 @@ use cuda_loader::{DRIVER, Function, Version};
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::fork;
-use crate::ffi::{OLDEST_MAJOR, Status};
+use crate::ffi::{OLDEST_MAJOR, Status, error_log};
 
 /// Calls a driver function, and turns its status into a `Result`. As unsafe as the function.
 macro_rules! call {
@@ -48,7 +48,9 @@ pub(crate) fn failure(name: &'static str, function: &Function, status: u32) -> E
         return fork::refusal();
     }
     match function.address() {
-        Ok(_) => Error::from_status(name, status),
+        Ok(_) => {
+            Error::from_status(name, status).with_driver_log(error_log::reasons_for(name, status))
+        }
         Err(unavailable) => unavailable.into(),
     }
 }

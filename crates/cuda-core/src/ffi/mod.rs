@@ -5,6 +5,7 @@ pub(crate) mod driver;
 
 pub(crate) mod calls;
 pub(crate) mod capture_mode;
+mod error_log;
 #[macro_use]
 pub(crate) mod major;
 mod status;

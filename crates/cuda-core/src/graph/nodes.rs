@@ -29,10 +29,23 @@ fn join(graph: CUgraph, after: &[CUgraphNode]) -> Result<CUgraphNode> {
     unsafe { add!(cuGraphAddEmptyNode(graph, after)) }
 }
 
-pub(super) fn copy_parameters(from: u64, to: u64, bytes: usize) -> CUDA_MEMCPY3D {
+/// The memory type that a captured copy with these uses has. No update can change a node's.
+pub(super) fn memory_type(uses: &[Use<'_>]) -> CUmemorytype {
+    match uses.iter().all(|used| used.allocation.is_device_memory()) {
+        true => CUmemorytype::CU_MEMORYTYPE_DEVICE,
+        false => CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+    }
+}
+
+pub(super) fn copy_parameters(
+    from: u64,
+    to: u64,
+    bytes: usize,
+    type_: CUmemorytype,
+) -> CUDA_MEMCPY3D {
     let mut copy = CUDA_MEMCPY3D::default();
-    (copy.srcMemoryType, copy.srcDevice) = (CUmemorytype::CU_MEMORYTYPE_UNIFIED, from);
-    (copy.dstMemoryType, copy.dstDevice) = (CUmemorytype::CU_MEMORYTYPE_UNIFIED, to);
+    (copy.srcMemoryType, copy.srcDevice) = (type_, from);
+    (copy.dstMemoryType, copy.dstDevice) = (type_, to);
     (copy.WidthInBytes, copy.Height, copy.Depth) = (bytes, 1, 1);
     copy
 }
@@ -113,12 +126,13 @@ impl Graph {
         if source.is_empty() {
             return self.add_empty(after);
         }
-        let resources =
-            NodeResources::of_transfer(self.hold(&[source.used(), destination.used()])?);
+        let uses = [source.used(), destination.used()];
+        let (resources, type_) =
+            (NodeResources::of_transfer(self.hold(&uses)?), memory_type(&uses));
         let (device, bytes) = (self.device().clone(), source.len());
         let (from, to) = (source.address(), destination.address());
         let emit: Emit = Arc::new(move |graph, after| {
-            let copy = copy_parameters(from, to, bytes);
+            let copy = copy_parameters(from, to, bytes, type_);
             // SAFETY: both ranges are held, and the borrows kept them from overlapping.
             unsafe { add!(cuGraphAddMemcpyNode(graph, after, &copy, device.context()?)) }
         });

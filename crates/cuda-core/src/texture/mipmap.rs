@@ -250,8 +250,17 @@ impl<T: Texel> Level<'_, T> {
     ///
     /// # Errors
     ///
-    /// `InvalidInput` if the hardware would ignore one of the sampling options.
+    /// `InvalidInput` if the hardware would ignore one of the sampling options, and for one
+    /// of several levels of layers or cubes.
     pub fn texture(self, sampling: &Sampling) -> Result<Texture<Self>> {
+        use ArrayShape::*;
+        // The driver's texture would space the layers as if there were no other levels between them.
+        if self.array.level_count() > 1
+            && !matches!(self.shape(), Line(..) | Plane(..) | Volume(..))
+        {
+            return Err(Error::invalid("one level of layers or cubes cannot be a texture")
+                .advise("use the level's surface, or the array's texture with `level_range`"));
+        }
         let layout = Layout::Level { index: self.index, is_cube: self.shape().is_cube() };
         let raw = Object::Texture(layout, T::FORMAT, *sampling).over(&self.array.allocation)?;
         Ok(Texture { memory: self, raw })

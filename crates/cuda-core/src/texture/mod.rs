@@ -2,13 +2,26 @@
 //!
 //! Each wraps a borrow of its memory, so it is ordered as that borrow would be.
 
+/// Returns an `InvalidInput` with this message unless a rule of the hardware's holds.
+macro_rules! rule {
+    ($holds:expr, $($broken:tt)*) => {
+        if !$holds {
+            return Err($crate::base::error::Error::invalid(format!($($broken)*)));
+        }
+    };
+}
+
 mod arguments;
 mod array;
 mod copy;
 mod foreign;
+mod im2col;
+mod map_options;
+pub mod map_public;
 pub mod mipmap;
 mod objects;
 mod sampling;
+mod template;
 mod tensor_map;
 mod texel;
 mod tiling;

@@ -76,7 +76,7 @@ impl Sampling {
     }
 
     /// Turns sRGB colors into linear ones, before any blending. The elements must be of `u8`, with
-    /// [`normalize_integers`](Self::normalize_integers). A fourth channel is alpha, and stays as it is.
+    /// [`normalize_integers`](Self::normalize_integers). The last of 2 or 4 channels is alpha, and stays as it is.
     #[doc(alias = "CU_TRSF_SRGB")]
     pub fn decode_srgb(self, decodes_srgb: bool) -> Self {
         Self { decodes_srgb, ..self }

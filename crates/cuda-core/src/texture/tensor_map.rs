@@ -3,6 +3,8 @@
 use std::{fmt, ptr};
 
 use super::Tiling;
+use super::map_options::Format;
+use super::tiling::ViewRules;
 use crate::base::arch::Arch;
 use crate::base::element::{ElementType, TensorElement};
 use crate::base::error::{Error, Result};
@@ -35,6 +37,7 @@ pub struct TensorMap<B> {
     pub(super) memory: B,
     /// The `CUtensorMap`. A launch copies it, so it needs none of that type's alignment here.
     pub(super) raw: [u64; 16],
+    pub(super) rules: ViewRules,
 }
 
 macro_rules! tensor_map {
@@ -45,14 +48,12 @@ macro_rules! tensor_map {
             /// # Errors
             ///
             /// `InvalidInput`, naming the hardware's rule that the tiling breaks, and `Unsupported`
-            /// on a device before `sm_90`.
+            /// on a device before `sm_90`, or before `sm_100` for values of less than a byte.
             #[doc(alias = "cuTensorMapEncodeTiled")]
             pub fn tensor_map(self, tiling: &Tiling) -> Result<TensorMap<Self>> {
-                let raw = encode(self.allocation, self.address(), self.len(), T::ELEMENT_TYPE, tiling)?;
-                if $stores {
-                    tiling.check_for_stores(size_of::<T>())?;
-                }
-                Ok(TensorMap { memory: self, raw })
+                let (raw, rules) =
+                    encode(self.allocation, (self.address(), self.len()), T::ELEMENT_TYPE, tiling, $stores)?;
+                Ok(TensorMap { memory: self, raw, rules })
             }
         }
     )*};
@@ -60,47 +61,75 @@ macro_rules! tensor_map {
 
 tensor_map!(View false, ViewMut true);
 
-/// Calls `cuTensorMapEncodeTiled` for the `len` elements at `address`.
+/// Has the driver encode a map of the `len` elements at `address`, which `stores` or only loads.
 fn encode(
     allocation: &Allocation,
-    address: u64,
-    len: usize,
+    (address, len): (u64, usize),
     element_type: ElementType,
     tiling: &Tiling,
-) -> Result<[u64; 16]> {
+    stores: bool,
+) -> Result<([u64; 16], ViewRules)> {
     let device = allocation.device();
     device.require(Ability::TensorMaps)?;
-    let size = usize::from(element_type.bits() / 8);
-    let checked = tiling.check(address, len, size)?;
-    let element = hardware_type(element_type, tiling.fills_with_nan)?;
+    if tiling.format.is_some_and(Format::is_packed) {
+        device.require(Ability::PackedTensorMaps)?;
+    }
+    let element = match tiling.format {
+        Some(format) => format.hardware_type(element_type, tiling.fills_with_nan)?,
+        None => hardware_type(element_type, tiling.fills_with_nan)?,
+    };
+    let checked = tiling.check(usize::from(element_type.bits() / 8))?;
+    checked.rules.check(address, len, stores)?;
     let _current = device.enter()?;
     let mut map = sys::CUtensorMap::default();
+    let (rank, start) = (checked.rank, ptr::without_provenance_mut(address as usize));
+    let (shape, strides, steps) =
+        (checked.shape.as_ptr(), checked.strides.as_ptr(), checked.steps.as_ptr());
+    let interleave =
+        sys::CUtensorMapInterleave_enum(tiling.interleave.map_or(0, |it| it.raw_and_bytes().0));
+    let swizzle = sys::CUtensorMapSwizzle_enum(tiling.swizzle.map_or(0, |it| it.raw_and_bytes().0));
+    let promotion = sys::CUtensorMapL2promotion_enum(checked.l2_promotion);
+    let fill = sys::CUtensorMapFloatOOBfill_enum(tiling.fills_with_nan.into());
     // SAFETY: each array has an element for every axis, and the map is all that it writes.
     let encoded = unsafe {
-        call!(cuTensorMapEncodeTiled(
-            &mut map,
-            element,
-            checked.rank,
-            ptr::without_provenance_mut(address as usize),
-            checked.shape.as_ptr(),
-            checked.strides.as_ptr(),
-            checked.tile.as_ptr(),
-            checked.steps.as_ptr(),
-            sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
-            sys::CUtensorMapSwizzle_enum(
-                tiling.swizzle.map_or(0, |swizzle| swizzle.raw_and_bytes().0)
-            ),
-            sys::CUtensorMapL2promotion_enum(checked.l2_promotion),
-            sys::CUtensorMapFloatOOBfill_enum(tiling.fills_with_nan.into()),
-        ))
+        match &checked.im2col {
+            None => call!(cuTensorMapEncodeTiled(
+                &mut map,
+                element,
+                rank,
+                start,
+                shape,
+                strides,
+                checked.tile.as_ptr(),
+                steps,
+                interleave,
+                swizzle,
+                promotion,
+                fill,
+            )),
+            Some(im2col) => call!(cuTensorMapEncodeIm2col(
+                &mut map,
+                element,
+                rank,
+                start,
+                shape,
+                strides,
+                im2col.lower.as_ptr(),
+                im2col.upper.as_ptr(),
+                im2col.channels,
+                im2col.pixels,
+                steps,
+                interleave,
+                swizzle,
+                promotion,
+                fill,
+            )),
+        }
     };
     match encoded {
         // The driver also refuses a tile that shared memory cannot hold, which `cuda.h` leaves out.
         Err(error) if error.is(Status::CUDA_ERROR_INVALID_VALUE) => {
-            let axes = checked.tile.iter().zip(checked.steps).take(checked.rank as usize);
-            let bytes =
-                axes.fold(size as u64, |all, (tile, step)| all * u64::from(tile.div_ceil(step)));
-            let most = device.limits()?.shared_memory_per_block;
+            let (bytes, most) = (checked.tile_bytes, device.limits()?.shared_memory_per_block);
             Err(match bytes > most.into() {
                 true => error.advise(format!(
                     "a tile is {bytes} bytes, but a block has {most} of shared memory"
@@ -109,7 +138,11 @@ fn encode(
             })
         }
         Err(error) => Err(error),
-        Ok(()) => Ok(mend_small_tensor_map(map.opaque, checked.extent_bytes, device.arch())),
+        Ok(()) => {
+            let raw =
+                mend_small_tensor_map(map.opaque, checked.rules.extent_bytes(), device.arch());
+            Ok((raw, checked.rules))
+        }
     }
 }
 
@@ -143,7 +176,11 @@ fn hardware_type(element_type: ElementType, fills_with_nan: bool) -> Result<Type
 /// For a strided tensor of less than 128 KiB, the driver can set a bit of the map that is right
 /// only for larger ones, and the kernel may then fault. Driver 595.71.05 still lists the issue, so
 /// the bit is cleared under every driver. Before Blackwell it is reserved.
-fn mend_small_tensor_map(mut map: [u64; 16], extent_bytes: usize, device: Arch) -> [u64; 16] {
+pub(super) fn mend_small_tensor_map(
+    mut map: [u64; 16],
+    extent_bytes: usize,
+    device: Arch,
+) -> [u64; 16] {
     const LARGE_TENSOR_BYTES: usize = 128 << 10;
     const LARGE_TENSOR_BIT: u64 = 1 << 21;
     const BLACKWELL: Arch = Arch::new(10, 0);

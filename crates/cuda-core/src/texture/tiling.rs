@@ -1,9 +1,13 @@
 //! A tensor's layout and its tiles, and the hardware's rules for them.
 
-use crate::base::error::{Error, Result};
+use super::im2col::{Im2col, RawIm2col};
+use super::map_options::{Format, Interleave};
+use crate::base::error::Result;
 
 pub(super) const MAX_AXES: usize = 5;
 const ALIGNMENT: usize = 16;
+/// The values in a tile's row of a padded format, of which the tensor's rows have a multiple.
+const PADDED_ROW: usize = 128;
 
 /// How a tensor lies in a buffer, and the tiles that a [`TensorMap`](crate::TensorMap) moves.
 ///
@@ -13,7 +17,11 @@ const ALIGNMENT: usize = 16;
 #[must_use]
 pub struct Tiling {
     shape: Vec<usize>,
+    /// It is empty if there is an `im2col`.
     tile: Vec<usize>,
+    im2col: Option<Im2col>,
+    pub(super) format: Option<Format>,
+    pub(super) interleave: Option<Interleave>,
     strides: Option<Vec<usize>>,
     steps: Option<Vec<usize>>,
     pub(super) swizzle: Option<Swizzle>,
@@ -44,8 +52,7 @@ impl Swizzle {
     }
 }
 
-/// A tiling as `cuTensorMapEncodeTiled` takes it: from the innermost axis, with strides in bytes.
-#[derive(Default)]
+/// A tiling as the driver takes it: from the innermost axis, with strides in bytes.
 pub(super) struct RawTiling {
     pub(super) rank: u32,
     pub(super) shape: [u64; MAX_AXES],
@@ -53,16 +60,61 @@ pub(super) struct RawTiling {
     pub(super) tile: [u32; MAX_AXES],
     pub(super) steps: [u32; MAX_AXES],
     pub(super) l2_promotion: u32,
-    /// The bytes from the tensor's first element to the end of its last.
-    pub(super) extent_bytes: usize,
+    pub(super) im2col: Option<RawIm2col>,
+    /// The bytes of shared memory that one load fills.
+    pub(super) tile_bytes: u64,
+    pub(super) rules: ViewRules,
 }
 
-macro_rules! rule {
-    ($holds:expr, $($broken:tt)*) => {
-        if !$holds {
-            return Err(Error::invalid(format!($($broken)*)));
+/// What a checked tiling asks of any view that it describes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ViewRules {
+    /// The view's elements from the tensor's first to its last.
+    extent: u128,
+    element_bytes: usize,
+    alignment: usize,
+    /// The bits in a row of the tensor.
+    row_bits: u128,
+    format: Option<Format>,
+}
+
+impl ViewRules {
+    /// Checks a view of `len` elements at `address`, through which a map `stores` or only loads.
+    pub(super) fn check(&self, address: u64, len: usize, stores: bool) -> Result<()> {
+        let Self { extent, alignment, .. } = *self;
+        rule!(
+            extent <= len as u128,
+            "the tensor spans {extent} elements, but the buffer has {len}"
+        );
+        rule!(
+            address.is_multiple_of(alignment as u64),
+            "the tensor must start on a {alignment}-byte boundary"
+        );
+        if stores {
+            rule!(self.format != Some(Format::Bits4Padded), "Format::Bits4Padded cannot store");
+            // `cuda.h` leaves this out: a store writes whole pieces of 16 bytes, so it would go past
+            // the end of a row that ends in a part of one.
+            rule!(
+                self.row_bits.is_multiple_of(8 * ALIGNMENT as u128),
+                "the tensor's rows are {} bytes, but must be a multiple of 16 for stores to stay inside them",
+                in_bytes(self.row_bits)
+            );
         }
-    };
+        Ok(())
+    }
+
+    /// The bytes from the tensor's first element to the end of its last, once a view has passed.
+    pub(super) fn extent_bytes(&self) -> usize {
+        self.extent as usize * self.element_bytes
+    }
+}
+
+/// A number of bits as bytes, for a message.
+fn in_bytes(bits: u128) -> String {
+    match bits % 8 {
+        0 => (bits / 8).to_string(),
+        _ => (bits as f64 / 8.0).to_string(),
+    }
 }
 
 impl Tiling {
@@ -71,12 +123,49 @@ impl Tiling {
         Self {
             shape: shape.to_vec(),
             tile: tile.to_vec(),
+            im2col: None,
+            format: None,
+            interleave: None,
             strides: None,
             steps: None,
             swizzle: None,
             l2_promotion: 0,
             fills_with_nan: false,
         }
+    }
+
+    /// A batch of images for a convolution, whose shape is `[batch, .., channels]` with 1 to 3 axes
+    /// between. A load of the kernel's `im2col` form takes `channels` channels from each of `pixels`
+    /// pixels, going on over rows and images.
+    ///
+    /// It visits the pixels where a filter can start. Along each axis between, `lower` is added to the
+    /// image's first pixel and `upper` to its last. So a 3×3 filter has `[0, 0]` and `[-2, -2]`, or
+    /// with a padding of 1, `[-1, -1]` and `[-1, -1]`. [`steps`](Self::steps) are the filter's strides.
+    #[doc(alias = "cuTensorMapEncodeIm2col")]
+    pub fn im2col(
+        shape: &[usize],
+        pixels: usize,
+        channels: usize,
+        lower: &[i32],
+        upper: &[i32],
+    ) -> Self {
+        let im2col = Im2col { pixels, channels, lower: lower.to_vec(), upper: upper.to_vec() };
+        Self { im2col: Some(im2col), ..Self::new(shape, &[]) }
+    }
+
+    /// Takes the view's elements as TF32, or as values of less than a byte.
+    pub fn format(self, format: Format) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// Makes each position a group of channels that lie together, as in NC/8HWC8.
+    ///
+    /// The shape is then `[batch, groups of channels, ..]` with 1 to 3 axes of an image at the end,
+    /// such as `[N, C / 8, H, W]`. It counts groups, as do the strides, the tile and a kernel's
+    /// coordinates. A load takes one group of each pixel.
+    #[doc(alias = "CUtensorMapInterleave")]
+    pub fn interleave(self, interleave: Interleave) -> Self {
+        Self { interleave: Some(interleave), ..self }
     }
 
     /// Sets the tensor's strides. The last must be 1.
@@ -104,37 +193,36 @@ impl Tiling {
         Self { fills_with_nan, ..self }
     }
 
-    /// Checks the rule for stores, which `cuda.h` leaves out: a store writes whole pieces of 16
-    /// bytes, so it would go past the end of a row that ends in a part of one.
-    pub(super) fn check_for_stores(&self, size: usize) -> Result<()> {
-        let row = self.shape.last().map_or(0, |length| *length as u128 * size as u128);
-        rule!(
-            row.is_multiple_of(ALIGNMENT as u128),
-            "the tensor's rows are {row} bytes, but must be a multiple of 16 for stores to stay inside them"
-        );
-        Ok(())
-    }
-
-    /// Checks the hardware's rules for a view of `len` elements of `size` bytes each at `address`.
-    pub(super) fn check(&self, address: u64, len: usize, size: usize) -> Result<RawTiling> {
+    /// Checks the hardware's rules, for views whose elements have this many bytes.
+    pub(super) fn check(&self, element_bytes: usize) -> Result<RawTiling> {
         let rank = self.shape.len();
         rule!((1..=MAX_AXES).contains(&rank), "a tensor map has 1 to 5 axes, not {rank}");
+        let tiles = self.im2col.is_none().then_some(&*self.tile);
         let strides = self.strides.as_deref();
         let steps = self.steps.as_deref();
-        for (name, list) in [("tile", Some(&*self.tile)), ("strides", strides), ("steps", steps)] {
+        for (name, list) in [("tile", tiles), ("strides", strides), ("steps", steps)] {
             let count = list.map_or(rank, <[_]>::len);
             rule!(count == rank, "the shape has {rank} axes, but there are {count} in the {name}");
         }
-        let mut checked = RawTiling { rank: rank as u32, ..RawTiling::default() };
+        let group_bytes = self.interleave.map(|interleave| interleave.raw_and_bytes().1);
+        let is_padded = self.format.is_some_and(Format::is_padded);
+        let alignment = if is_padded { 32 } else { group_bytes.unwrap_or(ALIGNMENT) };
+        // The bits of what the shape counts.
+        let bits = match group_bytes {
+            Some(bytes) => 8 * bytes,
+            None => self.format.map_or(8 * element_bytes, Format::bits),
+        } as u128;
+        let (mut raw_shape, mut raw_strides) = ([0; MAX_AXES], [0; MAX_AXES]);
+        let (mut raw_tile, mut raw_steps) = ([0; MAX_AXES], [0; MAX_AXES]);
         // A `u128` holds any product of the numbers that pass the rules below.
         let mut packed = 1_u128;
         let mut extent = 1_u128;
+        let mut tile_len = 1;
         for (inner, axis) in (0..rank).rev().enumerate() {
             let length = self.shape[axis];
-            let tile = self.tile[axis];
+            let tile = tiles.map_or(1, |tiles| tiles[axis]);
             let stride = strides.map_or(packed, |strides| strides[axis] as u128);
             let step = steps.map_or(1, |steps| steps[axis]);
-            let bytes = stride * size as u128;
             rule!(
                 (1..=1 << 31).contains(&length),
                 "axis {axis} has {length} elements, but must have 1 to 2^31"
@@ -149,45 +237,129 @@ impl Tiling {
             );
             if inner == 0 {
                 rule!(stride == 1, "the last axis has a stride of {stride}, but must have 1");
-                rule!(step == 1, "the last axis has a step of {step}, but must have 1");
-            } else {
                 rule!(
-                    bytes.is_multiple_of(ALIGNMENT as u128) && bytes < 1 << 40,
-                    "the stride of axis {axis} is {bytes} bytes, but must be a multiple of 16 below 2^40"
+                    step == 1 || group_bytes.is_some(),
+                    "the last axis has a step of {step}, but must have 1"
                 );
-                checked.strides[inner - 1] = bytes as u64;
+            } else {
+                let stride_bits = stride * bits;
+                rule!(
+                    stride_bits.is_multiple_of(8 * alignment as u128) && stride_bits < 8 << 40,
+                    "the stride of axis {axis} is {} bytes, but must be a multiple of {alignment} below 2^40",
+                    in_bytes(stride_bits)
+                );
+                raw_strides[inner - 1] = (stride_bits / 8) as u64;
             }
-            checked.shape[inner] = length as u64;
-            checked.tile[inner] = tile as u32;
-            checked.steps[inner] = step as u32;
+            (raw_shape[inner], raw_tile[inner], raw_steps[inner]) =
+                (length as u64, tile as u32, step as u32);
             packed = stride * length as u128;
             extent += stride * (length as u128 - 1);
+            tile_len *= tile.div_ceil(step) as u128;
         }
-        let row = self.tile[rank - 1] * size;
-        rule!(
-            row.is_multiple_of(ALIGNMENT),
-            "the tile's rows are {row} bytes, but must be a multiple of 16"
-        );
-        let span = self.swizzle.map_or(row, |swizzle| swizzle.raw_and_bytes().1);
-        rule!(row <= span, "the tile's rows are {row} bytes, but must fit in the swizzle's {span}");
-        rule!(
-            extent <= len as u128,
-            "the tensor spans {extent} elements, but the buffer has {len}"
-        );
-        rule!(
-            address.is_multiple_of(ALIGNMENT as u64),
-            "the tensor must start on a 16-byte boundary"
-        );
+        let first_image_axis = if group_bytes.is_some() { 2 } else { 1 };
+        let im2col = self
+            .im2col
+            .as_ref()
+            .map(|im2col| im2col.check(&self.shape, first_image_axis))
+            .transpose()?;
+        let mut tile_row = raw_tile[0];
+        if let Some(im2col) = &im2col {
+            tile_row = im2col.channels;
+            let per_pixel = if group_bytes.is_some() { 1 } else { im2col.channels };
+            tile_len = (per_pixel * im2col.pixels).into();
+        }
+        let shared_bits = if is_padded { 8 } else { bits };
+        self.check_packing(tile_row as usize)?;
+        match self.interleave {
+            Some(interleave) => self.check_interleave(interleave, element_bytes)?,
+            None => self.check_tile_row(u128::from(tile_row) * shared_bits)?,
+        }
         let promotion = [0, 64, 128, 256].iter().position(|bytes| *bytes == self.l2_promotion);
         rule!(
             promotion.is_some(),
             "the L2 promotion is {} bytes, but must be 64, 128 or 256",
             self.l2_promotion
         );
+        let rules = ViewRules {
+            extent: (extent * bits).div_ceil(8 * element_bytes as u128),
+            element_bytes,
+            alignment,
+            row_bits: u128::from(raw_shape[0]) * bits,
+            format: self.format,
+        };
         Ok(RawTiling {
+            rank: rank as u32,
+            shape: raw_shape,
+            strides: raw_strides,
+            tile: raw_tile,
+            steps: raw_steps,
             l2_promotion: promotion.unwrap_or(0) as u32,
-            extent_bytes: extent as usize * size,
-            ..checked
+            im2col,
+            tile_bytes: (tile_len * shared_bits / 8) as u64,
+            rules,
         })
+    }
+
+    /// Checks a tile's row, which has this many bits in shared memory.
+    fn check_tile_row(&self, bits: u128) -> Result<()> {
+        rule!(
+            bits.is_multiple_of(8 * ALIGNMENT as u128),
+            "the tile's rows are {} bytes, but must be a multiple of 16",
+            in_bytes(bits)
+        );
+        let row = (bits / 8) as usize;
+        let span = self.swizzle.map_or(row, |swizzle| swizzle.raw_and_bytes().1);
+        rule!(row <= span, "the tile's rows are {row} bytes, but must fit in the swizzle's {span}");
+        Ok(())
+    }
+
+    /// Checks the rules for values of less than a byte, of which a tile's row has this many.
+    fn check_packing(&self, tile_row: usize) -> Result<()> {
+        let Some(format) = self.format.filter(|format| format.is_packed()) else { return Ok(()) };
+        let row = self.shape[self.shape.len() - 1];
+        let multiple = if format.is_padded() { PADDED_ROW } else { 2 };
+        rule!(
+            row.is_multiple_of(multiple),
+            "the tensor's rows have {row} values, but Format::{format:?} needs a multiple of {multiple}"
+        );
+        rule!(
+            !format.is_padded() || tile_row == PADDED_ROW,
+            "the tile's rows have {tile_row} values, but Format::{format:?} needs 128"
+        );
+        Ok(())
+    }
+
+    fn check_interleave(&self, interleave: Interleave, element_bytes: usize) -> Result<()> {
+        let rank = self.shape.len();
+        rule!(rank >= 3, "an interleaved map has 3 to 5 axes, not {rank}");
+        if let Some(Im2col { channels, .. }) = self.im2col {
+            let group = interleave.raw_and_bytes().1 / element_bytes;
+            rule!(
+                channels == group,
+                "a load has {channels} channels, but must have the {group} of a group"
+            );
+        } else {
+            // `cuda.h` has neither rule. The hardware ignores this size, and the driver checks the
+            // row as if it counted elements.
+            let (groups, row, multiple) =
+                (self.tile[1], self.tile[rank - 1], ALIGNMENT / element_bytes);
+            rule!(
+                groups == 1,
+                "an interleaved tile has {groups} groups of channels, but must have 1"
+            );
+            rule!(
+                row.is_multiple_of(multiple),
+                "an interleaved tile's rows have {row} pixels, but must have a multiple of {multiple}"
+            );
+        }
+        rule!(
+            !self.format.is_some_and(Format::is_packed),
+            "values of less than a byte cannot be interleaved"
+        );
+        rule!(
+            interleave != Interleave::Bytes32 || self.swizzle == Some(Swizzle::Bytes32),
+            "Interleave::Bytes32 needs Swizzle::Bytes32"
+        );
+        Ok(())
     }
 }

@@ -78,9 +78,10 @@ fn a_restored_process_has_its_buffers_kernels_and_graphs_on_gpu() {
             a.launch(add, one_thread(), (&x, &x, &mut sum, 2_u32))
         };
         let mut step = a.capture(launch).unwrap().instantiate().unwrap();
+        let mut pinned = a.alloc_pinned::<u32>(1).unwrap();
         report_and_pause(a.download(&sum).unwrap());
-        a.replay(&mut step).unwrap();
-        report_and_pause(a.download(&sum).unwrap());
+        a.replay(&mut step).and(a.copy(&sum, &mut pinned)).unwrap();
+        report_and_pause(&*pinned.read().unwrap());
     };
     let Some(mut child) = Child::start(work) else { return };
     assert_eq!(child.next_report(), "[0]");

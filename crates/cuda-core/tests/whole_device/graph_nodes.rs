@@ -161,6 +161,18 @@ fn copies_to_and_from_pinned_memory_can_be_replaced(Rig { a, .. }: &Rig) {
     assert_eq!([other_out.read().unwrap()[1], out.read().unwrap()[1]], [2, 0]);
 }
 
+on_fake_and_gpu!(a_built_copy_can_be_updated_by_a_captured_one_and_then_replaced);
+fn a_built_copy_can_be_updated_by_a_captured_one_and_then_replaced(Rig { device, a, .. }: &Rig) {
+    let [x, y, z, mut out] = [1, 2, 3, 0_u32].map(|value| a.upload(&[value]).unwrap());
+    let mut built = Graph::new(device).unwrap();
+    let copy = built.add_copy(&[], &x, &mut out).unwrap();
+    let mut step = built.instantiate().unwrap();
+    step.update(&a.capture(|a| a.copy(&y, &mut out)).unwrap()).and(a.replay(&mut step)).unwrap();
+    assert_eq!(a.download(&out).unwrap(), [2]);
+    step.set_copy(copy, &z, &mut out).and(a.replay(&mut step)).unwrap();
+    assert_eq!(a.download(&out).unwrap(), [3]);
+}
+
 on_fake_and_gpu!(a_replaced_host_function_serves_the_queued_replays);
 fn a_replaced_host_function_serves_the_queued_replays(rig: &Rig) {
     let calls = Arc::new(Mutex::new(Vec::new()));

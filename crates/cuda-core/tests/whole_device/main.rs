@@ -9,8 +9,11 @@ mod support;
 #[cfg(target_os = "linux")]
 mod checkpoints;
 mod child;
+#[cfg(unix)]
+mod driver_log;
 mod graph_nodes;
 #[cfg(feature = "system")]
 mod health;
 mod mipmaps;
 mod profiler;
+mod tensor_maps;

@@ -20,6 +20,19 @@ __device__ float pick(float4 v, int i) { return i == 0 ? v.x : i == 1 ? v.y : i 
 SAMPLE(channel, pick(tex1D<float4>(t, x), w))
 SAMPLE(second, tex1D<float2>(t, x).y)
 
+SAMPLE(volume, tex3D<float>(t, x, y, z))
+SAMPLE(line, tex1D<float>(t, x))
+
+#define NUMBER(name, write) extern "C" __global__ void name(cudaSurfaceObject_t s) { \
+    int x = 4 * threadIdx.x, y = threadIdx.y, z = blockIdx.x; \
+    float value = threadIdx.x + blockDim.x * (y + blockDim.y * z); write; }
+NUMBER(number_line, surf1Dwrite(value, s, x))
+NUMBER(number_volume, surf3Dwrite(value, s, x, y, z))
+NUMBER(number_lines, surf1DLayeredwrite(value, s, x, z))
+NUMBER(number_planes, surf2DLayeredwrite(value, s, x, y, z))
+NUMBER(number_cube, surfCubemapwrite(value, s, x, y, z))
+NUMBER(number_cubes, surfCubemapLayeredwrite(value, s, x, y, z))
+
 extern "C" __global__ void halve(cudaTextureObject_t from, cudaSurfaceObject_t to) {
     int x = threadIdx.x, y = threadIdx.y;
     surf2Dwrite(tex2D<float>(from, 2 * x + 1, 2 * y + 1), to, 4 * x, y);
@@ -122,6 +135,9 @@ fn each_broken_rule_is_named(Rig { a, .. }: &Rig) {
         "{one_level}"
     );
     let cube = a.alloc_array::<f32>(Cube(2)).unwrap();
+    let cubes = a.alloc_mipmapped_array::<f32>(Cube(2), 2).unwrap();
+    let of_level = refusal(cubes.level(0).unwrap().texture(&unit()));
+    assert!(of_level.starts_with("one level of layers or cubes cannot be a texture"), "{of_level}");
     let bordered = unit().seamless_cube(true).edges([EdgeMode::Border; 3]);
     assert_eq!(refusal(cube.texture(&bordered)), "a seamless cube has no edges to set");
 }
@@ -178,6 +194,44 @@ fn a_captured_chain_of_kernels_makes_each_level_from_the_last_on_gpu() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn a_surface_writes_its_own_level_of_every_shape_on_gpu() {
+    let Rig { device, a, .. } = &Rig::new();
+    let (module, mut wrong) = (Program::new(SOURCE).load(device).unwrap(), Vec::new());
+    for (name, shape, sizes) in [
+        ("line", Line(32), [[32, 1, 1], [16, 1, 1]]),
+        ("volume", Volume(32, 32, 4), [[32, 32, 4], [16, 16, 2]]),
+        ("lines", LayeredLines(32, 3), [[32, 1, 3], [16, 1, 3]]),
+        ("planes", LayeredPlanes(32, 32, 3), [[32, 32, 3], [16, 16, 3]]),
+        ("cube", Cube(32), [[32, 32, 6], [16, 16, 6]]),
+        ("cubes", LayeredCubes(32, 2), [[32, 32, 12], [16, 16, 12]]),
+    ] {
+        let kernel = module.kernel(&format!("number_{name}")).unwrap();
+        let mut array = a.alloc_mipmapped_array::<f32>(shape, 2).unwrap();
+        for (level, [x, y, z]) in array.levels_mut().zip(sizes) {
+            let (config, mut surface) =
+                (LaunchConfig::new(z, (x, y)), level.surface_mut().unwrap());
+            // SAFETY: each thread writes one element of the surface.
+            unsafe { a.launch(&kernel, config, (&mut surface,)) }.unwrap();
+        }
+        for (index, [x, y, z]) in sizes.into_iter().enumerate() {
+            let (level, numbers) =
+                (array.level(index).unwrap(), (0..x * y * z).map(|at| at as f32));
+            if !a.download_level(level).unwrap().into_iter().eq(numbers) {
+                wrong.push(format!("the surface of {name} {index}"));
+            }
+            let last = [[x as f32 - 0.5, y as f32 - 0.5, z as f32 - 0.5, 0.0]];
+            if let Ok(texture) = level.texture(&Sampling::new())
+                && sample(a, name, &texture, &last) != [(x * y * z - 1) as f32]
+            {
+                wrong.push(format!("the texture of {name} {index}"));
+            }
+        }
+    }
+    assert_eq!(wrong, [""; 0]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn the_options_for_levels_and_anisotropy_choose_the_level_on_gpu() {
     let Rig { a, .. } = &Rig::new();
     let array = numbered_levels(a);
@@ -224,10 +278,12 @@ fn a_direction_finds_its_face_and_a_seamless_cube_blends_two_on_gpu() {
     let mut cube = a.alloc_mipmapped_array::<f32>(Cube(2), 2).unwrap();
     a.copy_to_array(&faces(6, 4)[..], &mut cube).unwrap();
     a.copy_to_level(&faces(12, 1)[6..], cube.level_mut(1).unwrap()).unwrap();
+    let mut plain = a.alloc_array::<f32>(Cube(2)).unwrap();
+    a.copy_to_array(&faces(6, 4)[..], &mut plain).unwrap();
     let mut cubes = a.alloc_array::<f32>(LayeredCubes(2, 2)).unwrap();
     a.copy_to_array(&faces(12, 4)[..], &mut cubes).unwrap();
     let largest = |sampling: Sampling, points: &[[f32; 4]]| {
-        sample(a, "cube", &cube.level(0).unwrap().texture(&sampling).unwrap(), points)
+        sample(a, "cube", &plain.texture(&sampling).unwrap(), points)
     };
     // This is on the face +x, at its edge with +z.
     let (edge, smooth) = ([[1.0, 0.0, 0.9999, 0.0]], Sampling::new().interpolate(true));
@@ -261,5 +317,5 @@ fn srgb_is_decoded_in_every_channel_but_alpha_on_gpu() {
     ];
     // By the sRGB formula, 128 is 0.216 and 64 is 0.051.
     let percent = Vec::from_iter(found.concat().iter().map(|value| (100.0 * value).round() as u32));
-    assert_eq!(percent, [22, 100, 5, 50, 22, 22, 22]);
+    assert_eq!(percent, [22, 100, 5, 50, 22, 50, 22]);
 }

@@ -127,6 +127,28 @@ functions! {
         destroy_object(driver, object)
     }
 
+    fn cuTensorMapReplaceAddress(driver, map: &mut [u64; 16], address: u64) since 12000 {
+        driver.current_device().map(|_| map[0] = address)
+    }
+
+    fn cuTensorMapEncodeIm2col(
+        driver, map: &mut [u64; 16], element: u32, rank: u32, address: u64, shape: *const u64,
+        strides: *const u64, lower: *const i32, upper: *const i32, channels: u32, pixels: u32,
+        steps: *const u32, interleave: u32, swizzle: u32, promotion: u32, fill: u32
+    ) since 12000 {
+        driver.current_device()?;
+        map[0] = address;
+        let rank = rank as usize;
+        // SAFETY: the caller passes arrays of these lengths.
+        let (shape, strides, corners, steps) = unsafe {
+            use std::slice::from_raw_parts as list;
+            (list(shape, rank), list(strides, rank - 1), [list(lower, rank - 2), list(upper, rank - 2)], list(steps, rank))
+        };
+        let options = [interleave, swizzle, promotion, fill];
+        driver.descriptions.push(format!("{element} {shape:?} {strides:?} {corners:?} {channels} {pixels} {steps:?} {options:?}"));
+        Ok(())
+    }
+
     fn cuTensorMapEncodeTiled(
         driver, map: *mut [u64; 16], element: u32, rank: u32, address: u64, shape: *const u64,
         strides: *const u64, tile: *const u32, steps: *const u32, interleave: u32, swizzle: u32,

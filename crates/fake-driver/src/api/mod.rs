@@ -18,6 +18,7 @@ mod context;
 mod copy;
 mod descriptor;
 mod device;
+mod error_log;
 mod exported_file;
 mod external;
 mod graph;
@@ -77,6 +78,7 @@ pub unsafe extern "C" fn look_up(
             copy::TABLE,
             descriptor::TABLE,
             device::TABLE,
+            error_log::TABLE,
             graph::TABLE,
             host::TABLE,
             memory::TABLE,

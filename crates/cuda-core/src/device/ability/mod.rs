@@ -8,6 +8,7 @@ use std::sync::OnceLock;
 use cuda_loader::Function;
 pub use table::Ability;
 
+use crate::base::arch::Arch;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::device::Device;
 use crate::device::attribute::AttributeKey;
@@ -55,6 +56,8 @@ enum Requirement {
     Cuda13,
     /// A device attribute, which must not be zero.
     Attribute(AttributeKey),
+    /// A device of this architecture or a later one.
+    Arch(Arch),
     /// A library's name, and a function that tells whether it is installed.
     Library(&'static str, fn() -> bool),
 }
@@ -146,6 +149,7 @@ impl Device {
                 Err(error) if error.kind() == ErrorKind::Unsupported => Some(Obstacle::Device),
                 value => (value?[0] == 0).then_some(Obstacle::Device),
             },
+            Requirement::Arch(first) => (self.arch() < first).then_some(Obstacle::Device),
             Requirement::Library(name, is_installed) => {
                 (!is_installed()).then_some(Obstacle::Library { name })
             }
@@ -159,7 +163,7 @@ impl Requirement {
             Self::Function(function) => function?.min_driver(),
             Self::Attribute(key) => Some(key.since),
             Self::Driver(version) => Some(version),
-            Self::Cuda13 | Self::Library(..) => None,
+            Self::Cuda13 | Self::Arch(_) | Self::Library(..) => None,
         }
     }
 }
@@ -197,7 +201,7 @@ mod tests {
                     if sys::functions::ALL.iter().any(|old| old.name() == own.name()) => {}
                 Requirement::Function(_) | Requirement::Cuda13 => others.push("feature `cuda-13`"),
                 Requirement::Driver(_) => {}
-                Requirement::Attribute(_) => others.push("the device"),
+                Requirement::Attribute(_) | Requirement::Arch(_) => others.push("the device"),
                 Requirement::Library(name, _) => others.push(name),
             }
         }

@@ -2,6 +2,7 @@
 
 use super::Requirement::{self, Attribute, Cuda13, Driver, Function, Library};
 use super::has_nvrtc;
+use crate::base::arch::Arch;
 use crate::device::attribute::device as attribute;
 use crate::ffi::sys::functions;
 use cuda_loader::Version;
@@ -82,6 +83,8 @@ abilities! {
     TensorMaps = [Attribute(attribute::TENSOR_MAP_ACCESS_SUPPORTED.key)];
     /// Sharing buffers and events with other processes.
     ProcessSharing = [Attribute(attribute::IPC_EVENT_SUPPORTED.key)];
+    /// Tensor maps of values of 4 or 6 bits, from `sm_100` on.
+    PackedTensorMaps = [Driver(Version::new(12, 8)), Requirement::Arch(Arch::new(10, 0))];
     /// Checkpointing and restoring other processes.
     Checkpoints = [Function(Some(&functions::cuCheckpointProcessLock))];
     /// The driver's own words on a failed call, in `Error::driver_log`.

@@ -6,7 +6,7 @@ use super::GraphExec;
 use crate::base::error::{Error, Result};
 use crate::ffi::Status;
 use crate::ffi::sys::CUgraphNode;
-use crate::graph::nodes::{copy_parameters, fill_parameters, host_parameters};
+use crate::graph::nodes::{copy_parameters, fill_parameters, host_parameters, memory_type};
 use crate::graph::{Kind, Node, NodeResources};
 use crate::launch::RepeatedFunction;
 use crate::memory::{Allocation, Placement, View, ViewMut};
@@ -39,8 +39,14 @@ impl GraphExec {
         destination: ViewMut<'_, u8>,
     ) -> Result<()> {
         let end = self.driver_node(node, Kind::Copy, "a copy of one range")?;
-        let new = self.hold_transfer(node, source.len(), &[source.used(), destination.used()])?;
-        let copy = copy_parameters(source.address(), destination.address(), source.len());
+        let uses = [source.used(), destination.used()];
+        let new = self.hold_transfer(node, source.len(), &uses)?;
+        let copy = copy_parameters(
+            source.address(),
+            destination.address(),
+            source.len(),
+            memory_type(&uses),
+        );
         let context = self.device().context()?;
         // SAFETY: the node is the original's. From here on both ranges are held, and the borrows kept
         // them from overlapping.
@@ -152,8 +158,8 @@ fn memory_of(allocation: &Allocation) -> String {
 fn explain(error: Error) -> Error {
     match error.is(Status::CUDA_ERROR_INVALID_VALUE) {
         true => error.advise(
-            "the driver cannot make this change in place; keep the node's length and use memory \
-             of the same pool, or instantiate a new graph",
+            "the driver cannot make this change in place; use memory of the same pool and a fill \
+             of the same length, or instantiate a new graph",
         ),
         false => error,
     }
