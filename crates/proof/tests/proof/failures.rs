@@ -30,7 +30,7 @@ impl log::Log for Logger {
 /// What is alive after `trim`, but for the events that the library uses again.
 fn left_over(fake: &Fake) -> String {
     // With a lost context it fails, and must still return.
-    for device in Device::all().unwrap() {
+    for device in Device::all().unwrap_or_default() {
         _ = device.pool().and_then(Pool::trim);
     }
     let mut counts = fake.count_live_objects();
