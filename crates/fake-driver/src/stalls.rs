@@ -7,7 +7,10 @@ use crate::driver::{self, Driver};
 use crate::timeline::Clock;
 
 /// As measured on an H200 with driver 13.0.
-const WAIT_FOR_THE_DEVICE: [&str; 11] = [
+const WAIT_FOR_THE_DEVICE: [&str; 14] = [
+    "cuGraphicsGLRegisterBuffer",
+    "cuGraphicsGLRegisterImage",
+    "cuGraphicsUnregisterResource",
     "cuDestroyExternalSemaphore",
     "cuCtxSetLimit",
     "cuMemFree",

@@ -15,11 +15,10 @@ use crate::memory::{Allocation, Backing, Placement};
 use crate::stream::Stream;
 use crate::stream::ordering::Point;
 
-/// A `CUarray` that is not ours to destroy, and what keeps it alive.
+/// A `CUarray` that is not ours to destroy.
 #[derive(Debug)]
 pub(super) struct ForeignArray {
     pub(super) handle: Handle<sys::CUarray_st>,
-    _owner: Box<dyn Any + Send + Sync>,
 }
 
 impl Release for ForeignArray {
@@ -29,16 +28,14 @@ impl Release for ForeignArray {
 }
 
 impl<T: Texel> Array<T> {
-    /// An array of this shape that lives until `owner` is dropped, and whose uses follow `earlier`.
+    /// An array of this shape whose uses follow `earlier`. The caller keeps it alive for them.
     pub(crate) fn foreign(
         home: &Stream,
         raw: sys::CUarray,
         shape: ArrayShape,
-        owner: Box<dyn Any + Send + Sync>,
         earlier: &[Point],
     ) -> Self {
-        let backing =
-            Backing::Object(Box::new(ForeignArray { handle: Handle(raw), _owner: owner }));
+        let backing = Backing::Object(Box::new(ForeignArray { handle: Handle(raw) }));
         let allocation = Allocation::new(home, 0, Placement::Device, backing, earlier);
         Self::over(allocation, Handle(raw), shape)
     }

@@ -65,7 +65,6 @@ macro_rules! on_fake_and_opengl {
                 run_each(drivers(), |fake| {
                     let rig = Rig::new();
                     super::$name(&rig, &Gl::Fake(fake));
-                    rig.device.pool().unwrap().trim().unwrap();
                     assert_eq!(fake.live_imports(), 0);
                 });
             })*
@@ -78,7 +77,6 @@ macro_rules! on_fake_and_opengl {
             fn $name() {
                 let rig = Rig::new();
                 super::$name(&rig, &Gl::Real(Context::new()));
-                rig.device.pool().unwrap().trim().unwrap();
             })*
         }
     };
@@ -88,6 +86,7 @@ on_fake_and_opengl!(
     a_buffers_uses_on_any_streams_fall_between_opengls,
     a_texture_is_an_array_of_its_own_shape_and_texels,
     memory_that_a_graph_holds_stays_mapped,
+    an_object_dropped_on_a_busy_device_can_be_registered_again,
     a_panic_unmaps_and_wrong_objects_and_captures_are_refused
 );
 
@@ -106,6 +105,7 @@ fn a_buffers_uses_on_any_streams_fall_between_opengls(rig: &Rig, gl: &Gl) {
         expected[round..round + 4].fill(200 + round as u8);
         assert_eq!(gl.read(name, None), expected);
     }
+    buffer.unregister().unwrap();
 }
 
 fn a_texture_is_an_array_of_its_own_shape_and_texels(rig: &Rig, gl: &Gl) {
@@ -136,6 +136,7 @@ fn a_texture_is_an_array_of_its_own_shape_and_texels(rig: &Rig, gl: &Gl) {
     assert_eq!(gl.read(name, SIZE), Vec::from_iter(COUNTING.into_iter().rev()));
     let missing = refusal(image.map_level(&rig.a, 3, 0, |_| Ok(())));
     assert!(missing.ends_with("the image must have level 3 and layer 0"), "{missing}");
+    image.unregister().unwrap();
 }
 
 fn memory_that_a_graph_holds_stays_mapped(rig: &Rig, gl: &Gl) {
@@ -151,6 +152,7 @@ fn memory_that_a_graph_holds_stays_mapped(rig: &Rig, gl: &Gl) {
     drop(kept);
     assert_eq!(buffer.map(&rig.c, |bytes| rig.c.download(&*bytes)).unwrap(), [9; BYTES]);
     assert_eq!(gl.read(name, None), [9; BYTES]);
+    buffer.unregister().unwrap();
 }
 
 fn a_panic_unmaps_and_wrong_objects_and_captures_are_refused(rig: &Rig, gl: &Gl) {
@@ -169,6 +171,40 @@ fn a_panic_unmaps_and_wrong_objects_and_captures_are_refused(rig: &Rig, gl: &Gl)
     // SAFETY: it is refused.
     let unknown = refusal(unsafe { GlBuffer::<u8>::register(&rig.a, 77) });
     assert!(unknown.contains("the name must be that of an object of this kind"), "{unknown}");
+    buffer.unregister().unwrap();
+}
+
+fn an_object_dropped_on_a_busy_device_can_be_registered_again(rig: &Rig, gl: &Gl) {
+    let (name, mut dropped) = gl.buffer(rig);
+    rig.stall(&rig.a);
+    dropped.map(&rig.a, |bytes| rig.a.fill(bytes, 4)).unwrap();
+    drop(dropped);
+    // SAFETY: the context outlives it, and OpenGL does not use the object.
+    let mut again = unsafe { GlBuffer::<u8>::register(&rig.b, name) }.unwrap();
+    assert_eq!(again.map(&rig.b, |bytes| rig.b.download(&*bytes)).unwrap(), [4; BYTES]);
+    again.unregister().unwrap();
+}
+
+#[test]
+fn a_drop_waits_for_nothing_and_its_own_thread_unregisters_once_the_device_is_idle() {
+    run_each(drivers(), |fake| {
+        let (rig, gl) = (Rig::new(), Gl::Fake(fake));
+        let [mut dropped, mut kept] = [(); 2].map(|()| gl.buffer(&rig).1);
+        dropped.map(&rig.a, |bytes| rig.a.fill(bytes, 4)).unwrap();
+        fake.take_stalls();
+        drop(dropped);
+        kept.map(&rig.a, |_| Ok(())).unwrap();
+        assert_eq!((fake.take_stalls(), fake.live_imports()), (vec![], 2));
+
+        let trim = || rig.device.synchronize().and_then(|()| rig.device.pool()?.trim()).unwrap();
+        std::thread::scope(|scope| _ = scope.spawn(trim));
+        assert_eq!(fake.live_imports(), 2);
+        kept.map(&rig.a, |_| Ok(())).unwrap();
+        assert_eq!(fake.live_imports(), 1);
+        rig.a.synchronize().unwrap();
+        drop(kept);
+        assert_eq!((fake.take_stalls(), fake.live_imports()), (vec![], 0));
+    });
 }
 
 on_fake_and_gpu!(with_no_context_the_error_asks_for_one);

@@ -1,6 +1,7 @@
 //! OpenGL interoperability, and a stand-in for OpenGL. Each map gives a new address.
 
 use std::collections::BTreeMap;
+use std::thread::{self, ThreadId};
 
 use super::external::{alias, queue_copy};
 use crate::Fake;
@@ -13,6 +14,8 @@ const INVALID_GRAPHICS_CONTEXT: u32 = 219;
 
 #[derive(Default)]
 pub struct State {
+    /// The thread that the context is current on.
+    thread: Option<ThreadId>,
     /// Each object's memory, and for an image its width and height. A name is an index plus one.
     objects: Vec<(u64, Option<[usize; 2]>)>,
     pub(super) resources: BTreeMap<u64, Resource>,
@@ -29,7 +32,8 @@ pub struct Resource {
 struct ArrayDescription([usize; 3], [u32; 3]);
 
 fn require_context(driver: &Driver) -> Outcome {
-    if driver.sharing.opengl.objects.is_empty() { Err(INVALID_GRAPHICS_CONTEXT) } else { Ok(()) }
+    let is_current = driver.sharing.opengl.thread == Some(thread::current().id());
+    if is_current { Ok(()) } else { Err(INVALID_GRAPHICS_CONTEXT) }
 }
 
 fn register(driver: &mut Driver, name: u32, is_image: bool) -> Outcome<u64> {
@@ -47,6 +51,8 @@ fn register(driver: &mut Driver, name: u32, is_image: bool) -> Outcome<u64> {
 /// Finds a resource, which must be mapped or not as `is_mapped` says.
 fn resource(driver: &mut Driver, handle: u64, is_mapped: bool) -> Outcome<&mut Resource> {
     driver.current_device()?;
+    require_context(driver)
+        .map_err(|status| driver.record_violation(status, "has no OpenGL context"))?;
     let found = driver.sharing.opengl.resources.get(&handle);
     if found.is_none_or(|resource| resource.mapped_at.is_some() != is_mapped) {
         let what = "got a resource that is dead, or wrongly mapped or unmapped";
@@ -121,11 +127,12 @@ functions! {
 }
 
 impl Fake {
-    /// The name of a new OpenGL buffer, or with a width and height, of a `GL_RGBA8` texture. The
-    /// first one stands for making a context current.
+    /// The name of a new OpenGL buffer, or with a width and height, of a `GL_RGBA8` texture. It
+    /// stands for making a context current on this thread, too.
     pub fn create_gl_object(&self, bytes: usize, size: Option<[usize; 2]>) -> u32 {
         driver::with(|driver| {
             let address = driver.memory.allocate(0, Origin::Allocated, bytes);
+            driver.sharing.opengl.thread = Some(thread::current().id());
             driver.sharing.opengl.objects.push((address, size));
             driver.sharing.opengl.objects.len() as u32
         })

@@ -11,10 +11,12 @@
 //! // SAFETY: this thread's OpenGL context stays current, and outlives `vertices`.
 //! let mut vertices = unsafe { GlBuffer::<f32>::register(&stream, vertex_buffer) }?;
 //! vertices.map(&stream, |vertices| stream.fill(vertices, 0.5))?;
+//! vertices.unregister()?;
 //! # Ok(())
 //! # }
 //! ```
 
+mod registration;
 mod resource;
 
 use std::marker::PhantomData;
@@ -50,17 +52,30 @@ pub fn current_device() -> Result<Device> {
 pub struct GlBuffer<T>(Resource, PhantomData<fn() -> T>);
 
 impl<T: Pod> GlBuffer<T> {
-    /// Registers the buffer object `name`, for the streams of this stream's device.
+    /// Registers the buffer object `name`, for the streams of this stream's device. It waits for the
+    /// whole device.
     ///
     /// # Safety
     ///
-    /// The object's context must be current on this thread whenever this value is used or dropped.
-    /// The object must outlive it, and OpenGL must leave the object alone while it is mapped.
+    /// - The object's context must be current on this thread whenever this value is used or dropped.
+    ///   A thread that will use this module with another context must first [`unregister`](Self::unregister)
+    ///   it, and not only drop it.
+    /// - While this value lives, the object must keep its storage: no `glBufferData`, and no deletion.
+    /// - OpenGL must leave the object alone while it is mapped.
     #[doc(alias = "cuGraphicsGLRegisterBuffer")]
     pub unsafe fn register(stream: &Stream, name: u32) -> Result<Self> {
         // SAFETY: the caller vouches for the object, and the result is all that it writes.
         let register = || unsafe { get!(cuGraphicsGLRegisterBuffer(name, 0)) };
         Ok(Self(Resource::register(stream, register)?, PhantomData))
+    }
+
+    /// Waits for the whole device, and ends the registration.
+    ///
+    /// A drop waits for nothing. On a busy device it leaves this to the thread's next `register` or
+    /// `unregister`, or to a `map` or drop that finds the device idle.
+    #[doc(alias = "cuGraphicsUnregisterResource")]
+    pub fn unregister(self) -> Result<()> {
+        self.0.unregister()
     }
 
     /// Lends the object to `work` as a buffer, which may be used on any stream.
@@ -83,7 +98,7 @@ impl<T: Pod> GlBuffer<T> {
                 call!(cuGraphicsResourceGetMappedPointer(&mut address, &mut bytes, mapping.handle))
             }?;
             let len = Span::<u8>::new(address, bytes).cast::<T>()?.len;
-            let backing = Backing::Object(Box::new(KeptAlive(mapping.registration)));
+            let backing = Backing::Object(Box::new(KeptAlive(Box::new(()))));
             let allocation =
                 Allocation::new(stream, address, Placement::Device, backing, &mapping.start);
             let buffer = Buffer::over(allocation, len)?;
@@ -135,13 +150,18 @@ impl<T: Texel> GlImage<T> {
     ///
     /// # Safety
     ///
-    /// As for [`GlBuffer::register`]. Besides, the image must keep its size and format.
+    /// As for [`GlBuffer::register`], which also says what it waits for.
     #[doc(alias = "cuGraphicsGLRegisterImage")]
     pub unsafe fn register(stream: &Stream, name: u32, target: ImageTarget) -> Result<Self> {
         let flags = CUgraphicsRegisterFlags::CU_GRAPHICS_REGISTER_FLAGS_SURFACE_LDST.0;
         // SAFETY: the caller vouches for the object, and the result is all that it writes.
         let register = || unsafe { get!(cuGraphicsGLRegisterImage(name, target.to_gl(), flags)) };
         Ok(Self(Resource::register(stream, register)?, PhantomData))
+    }
+
+    /// Waits for the whole device, and ends the registration; see [`GlBuffer::unregister`].
+    pub fn unregister(self) -> Result<()> {
+        self.0.unregister()
     }
 
     /// Lends the first level of the first layer to `work` as an array; see [`GlBuffer::map`].
@@ -175,7 +195,7 @@ impl<T: Texel> GlImage<T> {
                     })?;
             // SAFETY: the array lives while the resource is mapped.
             let shape = unsafe { Array::<T>::shape_of(raw) }?;
-            let array = Array::foreign(stream, raw, shape, mapping.registration, &mapping.start);
+            let array = Array::foreign(stream, raw, shape, &mapping.start);
             Ok((Arc::clone(&array.allocation), array))
         })
     }
