@@ -11,8 +11,16 @@ use crate::workspace::Workspace;
 use crate::{pins, process, tiers};
 
 /// The test programs that have GPU tests in them.
-const GPU_TESTS: [&str; 7] =
-    ["suite", "tensor_libraries", "whole_device", "sharing", "cuda_core", "interop", "proof"];
+const GPU_TESTS: [&str; 8] = [
+    "suite",
+    "server",
+    "tensor_libraries",
+    "whole_device",
+    "sharing",
+    "cuda_core",
+    "interop",
+    "proof",
+];
 
 #[derive(Debug, clap::Args)]
 pub struct Options {

@@ -21,6 +21,16 @@ fn allocate(driver: &mut Driver, address: &mut u64, origin: Origin, bytes: usize
     Ok(())
 }
 
+/// Where devices see registered memory: elsewhere than the host does, if a test has said so.
+fn registered_address(driver: &Driver, host_address: u64) -> u64 {
+    const CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM: u32 = 91;
+    const PAST_HOST_ADDRESSES: u64 = 1 << 58;
+    match driver.attributes.get(&CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) {
+        Some(0) => host_address + PAST_HOST_ADDRESSES,
+        _ => host_address,
+    }
+}
+
 fn record_hint(driver: &mut Driver, advice: u32, location: Location, bytes: usize) -> Outcome {
     driver.current_device()?;
     driver.hints.push([advice, location.0, location.1 as u32, bytes as u32, 0, 0]);
@@ -83,22 +93,24 @@ functions! {
         free_now(driver, address)
     }
 
-    fn cuMemHostRegister(driver, address: u64, bytes: usize, _flags: u32) since 6050 {
+    fn cuMemHostRegister(driver, host_address: u64, bytes: usize, _flags: u32) since 6050 {
         driver.current_device()?;
+        let address = registered_address(driver, host_address);
         let last_before_end = driver.memory.blocks.range(..address + bytes as u64).next_back();
         if last_before_end.is_some_and(|(start, block)| start + block.len as u64 > address) {
             return Err(HOST_MEMORY_ALREADY_REGISTERED);
         }
-        driver.memory.blocks.insert(address, Block::new(HOST, Origin::Registered, bytes, address));
+        driver.memory.blocks.insert(address, Block::new(HOST, Origin::Registered, bytes, host_address));
         Ok(())
     }
 
-    fn cuMemHostGetDevicePointer(_, result: &mut u64, address: u64, _flags: u32) since 3020 {
-        *result = address;
+    fn cuMemHostGetDevicePointer(driver, result: &mut u64, address: u64, _flags: u32) since 3020 {
+        *result = registered_address(driver, address);
         Ok(())
     }
 
     fn cuMemHostUnregister(driver, address: u64) since 4000 {
+        let address = registered_address(driver, address);
         free_now(driver, address)?;
         driver.memory.blocks.remove(&address);
         Ok(())

@@ -210,7 +210,8 @@ impl Memory {
             Some((start, block)) if block.origin != Origin::Registered => {
                 self.contents.at(block.physical + (address - start))
             }
-            _ => (address as *mut u8, usize::MAX),
+            Some((start, block)) => ((block.physical + (address - start)) as *mut u8, usize::MAX),
+            None => (address as *mut u8, usize::MAX),
         }
     }
 
