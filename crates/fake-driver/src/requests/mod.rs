@@ -116,11 +116,9 @@ pub enum BufferKind {
 #[must_use]
 pub struct DeclaredBuffer(Range<u64>, BufferKind);
 
-/// Runs `work` on the ledger, if there is one, and records its error as a violation.
-fn with_ledger<T>(work: impl FnOnce(&mut Ledger) -> Result<T, String>) -> Option<T> {
-    driver::with(|driver| {
-        work(driver.ledger.as_mut()?).map_err(|what| driver.violations.push(what)).ok()
-    })
+/// Runs `work` on the ledger, if there is one.
+fn with_ledger<T>(work: impl FnOnce(&mut Ledger) -> T) -> Option<T> {
+    driver::with(|driver| driver.ledger.as_mut().map(work))
 }
 
 impl Fake {
@@ -134,7 +132,7 @@ impl Fake {
     /// Asking the library for the handle would change how it treats the stream.
     pub fn declare_new_stream(&self) -> ProgramStream {
         let (stream, device) = crate::api::NEWEST_STREAM.get();
-        with_ledger(|ledger| Ok(ledger.add_stream(stream, device)));
+        with_ledger(|ledger| ledger.add_stream(stream, device));
         ProgramStream(stream)
     }
 
@@ -145,7 +143,8 @@ impl Fake {
         kind: BufferKind,
         stream: ProgramStream,
     ) -> DeclaredBuffer {
-        with_ledger(|ledger| ledger.add_buffer(range.clone(), kind, stream.0));
+        let added = with_ledger(|ledger| ledger.add_buffer(range.clone(), kind, stream.0));
+        driver::with(|driver| driver.violations.extend(added.and_then(Result::err)));
         DeclaredBuffer(range, kind)
     }
 
@@ -153,7 +152,7 @@ impl Fake {
     pub fn request(&self, request: Request) -> OpenRequest {
         // One query in each of many requests is not polling.
         polling::end_run_of_queries();
-        OpenRequest(with_ledger(|ledger| Ok(ledger.begin(request))).expect("requests are expected"))
+        OpenRequest(with_ledger(|ledger| ledger.begin(request)).expect("requests are expected"))
     }
 }
 
@@ -166,13 +165,13 @@ impl OpenRequest {
 
 impl Drop for OpenRequest {
     fn drop(&mut self) {
-        with_ledger(|ledger| Ok(ledger.end(self.0)));
+        with_ledger(|ledger| ledger.end(self.0));
     }
 }
 
 impl Drop for DeclaredBuffer {
     fn drop(&mut self) {
-        with_ledger(|ledger| Ok(ledger.drop_buffer(&self.0, self.1)));
+        with_ledger(|ledger| ledger.drop_buffer(&self.0, self.1));
     }
 }
 

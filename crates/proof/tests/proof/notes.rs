@@ -159,3 +159,20 @@ fn each_piece_of_a_download_has_its_event_and_a_small_one_is_slept_for() {
         assert_eq!(copies_and_waits(1 << 20)[..4], piece.repeat(2));
     });
 }
+
+#[test]
+fn work_within_the_per_thread_stream_comes_between_that_streams_own() {
+    with_streams(&[(13, 2)], |fake, card, [a, _]| {
+        let x = a.alloc::<u8>(1).unwrap();
+        // SAFETY: the context is retained, and the byte is in the buffer.
+        let fill_there = || unsafe {
+            cuCtxPushCurrent(card.device.raw_context().unwrap().cast());
+            assert_eq!(cuMemsetD8Async(x.address(), 1, 1, CU_STREAM_PER_THREAD).0, 0);
+        };
+        let mut y = a.alloc(1).unwrap();
+        fill_there();
+        a.within_per_thread_stream(|a| a.copy(&x, &mut y)).unwrap();
+        fill_there();
+        assert_waits(fake, || card.device.synchronize().unwrap());
+    });
+}

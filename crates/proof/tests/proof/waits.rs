@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::time::Duration;
 
 use cuda_core::capture::GraphMemory;
+use cuda_core::opengl::GlBuffer;
 use cuda_core::sys_13::driver::cuMemsetD8Async;
 use cuda_core::{
     Buffer, CopyOptions, Image, Pool, PoolOptions, Region, SourceOrder, Stream, Tensor,
@@ -202,5 +203,16 @@ fn a_copy_that_must_wait_queues_nothing_until_its_stream_is_free() {
         after_a_kernel(&mut || a.copy_region(&bytes, &mut x, &region).unwrap());
         after_a_kernel(&mut || a.upload_into(&bytes, &mut x).unwrap());
         after_a_kernel(&mut || assert!(a.download(&x).unwrap() == bytes));
+    });
+}
+
+#[test]
+fn an_opengl_object_is_unregistered_only_after_its_last_unmap() {
+    with_streams(&[(13, 2)], |fake, _, [a, _]| {
+        // SAFETY: the fake's context stays current, and nothing else uses the object.
+        let mut object =
+            unsafe { GlBuffer::<u8>::register(a, fake.create_gl_object(4, None)) }.unwrap();
+        object.map(a, |buffer| a.fill(buffer, 1)).unwrap();
+        assert_waits(fake, || object.unregister().unwrap());
     });
 }
