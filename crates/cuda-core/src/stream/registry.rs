@@ -1,12 +1,12 @@
 //! Each device's streams that have had work. The second one makes all of them track their work.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::Stream;
 use super::ordering::{Points, Timeline};
 use crate::base::error::Result;
 use crate::base::fork;
-use crate::base::sync::lock;
+use crate::base::sync::{Mutex, lock};
 use crate::device::{Device, PerDevice};
 
 /// Dropped streams are looked for only among more than twice this many.

@@ -157,7 +157,11 @@ impl Timeline {
             return self.look_again(uses, enqueue());
         }
         crate::base::fork::check()?;
-        let _claim = Claim::take(role, uses.iter().copied())?;
+        let claim = Claim::take(role, uses.iter().copied())?;
+        // A logger that replayed a graph would wait for this thread's own claim, unless that is a
+        // loan. A tuple drops its fields in order, so the claim ends first.
+        let holds_logs = claim.is_some() && role != Role::Loan;
+        let _claim = (claim, holds_logs.then(crate::base::log::HoldLogs::new));
         self.before_new_work()?;
         let mut conflicts = Points::new();
         for used in uses {

@@ -234,6 +234,8 @@ impl GraphBuffers {
         timeline: &Arc<Timeline>,
         enqueue: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
+        // A logger that used one of the buffers would wait for this thread's own claim.
+        let _held_logs = crate::base::log::HoldLogs::new();
         // Other threads can revoke more while this one waits for its claim. The set only grows, so
         // the loop ends.
         loop {
