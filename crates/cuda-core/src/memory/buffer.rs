@@ -13,6 +13,7 @@ use crate::base::fork;
 use crate::base::range_map::ByteRange;
 use crate::base::sync::lock;
 use crate::device::Device;
+use crate::memory::pool::PoolHandle;
 use crate::stream::Stream;
 
 /// Elements that a device can use: the device's `Box<[T]>`. `M` is the kind of memory.
@@ -63,7 +64,10 @@ impl Stream {
             return Ok(Buffer::empty(self, Placement::Device, len));
         }
         match self.recorder() {
-            None => Buffer::over(self.device().pool()?.raw().allocate(self, bytes)?, len),
+            None => {
+                let pool = PoolHandle::Own(self.device().pool()?.raw());
+                Buffer::over(pool.allocate(self, bytes)?, len)
+            }
             Some(recorder) => recorder.allocate(bytes)?.into_elements(len),
         }
     }
@@ -79,16 +83,18 @@ impl Stream {
 impl<T: Pod, M> Buffer<T, M> {
     /// The first `len` elements of an allocation, if it is aligned for them.
     #[inline]
-    pub(crate) fn over(allocation: Allocation, len: usize) -> Result<Self> {
+    pub(crate) fn over(allocation: impl Into<Arc<Allocation>>, len: usize) -> Result<Self> {
+        let allocation = allocation.into();
         Span::<T>::check_alignment(allocation.address)?;
         Ok(Self::assemble(allocation, len))
     }
 
     #[inline]
-    pub(super) fn assemble(allocation: Allocation, len: usize) -> Self {
+    pub(super) fn assemble(allocation: impl Into<Arc<Allocation>>, len: usize) -> Self {
+        let allocation = allocation.into();
         Self {
             span: Span::new(allocation.address, len),
-            allocation: Arc::new(allocation),
+            allocation,
             part: None,
             _memory: PhantomData,
         }

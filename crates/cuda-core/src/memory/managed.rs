@@ -12,6 +12,7 @@ use crate::device::Device;
 use crate::ffi::calls;
 use crate::ffi::newest::{CUmem_advise, CUmemLocation};
 use crate::memory::Location;
+use crate::memory::pool::PoolHandle;
 use crate::stream::Stream;
 use crate::stream::Work;
 
@@ -49,7 +50,8 @@ impl Stream {
         if bytes == 0 {
             return Ok(Buffer::empty(self, Placement::Managed, len));
         }
-        Buffer::over(self.device().host_pool(Placement::Managed)?.allocate(self, bytes)?, len)
+        let pool = PoolHandle::Own(self.device().host_pool(Placement::Managed)?);
+        Buffer::over(pool.allocate(self, bytes)?, len)
     }
 
     /// Queues a move of a range of elements to where they will be used next. This is a hint.

@@ -33,7 +33,7 @@ pub use location::Location;
 pub use managed::{Advice, ManagedBuffer};
 pub use pinned::PinnedBuffer;
 pub(crate) use plain::PlainMemory;
-pub(crate) use pool::{ALIGNMENT, RawPool, StagingBlock};
+pub(crate) use pool::{ALIGNMENT, PoolHandle, RawPool, StagingBlock};
 pub use pool::{Pool, PoolOptions, PoolStatistics};
 pub use registered::RegisterError;
 pub(crate) use span::Span;

@@ -4,6 +4,7 @@ use bytemuck::Pod;
 
 use super::{Buffer, PinnedMemory, Placement, Span};
 use crate::base::error::Result;
+use crate::memory::pool::PoolHandle;
 use crate::stream::Stream;
 
 /// Host memory that copies overlap with, and that kernels can use over the bus.
@@ -32,6 +33,7 @@ impl Stream {
         if bytes == 0 {
             return Ok(Buffer::empty(self, Placement::Pinned, len));
         }
-        Buffer::over(self.device().host_pool(Placement::Pinned)?.allocate(self, bytes)?, len)
+        let pool = PoolHandle::Own(self.device().host_pool(Placement::Pinned)?);
+        Buffer::over(pool.allocate(self, bytes)?, len)
     }
 }

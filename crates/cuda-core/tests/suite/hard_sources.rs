@@ -102,13 +102,15 @@ fn a_kernel_launches_a_kernel_on_gpu() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn compiling_does_not_start_the_driver_on_gpu() {
+fn compiling_and_linking_do_not_start_the_driver_on_gpu() {
     fake_driver::isolate(
         &[()],
         |(), _| (),
         |()| {
             let program = Program::new("__global__ void k() {}").cache(Cache::off());
             program.compile(ImageKind::Cubin, Arch::new(8, 0)).unwrap();
+            let image = program.relocatable(true).compile(ImageKind::Ptx, Arch::new(8, 0)).unwrap();
+            cuda_core::Linker::new().image(&image).link(Arch::new(8, 0)).unwrap();
             let mut count = 0;
             // SAFETY: the count is all that it writes.
             let status = unsafe { raw::cuDeviceGetCount(&mut count) };

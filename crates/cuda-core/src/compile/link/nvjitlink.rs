@@ -77,7 +77,14 @@ struct Link {
 }
 
 impl Link {
+    /// nvJitLink's own cache starts the driver, after which a forked child cannot use CUDA. The first
+    /// releases have neither that cache nor the option to turn it off.
     fn new(major: Major, arch: Arch, options: &[String]) -> Result<Self> {
+        let uncached = [options, &["-no-cache".to_owned()]].concat();
+        Self::create(major, arch, &uncached).or_else(|_| Self::create(major, arch, options))
+    }
+
+    fn create(major: Major, arch: Arch, options: &[String]) -> Result<Self> {
         let target = format!("-arch={arch}");
         let options = [&target].into_iter().chain(options);
         let options = options

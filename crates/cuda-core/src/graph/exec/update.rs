@@ -179,8 +179,8 @@ impl GraphExec {
         let old = &self.resources[step].held;
         let mut rivals = Vec::new();
         for new in held.iter().filter(|new| !old.iter().any(|old| is_same(old, new))) {
-            let users = self.users.get_or_insert_with(|| Users::of(&self.resources));
-            rivals.extend(users.rivals_of(new).filter(|other| *other != step));
+            let users = self.users.get_or_insert_with(|| Users::of(&self.shapes, &self.resources));
+            rivals.extend(users.rivals_of(step, new).filter(|other| *other != step));
         }
         if rivals.is_empty() {
             return Ok(());

@@ -20,6 +20,7 @@ use crate::base::error::{Error, Result};
 use crate::base::range_map::ByteRange;
 use crate::base::sync::lock;
 use crate::device::Ability;
+use crate::memory::PoolHandle;
 use crate::memory::heap::{Block, Heap, Usable};
 use crate::memory::{ALIGNMENT, Allocation, Buffer, DroppedParts, PartGuard};
 use crate::stream::Stream;
@@ -94,7 +95,7 @@ impl Temporaries {
         let device = home.device();
         let is_small = self.arena.is_none() && self.bytes_from_pool + size <= MOST_FROM_POOL;
         if is_small || !device.has(Ability::GrowableBuffers)? {
-            let allocation = Arc::new(device.pool()?.raw().allocate(home, size)?);
+            let allocation = PoolHandle::Own(device.pool()?.raw()).allocate(home, size)?;
             self.bytes_from_pool += size;
             self.add(&allocation);
             self.free.insert(Block::idle(ByteRange::at(allocation.address, size)));

@@ -12,7 +12,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-pub(crate) use raw::{ALIGNMENT, PoolMemory, Purpose, RawPool};
+pub(crate) use raw::{ALIGNMENT, PoolHandle, PoolMemory, Purpose, RawPool};
 pub(crate) use shrinking::Occasion;
 pub(crate) use staging::StagingBlock;
 
@@ -178,7 +178,7 @@ impl<M> Pool<M> {
         if bytes == 0 {
             return Ok(Buffer::empty(stream, pool.placement, len));
         }
-        Buffer::over(pool.allocate(stream, bytes)?, len)
+        Buffer::over(PoolHandle::Counted(Arc::clone(pool)).allocate(stream, bytes)?, len)
     }
 
     /// Sets how many idle bytes this pool keeps. It gives back the rest at the next synchronization

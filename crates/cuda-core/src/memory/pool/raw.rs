@@ -71,10 +71,29 @@ pub(crate) struct RawPool {
     peers: Mutex<Vec<Device>>,
 }
 
+/// Keeps a pool alive. This crate's own are never dropped, and so need no count.
+#[derive(Debug)]
+pub(crate) enum PoolHandle {
+    Own(&'static RawPool),
+    Counted(Arc<RawPool>),
+}
+
+impl std::ops::Deref for PoolHandle {
+    type Target = RawPool;
+
+    #[inline]
+    fn deref(&self) -> &RawPool {
+        match self {
+            Self::Own(pool) => pool,
+            Self::Counted(pool) => pool,
+        }
+    }
+}
+
 /// A live buffer's memory, and the pool that it goes back to.
 #[derive(Debug)]
 pub(crate) struct PoolMemory {
-    pool: Arc<RawPool>,
+    pool: PoolHandle,
     address: u64,
     bytes: usize,
     /// Whether it is an allocation of the driver's, made for this buffer alone.
@@ -153,24 +172,6 @@ impl RawPool {
 
     pub(crate) fn placement(&self) -> Placement {
         self.placement
-    }
-
-    /// Memory for a buffer whose home is `stream`.
-    #[inline]
-    pub(crate) fn allocate(self: &Arc<Self>, stream: &Stream, bytes: usize) -> Result<Allocation> {
-        fork::check()?;
-        let stream = stream.outside();
-        self.count_as_used(bytes)?;
-        let is_exact = self.can_be_exact && self.threshold() == 0;
-        let found = match is_exact {
-            true => self.allocate_exactly(bytes),
-            false => self.find_block(stream.id(), bytes),
-        };
-        let block = found.inspect_err(|_| _ = self.used.fetch_sub(bytes, Ordering::Relaxed))?;
-        let address = block.range.start;
-        let backing =
-            Backing::Pool(PoolMemory { pool: Arc::clone(self), address, bytes, is_exact });
-        Ok(Allocation::at_home(stream, address, self.placement, backing, &block.uses))
     }
 
     #[inline]
@@ -315,6 +316,25 @@ impl RawPool {
             self.open_to(device)?;
         }
         self.is_open_to(device)
+    }
+}
+
+impl PoolHandle {
+    /// Memory for a buffer whose home is `stream`.
+    #[inline]
+    pub(crate) fn allocate(self, stream: &Stream, bytes: usize) -> Result<Arc<Allocation>> {
+        fork::check()?;
+        let stream = stream.outside();
+        self.count_as_used(bytes)?;
+        let is_exact = self.can_be_exact && self.threshold() == 0;
+        let found = match is_exact {
+            true => self.allocate_exactly(bytes),
+            false => self.find_block(stream.id(), bytes),
+        };
+        let block = found.inspect_err(|_| _ = self.used.fetch_sub(bytes, Ordering::Relaxed))?;
+        let (address, placement) = (block.range.start, self.placement);
+        let backing = Backing::Pool(PoolMemory { pool: self, address, bytes, is_exact });
+        Ok(Arc::new(Allocation::at_home(stream, address, placement, backing, &block.uses)))
     }
 }
 

@@ -90,6 +90,9 @@ impl Drop for StagingBlock {
     fn drop(&mut self) {
         let block = Block { range: self.range, uses: self.busy_until.take().into_iter().collect() };
         self.pool.used.fetch_sub(self.range.len(), Ordering::Relaxed);
-        self.pool.keep_block(block, self.stream);
+        // A run of small uploads then leaves a few blocks to search and merge, not one each.
+        if let Some(block) = self.pool.recent.extend_latest(self.stream, block) {
+            self.pool.keep_block(block, self.stream);
+        }
     }
 }

@@ -55,37 +55,36 @@ impl Tracker {
     #[inline]
     pub(crate) fn on_device(home: &Timeline, earlier: &[Point]) -> Self {
         let is_at_home = |point: &Point| point.timeline.id() == home.id();
-        if home.is_tracking() || !earlier.iter().all(is_at_home) {
-            return Self::with_history(earlier, false);
-        }
-        Self { plain_on: AtomicU64::new(home.id()), ..Self::with_history(&[], false) }
+        let is_plain = !home.is_tracking() && earlier.iter().all(is_at_home);
+        let (plain_on, earlier) = if is_plain { (home.id(), &[][..]) } else { (NOBODY, earlier) };
+        Self::new(plain_on, earlier, false)
     }
 
     /// For memory whose uses the host may wait for. They are noted from the start, so that the host
     /// waits for them alone, and not for all of a stream's work.
     pub(crate) fn awaited_by_host(earlier: &[Point]) -> Self {
-        Self::with_history(earlier, true)
+        Self::new(NOBODY, earlier, true)
     }
 
     /// For an allocation with no earlier work, that is made for graphs to use.
     pub(crate) fn never_plain() -> Self {
-        Self::with_history(&[], false)
+        Self::new(NOBODY, &[], false)
     }
 
-    #[inline]
-    fn with_history(earlier: &[Point], is_awaited_by_host: bool) -> Self {
-        let mut state = State::default();
-        for point in earlier {
-            state.history.start_after(point);
-        }
-        Self {
-            plain_on: AtomicU64::new(NOBODY),
+    #[inline(always)]
+    fn new(plain_on: u64, earlier: &[Point], is_awaited_by_host: bool) -> Self {
+        let mut tracker = Self {
+            plain_on: AtomicU64::new(plain_on),
             only_user: AtomicU64::new(NOBODY),
             graph_uses: [AtomicUsize::new(0), AtomicUsize::new(0)],
             is_awaited_by_host,
             read_slots: OnceLock::new(),
-            state: Mutex::new(state),
+            state: Mutex::new(State::default()),
+        };
+        for point in earlier {
+            unshared(&mut tracker.state).history.start_after(point);
         }
+        tracker
     }
 
     /// Relaxed is enough: a use that an operation must wait for happened before it, by the borrow
