@@ -4,8 +4,7 @@
 //! save the process with a tool such as CRIU. It takes Linux, a driver for CUDA 12.8, and the right to
 //! signal that process. Every call here waits until its step is done, and none makes a context.
 //!
-//! If that process uses this crate, start it with `CUDA_CORE_RESTORABLE=1`. The 13.0 driver checkpoints
-//! pinned memory from virtual memory calls, which this crate otherwise uses, but cannot restore it.
+//! The 13.0 driver cannot restore a process that has a pinned [`Pool`](crate::Pool) at a named NUMA node.
 //!
 //! ```no_run
 //! use std::time::Duration;
@@ -185,8 +184,8 @@ impl Process {
         }
         if error.is(Status::CUDA_ERROR_UNKNOWN) {
             return error.advise(
-                "the driver cannot restore host memory from `cuMemCreate`; start a process that \
-                 uses cuda-core with CUDA_CORE_RESTORABLE=1",
+                "the driver cannot restore host memory from `cuMemCreate`; a process that may be \
+                 checkpointed must have no pinned pool at a named NUMA node",
             );
         }
         match error.is(Status::CUDA_ERROR_NOT_SUPPORTED) {

@@ -56,7 +56,7 @@ pub(super) fn prepare(device: &Device) -> Result<()> {
     crate::base::fork::check()?;
     let (made, idle) = &mut *lock(&SLEEPERS.get(device).relays);
     while *made < RELAYS {
-        idle.push(device.stream()?);
+        idle.push(device.stream_without_retry()?);
         *made += 1;
     }
     Ok(())

@@ -73,7 +73,9 @@ impl Stream {
     ///
     /// # Safety
     ///
-    /// The handle must be from [`export`](Buffer::export), and that buffer must outlive this one.
+    /// The handle must be from [`export`](Buffer::export), and that buffer must live until this one is
+    /// closed. Closing stalls the driver, so it comes after the drop: once the device is idle, or in
+    /// [`Pool::trim`](crate::Pool::trim).
     /// The processes must order their conflicting uses, and this one may import it only once at a time.
     #[doc(alias = "cuIpcOpenMemHandle")]
     pub unsafe fn import<T: Pod>(&self, handle: &BufferHandle) -> Result<Buffer<T>> {

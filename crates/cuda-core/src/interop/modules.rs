@@ -33,6 +33,7 @@ impl Module {
         if module.is_null() {
             return Err(Error::invalid("a null module cannot be adopted"));
         }
+        crate::memory::deferred::hold_to_bound(device)?;
         let _current = device.enter()?;
         // SAFETY: the caller vouches for the module.
         let symbols = unsafe { kernel_symbols(module.cast()) }?;
@@ -66,6 +67,7 @@ impl Kernel {
         if kernel.is_null() {
             return Err(Error::invalid("a null kernel cannot be adopted"));
         }
+        crate::memory::deferred::hold_to_bound(device)?;
         let _current = device.enter()?;
         // SAFETY: the caller vouches for the kernel, and the result is all that it writes.
         let module = unsafe { get!(cuFuncGetModule(kernel.cast())) }?;

@@ -237,8 +237,7 @@ impl Backing {
         match self {
             Self::Nothing | Self::Pool(_) => false,
             Self::Object(object) => object.drop_waits_for_uses(),
-            // A host function's own stream may be what those uses are waiting for.
-            Self::Foreign(_) => !is_in_host_function(),
+            Self::Foreign(_) => true,
         }
     }
 
@@ -246,7 +245,9 @@ impl Backing {
         if let Self::Object(object) = &mut self {
             object.buffer_was_dropped();
         }
+        // A host function's own stream may be what the uses are waiting for.
         if self.drop_waits_for_uses()
+            && !is_in_host_function()
             && let Err(error) = uses.iter().try_for_each(Point::sleep_until_complete)
         {
             // It may still be in use, so it leaks, along with whatever owns it.

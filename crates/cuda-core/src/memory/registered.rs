@@ -17,7 +17,7 @@ use crate::device::Ability;
 use crate::device::Device;
 use crate::ffi::{Status, sys};
 use crate::stream::Stream;
-use crate::stream::stall::{StallPermit, is_in_host_function};
+use crate::stream::stall::StallPermit;
 
 /// Why [`Stream::register`] or [`Buffer::unregister`] failed, and what it was given. `?` turns it into
 /// an [`Error`].
@@ -253,7 +253,7 @@ impl Release for Registration {
     }
 
     fn drop_waits_for_uses(&self) -> bool {
-        self.is_writable && !is_in_host_function()
+        self.is_writable
     }
 
     unsafe fn release(&mut self, _: &Device) -> Result<()> {

@@ -11,6 +11,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use super::ordering::{Point, StreamId, Timeline};
 use crate::base::error::{Error, Result};
 use crate::base::fork;
+use crate::base::log::HoldLogs;
 use crate::base::sync::lock;
 
 /// Complete host functions are looked for only among more than twice this many streams.
@@ -60,6 +61,8 @@ pub(crate) fn queue_host_functions(
     }
     gate.queueing_threads += 1;
     drop(gate);
+    // A logger that loaded a module would wait for this very thread.
+    let _held_logs = HoldLogs::new();
     let _queueing = Queueing(timeline);
     queue()
 }
@@ -107,8 +110,13 @@ impl StallPermit {
         }
     }
 
-    /// A permit, if no host function is known to be queued.
+    /// A permit, if no host function is queued.
     pub(crate) fn take_without_waiting() -> Option<Self> {
+        let queued: Vec<Point> = lock(&GATE).queued.values().cloned().collect();
+        // Nothing else may ever ask: they can be on another device, which nobody waits for.
+        if !queued.iter().all(|point| point.poll().unwrap_or(false)) {
+            return None;
+        }
         let mut gate = lock(&GATE);
         gate.queued.retain(|_, point| !point.is_known_complete());
         if gate.queueing_threads > 0 || !gate.queued.is_empty() {

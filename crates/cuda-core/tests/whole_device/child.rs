@@ -18,7 +18,6 @@ impl Child {
         let mut command = Command::new(std::env::current_exe().unwrap());
         command.arg(std::thread::current().name().unwrap());
         command.args(["--exact", "--include-ignored", "--nocapture"]).env(IS_CHILD, "1");
-        command.env("CUDA_CORE_RESTORABLE", "1");
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let output = BufReader::new(child.stdout.take().unwrap());
         Some(Self(child, output))

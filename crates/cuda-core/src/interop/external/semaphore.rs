@@ -141,6 +141,7 @@ struct Semaphore {
 
 impl Semaphore {
     unsafe fn import(stream: &Stream, handle: SemaphoreHandle, is_timeline: bool) -> Result<Self> {
+        crate::memory::deferred::hold_to_bound(stream.device())?;
         let _current = stream.device().enter()?;
         // SAFETY: the caller vouches for the handle.
         let handle = Handle(unsafe { handle.import(is_timeline) }?);

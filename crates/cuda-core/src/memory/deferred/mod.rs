@@ -255,7 +255,27 @@ pub(crate) fn release_stalling(device: &Device) -> Result<()> {
     if is_in_host_function() || lock(&LISTS.get(device).state).stalling.is_empty() {
         return Ok(());
     }
-    release_with_permit(device, StallPermit::take("release memory")?)
+    // The caller wants something else, and may hold a lock that an owner's `Drop` takes.
+    for object in release_with_permit(device, StallPermit::take("release memory")?)? {
+        if object.is_urgent() {
+            release_after(device, Points::new(), Box::new(ReleasedOwner(object)));
+        }
+    }
+    Ok(())
+}
+
+/// An object that was released, and whose `Drop` is left to the release thread or to `trim`.
+#[derive(Debug)]
+struct ReleasedOwner(#[allow(dead_code, reason = "it is there to be dropped")] Box<dyn Release>);
+
+impl Release for ReleasedOwner {
+    fn cost(&self) -> ReleaseCost {
+        ReleaseCost::MayWait
+    }
+
+    unsafe fn release(&mut self, _: &Device) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Releases the objects that stall, if none of this crate's streams on the device has work.
@@ -265,7 +285,8 @@ pub(super) fn release_stalling_if_idle(device: &Device) -> Result<()> {
     {
         return Ok(());
     }
-    StallPermit::take_without_waiting().map_or(Ok(()), |it| release_with_permit(device, it))
+    StallPermit::take_without_waiting()
+        .map_or(Ok(()), |it| release_with_permit(device, it).map(drop))
 }
 
 /// Holds what is deferred to its bound. Call it before making an object whose release stalls.
@@ -275,7 +296,8 @@ pub(crate) fn hold_to_bound(device: &Device) -> Result<()> {
     if is_past { release_stalling(device) } else { Ok(()) }
 }
 
-fn release_with_permit(device: &Device, permit: StallPermit) -> Result<()> {
+/// Gives back the objects that were released, for their own drops.
+fn release_with_permit(device: &Device, permit: StallPermit) -> Result<Vec<Box<dyn Release>>> {
     let list = LISTS.get(device);
     let releasing = lock(&list.releasing);
     let entries = lock(&list.state).take_stalling();
@@ -284,16 +306,15 @@ fn release_with_permit(device: &Device, permit: StallPermit) -> Result<()> {
         let uses = entries.iter().flat_map(|entry| &entry.uses);
         uses.chain(&ends).try_for_each(Point::sleep_until_complete)
     });
-    if waited.is_err() {
+    if let Err(error) = waited {
         let mut state = lock(&list.state);
         entries.into_iter().for_each(|entry| state.push(entry));
-        return waited;
+        return Err(error);
     }
     let released = release_in_driver(device, entries);
     drop(permit);
     drop(releasing);
-    drop(released);
-    Ok(())
+    Ok(released)
 }
 
 /// Releases objects whose uses are complete, and drops them after letting go of the lock.

@@ -72,6 +72,16 @@ impl RawPool {
         if self.is_mapped { Ok(()) } else { deferred::hold_to_bound(&self.device) }
     }
 
+    /// Whether no amount of giving back could make room. Pages are mapped one at a time, so trying
+    /// would first take all the memory that there is.
+    fn is_beyond_all_memory(&self, size: usize) -> Result<bool> {
+        Ok(match self.placement {
+            Placement::Device => size > self.device.total_memory()?,
+            Placement::Pinned => self.is_mapped && size > host_memory(),
+            Placement::Managed => false,
+        })
+    }
+
     /// Takes more memory from the driver, up to `most_reserved` in all. A free block that ends where
     /// that is mapped becomes a part of the new one.
     pub(super) fn grow_within(
@@ -88,7 +98,7 @@ impl RawPool {
             if let Some(block) = self.merged_heaps()[class as usize].take(size, usable) {
                 return Ok(block);
             }
-            if self.placement == Placement::Device && size > self.device.total_memory()? {
+            if self.is_beyond_all_memory(size)? {
                 return Err(housekeeping::out_of_memory());
             }
             let next = pages.next_address(class, size)?;
@@ -119,4 +129,16 @@ impl RawPool {
             }
         }
     }
+}
+
+#[cfg(unix)]
+fn host_memory() -> usize {
+    // SAFETY: the call has no preconditions.
+    let ask = |name| usize::try_from(unsafe { libc::sysconf(name) }).unwrap_or(usize::MAX);
+    ask(libc::_SC_PHYS_PAGES).saturating_mul(ask(libc::_SC_PAGESIZE))
+}
+
+#[cfg(not(unix))]
+fn host_memory() -> usize {
+    usize::MAX
 }

@@ -9,9 +9,7 @@ use super::recent::RecentBlocks;
 use crate::base::error::{Error, ErrorKind, Result, log_failure};
 use crate::base::fork;
 use crate::base::range_map::ByteRange;
-use crate::base::settings::Setting;
 use crate::base::sync::{lock, lock_eagerly, unshared};
-use crate::device::attribute::device as attribute;
 use crate::device::{Ability, Device};
 use crate::ffi::newest::CUmemLocation;
 use crate::memory::heap::{Block, Heap, Usable};
@@ -100,15 +98,8 @@ pub(crate) struct PoolMemory {
     is_exact: bool,
 }
 
-/// Whether the process is to survive a checkpoint. The 13.0 driver cannot restore one that has host
-/// pages from `cuMemCreate`.
-fn must_be_restorable() -> Result<bool> {
-    static RESTORABLE: Setting = Setting::new("CUDA_CORE_RESTORABLE");
-    Ok(RESTORABLE.get()?.is_some_and(|value| value != 0))
-}
-
 impl RawPool {
-    /// With no `location`, memory is on the device, or on the host near it.
+    /// With no `location`, memory is on the device, or anywhere on the host.
     pub(crate) fn create(
         device: &Device,
         placement: Placement,
@@ -122,18 +113,16 @@ impl RawPool {
             Placement::Device if device.has(Ability::GrowableBuffers)? => {
                 Source::Mapped(PageMapper::new(device, &location.unwrap_or_else(|| device.into()))?)
             }
-            Placement::Pinned
-                if device.has(Ability::PinnedPools)?
-                    && (location.is_some() || !must_be_restorable()?) =>
-            {
-                let nearest = device.attribute(attribute::HOST_NUMA_ID)?.unwrap_or(0);
-                let node = location.unwrap_or(Location::HostNuma(nearest));
-                Source::Mapped(PageMapper::new(device, &node)?)
-            }
+            // Only a named node calls for it: the 13.0 driver cannot restore a checkpoint that has host
+            // pages from `cuMemCreate`.
+            Placement::Pinned => match location {
+                Some(node) => Source::Mapped(PageMapper::new(device, &node)?),
+                None => Source::Plain(None),
+            },
             Placement::Managed => {
                 Source::Plain(location.map(|it| it.to_hint(device)).transpose()?.flatten())
             }
-            Placement::Device | Placement::Pinned => Source::Plain(None),
+            Placement::Device => Source::Plain(None),
         };
         let pool = Arc::new(Self {
             device: device.clone(),
