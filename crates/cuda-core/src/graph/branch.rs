@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
 use super::steps::{Shape, Steps};
-use super::temporaries::{DeadPages, Temporaries};
+use super::temporaries::{CapturedPages, Temporaries};
 use super::{GraphId, Kind, Node, NodeResources};
 use crate::base::error::{Error, Result};
 use crate::base::sync::lock;
@@ -77,25 +77,20 @@ impl CaptureBranch {
         crate::base::fork::check()?;
         let is_here = self.recording.thread == thread::current().id();
         let Some(mut state) = lock(&self.recording.state).take_if(|_| is_here) else {
-            return Err(Error::invalid("a capture's stream takes no work here")
-                .advise("use it only during the capture, on that thread, and not within `lend`"));
+            return Err(takes_no_work());
         };
         let outcome = state.failure.clone().map_or_else(|| work(&mut state), Err);
         *lock(&self.recording.state) = Some(state);
         outcome
     }
 
-    pub(super) fn close(&self) -> Result<(GraphId, Steps, Vec<Arc<DeadPages>>)> {
-        let closed = self.with_state(|state| {
-            let State { steps, temporaries, .. } = std::mem::take(state);
-            let dead_pages = temporaries.into_dead_pages(&steps);
-            Ok((self.recording.id, steps, dead_pages))
-        });
-        if !crate::base::fork::is_child() {
-            let state = lock(&self.recording.state).take();
-            drop(state);
-        }
-        closed
+    pub(super) fn close(&self) -> Result<(GraphId, Steps, CapturedPages)> {
+        crate::base::fork::check()?;
+        let state = lock(&self.recording.state).take();
+        let State { steps, temporaries, failure, .. } = state.ok_or_else(takes_no_work)?;
+        // After a failure too, since dropping these frees what no buffer is in.
+        let pages = temporaries.into_pages(&steps);
+        failure.map_or(Ok((self.recording.id, steps, pages)), Err)
     }
 
     /// Runs `enqueue` as the branch's next step, which also comes after `also`.
@@ -157,6 +152,12 @@ impl CaptureBranch {
             Ok(Node { graph: self.recording.id, step })
         })
     }
+}
+
+#[cold]
+fn takes_no_work() -> Error {
+    Error::invalid("a capture's stream takes no work here")
+        .advise("use it only during the capture, on that thread, and not within `lend`")
 }
 
 impl CaptureHook for CaptureBranch {

@@ -17,7 +17,7 @@ impl Stream {
     ///
     /// It records this thread's work on this stream, its clones and the stream that `work` is given,
     /// none of which this thread can wait for meanwhile. Other threads' work on this stream runs as
-    /// ever.
+    /// ever. A capture that is begun inside it, on any of those, takes all their work until it ends.
     ///
     /// An upload keeps a copy of its slice. An allocation is made once, now. At that point of each
     /// replay, `zeros` is zeroed again and `alloc` has arbitrary values. A launch's contract holds at
@@ -149,8 +149,8 @@ impl Capture {
         let recorded = branch.map(CaptureBranch::close).transpose()?;
         ended?;
         let no_graph = || Error::invalid("the capture gave no graph");
-        let (raw, (id, steps, dead_pages)) = raw.zip(recorded).ok_or_else(no_graph)?;
-        Ok(Graph::over(raw, id, self.stream.outside(), steps, dead_pages))
+        let (raw, (id, steps, pages)) = raw.zip(recorded).ok_or_else(no_graph)?;
+        Ok(Graph::over(raw, id, self.stream.outside(), steps, pages))
     }
 }
 

@@ -24,7 +24,7 @@ pub use exec::GraphExec;
 use self::branch::CaptureBranch;
 use self::resources::NodeResources;
 use self::steps::{Kind, Shape, Steps};
-use self::temporaries::DeadPages;
+use self::temporaries::{CapturedPages, DeadPages};
 use crate::base::error::{Error, ErrorKind, Result, log_failure};
 use crate::base::sync::lock;
 use crate::device::Device;
@@ -59,7 +59,7 @@ pub struct Graph {
     steps: Steps,
     /// The pages that only its capture's dropped temporaries are in.
     dead_pages: Vec<Arc<DeadPages>>,
-    /// Those pages, and the memory that it shares, which every copy of it needs beside its nodes'.
+    /// Its capture's pages, and the memory that it shares, which every copy needs beside its nodes'.
     memory: NodeResources,
     /// Whether an instance or another graph has taken on its nodes.
     has_copies: AtomicBool,
@@ -121,7 +121,7 @@ impl Graph {
         let raw = RawGraph::adopt(device, unsafe { get!(cuGraphCreate(0)) }?);
         Ok(Self {
             recipe: Some(Vec::new()),
-            ..Self::over(raw, next_id(), home, Steps::default(), Vec::new())
+            ..Self::over(raw, next_id(), home, Steps::default(), CapturedPages::default())
         })
     }
 
@@ -130,9 +130,10 @@ impl Graph {
         id: GraphId,
         home: Stream,
         steps: Steps,
-        dead_pages: Vec<Arc<DeadPages>>,
+        pages: CapturedPages,
     ) -> Self {
-        let temporaries = dead_pages.iter().map(|pages| Arc::clone(pages) as _).collect();
+        let CapturedPages { dead: dead_pages, outliving: mut temporaries } = pages;
+        temporaries.extend(dead_pages.iter().map(|pages| Arc::clone(pages) as _));
         Self {
             raw,
             id,

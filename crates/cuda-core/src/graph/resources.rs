@@ -15,7 +15,7 @@ use crate::stream::{KeepAlive, KernelOptions, Stream};
 pub(super) struct NodeResources {
     pub(super) held: Vec<Held>,
     pub(super) modules: Vec<KeepAlive>,
-    /// The pages of captures' dropped temporaries.
+    /// The pages of captures' temporaries.
     pub(super) temporaries: Vec<KeepAlive>,
     /// A captured kernel runs on its stream's part of the device.
     pub(super) partitions: Vec<Partition>,

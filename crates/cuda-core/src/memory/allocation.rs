@@ -11,11 +11,12 @@ use super::pool::{PoolMemory, RawPool};
 use super::registered::Registration;
 use crate::base::error::{Error, Result, log_failure};
 use crate::base::fork;
+use crate::base::range_map::ByteRange;
 use crate::base::sync::{lock, unshared};
 use crate::device::Device;
-use crate::stream::Stream;
 use crate::stream::ordering::{Point, Points, Timeline, Tracker};
 use crate::stream::stall::is_in_host_function;
+use crate::stream::{KeepAlive, Stream};
 
 #[derive(Debug)]
 pub(crate) struct Allocation {
@@ -146,6 +147,12 @@ impl Allocation {
     pub(crate) fn object<R: Release>(&self) -> Option<&R> {
         let Backing::Object(object) = &self.backing else { return None };
         (&**object as &dyn Any).downcast_ref()
+    }
+
+    /// See [`Release::owners_of`].
+    pub(crate) fn owners_of(&self, range: ByteRange) -> Vec<KeepAlive> {
+        let Backing::Object(object) = &self.backing else { return Vec::new() };
+        object.owners_of(range)
     }
 
     /// Where the host finds one of its addresses, if it is host accessible.

@@ -14,7 +14,7 @@ use crate::base::range_map::ByteRange;
 use crate::base::sync::lock;
 use crate::device::Device;
 use crate::memory::pool::PoolHandle;
-use crate::stream::Stream;
+use crate::stream::{KeepAlive, Stream};
 
 /// Elements that a device can use: the device's `Box<[T]>`. `M` is the kind of memory.
 ///
@@ -44,7 +44,12 @@ pub(crate) type DroppedParts = Mutex<Vec<ByteRange>>;
 pub(crate) struct PartGuard {
     pub(crate) range: ByteRange,
     pub(crate) dropped: Weak<DroppedParts>,
+    /// What keeps the part's whole pages mapped.
+    pub(crate) _pages: Option<KeepAlive>,
 }
+
+// What it keeps alive is only ever dropped.
+impl std::panic::RefUnwindSafe for PartGuard {}
 
 impl Drop for PartGuard {
     fn drop(&mut self) {

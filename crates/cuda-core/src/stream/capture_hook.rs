@@ -92,9 +92,16 @@ pub(crate) trait CaptureHook: Any + Send + Sync {
 }
 
 thread_local! {
-    /// For each capture that this thread has under way: the stream that it was begun on, and the
-    /// capture's own stream, which takes that one's work.
+    /// For each capture that this thread has under way: the [`captured_stream`] that it was begun on,
+    /// and the capture's own stream, which takes that one's work.
     static REDIRECTIONS: RefCell<Vec<(Stream, Stream)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The stream that a capture's first stream stands for. Any other stands for itself.
+///
+/// So nested captures are all of one stream, by whichever handle each was begun.
+fn captured_stream<'a>(redirections: &'a [(Stream, Stream)], stream: &'a Stream) -> &'a Stream {
+    redirections.iter().find(|(_, to)| to == stream).map_or(stream, |(from, _)| from)
 }
 
 /// While it lives, what this thread queues on one stream goes to a capture's stream instead.
@@ -106,12 +113,15 @@ pub(crate) struct Redirection {
 
 impl Redirection {
     pub(crate) fn new(from: &Stream, to: &Stream) -> Self {
+        let from = REDIRECTIONS
+            .try_with(|all| captured_stream(&all.borrow(), from).clone())
+            .unwrap_or_else(|_| from.clone());
         from.timeline().close_fast_path();
         from.shared.redirections.fetch_add(1, Ordering::Relaxed);
         if !from.ignores_captures {
             _ = REDIRECTIONS.try_with(|all| all.borrow_mut().push((from.clone(), to.clone())));
         }
-        Self { from: from.clone(), to: to.clone(), _this_thread: PhantomData }
+        Self { from, to: to.clone(), _this_thread: PhantomData }
     }
 }
 
@@ -154,7 +164,9 @@ impl Stream {
     #[cold]
     fn find_recorder(&self) -> Option<Recorder> {
         let latest = |all: &RefCell<Vec<(Self, Self)>>| {
-            all.borrow().iter().rfind(|(from, _)| from == self).map(|(_, to)| to.clone())
+            let all = all.borrow();
+            let captured = captured_stream(&all, self);
+            all.iter().rfind(|(from, _)| from == captured).map(|(_, to)| to.clone())
         };
         let redirected = REDIRECTIONS.try_with(latest).ok().flatten();
         redirected.as_ref().filter(|_| !self.ignores_captures).unwrap_or(self).own_recorder()

@@ -1,5 +1,5 @@
-//! Tests of changing graph nodes, the rarer tensor maps and textures, checkpoints, the profiler, the
-//! driver's log and a GPU's health.
+//! Tests of changing graph nodes, captures' temporaries, the rarer tensor maps and textures,
+//! checkpoints, the profiler, the driver's log and a GPU's health.
 
 #[macro_use]
 #[allow(dead_code, unused_imports, unused_macros, reason = "this program uses a part")]
@@ -16,4 +16,5 @@ mod graph_nodes;
 mod health;
 mod mipmaps;
 mod profiler;
+mod temporaries;
 mod tensor_maps;

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use crate::base::range_map::ByteRange;
+use crate::stream::KeepAlive;
 use crate::stream::ordering::{Timeline, Tracker};
 
 #[derive(Debug)]
@@ -13,5 +15,9 @@ pub(crate) struct Allocation {
 impl Allocation {
     pub(crate) fn home_timeline(&self) -> &Arc<Timeline> {
         &self.home
+    }
+
+    pub(crate) fn owners_of(&self, _: ByteRange) -> Vec<KeepAlive> {
+        Vec::new()
     }
 }

@@ -15,6 +15,8 @@ use crate::base::error::Result;
 use crate::device::Device;
 pub(crate) use crate::driver::RawStream;
 
+pub(crate) type KeepAlive = Arc<dyn std::any::Any + Send + Sync>;
+
 thread_local! {
     /// Whether this test's fast path does without `look_again`.
     pub(crate) static SKIPS_SECOND_LOOK: Cell<bool> = const { Cell::new(false) };

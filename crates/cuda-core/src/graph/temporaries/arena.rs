@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::part_pages::PartIndex;
 use crate::base::error::Result;
 use crate::base::range_map::ByteRange;
 use crate::base::sync::{lock, unshared};
@@ -9,10 +10,14 @@ use crate::device::Device;
 use crate::memory::deferred::Release;
 use crate::memory::virtual_memory::{self, PageHandle, PageMapper, pages_of};
 use crate::memory::{Placement, RawPool, housekeeping};
+use crate::stream::KeepAlive;
 
 const SMALLEST_PAGE: usize = 2 << 20;
-/// An arena has at least this many addresses. A capture that outgrows them starts another.
-const ADDRESSES: usize = 16 << 30;
+/// An arena has at least this many addresses. A capture that outgrows them starts another. A server
+/// may have thousands of graphs, and its process has 128 TiB of addresses.
+const FEWEST_ADDRESSES: usize = 1 << 30;
+/// An arena has addresses for this many times its first temporary.
+const ROOM_TO_GROW: usize = 4;
 
 #[derive(Debug)]
 pub(super) struct Arena {
@@ -21,6 +26,7 @@ pub(super) struct Arena {
     pool: &'static Arc<RawPool>,
     reservation: ByteRange,
     pub(super) page: usize,
+    pub(super) parts: PartIndex,
     state: Mutex<State>,
 }
 
@@ -47,21 +53,31 @@ impl Page {
 }
 
 impl Arena {
-    /// One that has no pages yet, and room for at least `bytes`.
-    pub(super) fn reserve(device: &Device, bytes: usize) -> Result<Self> {
+    /// One that has no pages yet, and room for at least `bytes`. It is twice the size of one
+    /// that its capture has `outgrown`, so that a capture has few.
+    pub(super) fn reserve(device: &Device, bytes: usize, outgrown: Option<&Self>) -> Result<Self> {
         let _current = device.enter()?;
         let pool = device.pool()?.raw();
         let mapper = PageMapper::new(device, &device.into())?;
         let page = SMALLEST_PAGE.next_multiple_of(mapper.granularity);
         let needed = bytes.next_multiple_of(page);
-        let ample = needed.saturating_add(ADDRESSES.next_multiple_of(page));
+        let least = outgrown.map_or(0, |it| 2 * it.reservation.len()).max(FEWEST_ADDRESSES);
+        let ample =
+            needed.checked_mul(ROOM_TO_GROW).unwrap_or(needed).max(least.next_multiple_of(page));
         let reservation = match virtual_memory::reserve(ample) {
             // The process may have a limit on its addresses.
             Err(error) if housekeeping::is_out_of_memory(&error) => virtual_memory::reserve(needed),
             outcome => outcome,
         }?;
         let state = Mutex::new(State { mapper, pages: Vec::new() });
-        Ok(Self { device: device.clone(), pool, reservation, page, state })
+        Ok(Self {
+            device: device.clone(),
+            pool,
+            reservation,
+            page,
+            parts: PartIndex::default(),
+            state,
+        })
     }
 
     /// The address after its last page.
@@ -122,20 +138,18 @@ impl Arena {
         Ok(())
     }
 
-    /// Maps shared pages in the place of those in a range. After an error some have no memory.
+    /// Maps shared pages where its own were.
     ///
     /// # Safety
     ///
-    /// As for [`unmap`](Self::unmap). There must be a handle for each page.
-    pub(super) unsafe fn replace(&self, range: ByteRange, handles: &[PageHandle]) -> Result<()> {
+    /// The range must be [unmapped](Self::unmap), and the device entered. There must be a handle for
+    /// each page.
+    pub(super) unsafe fn map_shared(&self, range: ByteRange, handles: &[PageHandle]) -> Result<()> {
         let handle = |page: ByteRange| &handles[(page.start - range.start) as usize / self.page];
-        // SAFETY: by the contract above, and the range is unmapped before it is mapped.
-        unsafe {
-            self.unmap(range)?;
-            let mut state = lock(&self.state);
-            state.mapper.map(range, self.page, |page| handle(page).map_at(page))?;
-            state.pages[self.index_of(range)..][..handles.len()].fill(Page::Shared);
-        }
+        let mut state = lock(&self.state);
+        // SAFETY: by the contract above.
+        unsafe { state.mapper.map(range, self.page, |page| handle(page).map_at(page)) }?;
+        state.pages[self.index_of(range)..][..handles.len()].fill(Page::Shared);
         Ok(())
     }
 
@@ -147,6 +161,10 @@ impl Arena {
 impl Release for Arena {
     fn bytes(&self) -> usize {
         lock(&self.state).pages.iter().filter(|page| **page == Page::Own).count() * self.page
+    }
+
+    fn owners_of(&self, range: ByteRange) -> Vec<KeepAlive> {
+        self.parts.overlapping(range)
     }
 
     /// A capture's buffers are like those of the device's pool.

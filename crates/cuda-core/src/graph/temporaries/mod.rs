@@ -6,6 +6,7 @@
 //! an [`Arena`], which grows at its end.
 
 mod arena;
+mod part_pages;
 mod sharing;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ pub use sharing::GraphMemory;
 pub(super) use sharing::{DeadPages, nested_in_a_sharer};
 
 use self::arena::Arena;
+use self::part_pages::PartPages;
 use super::steps::Steps;
 use crate::base::error::{Error, Result};
 use crate::base::range_map::ByteRange;
@@ -23,8 +25,8 @@ use crate::device::Ability;
 use crate::memory::PoolHandle;
 use crate::memory::heap::{Block, Heap, Usable};
 use crate::memory::{ALIGNMENT, Allocation, Buffer, DroppedParts, PartGuard};
-use crate::stream::Stream;
 use crate::stream::ordering::Tracker;
+use crate::stream::{KeepAlive, Stream};
 
 /// A capture takes up to this much from the pool, so that a small graph does not take a whole page.
 const MOST_FROM_POOL: usize = 1 << 20;
@@ -38,6 +40,17 @@ pub(super) struct Temporaries {
     bytes_from_pool: usize,
     free: Heap,
     dropped: Arc<DroppedParts>,
+    /// The whole pages of those whose bytes are not free, by each temporary's address.
+    taken: BTreeMap<u64, Arc<PartPages>>,
+}
+
+/// The pages of a capture that has ended, which its graph must keep.
+#[derive(Default)]
+pub(super) struct CapturedPages {
+    /// Those that only dropped temporaries are in.
+    pub(super) dead: Vec<Arc<DeadPages>>,
+    /// Those of each buffer that outlives the capture.
+    pub(super) outliving: Vec<KeepAlive>,
 }
 
 impl Temporaries {
@@ -57,11 +70,14 @@ impl Temporaries {
             block.and_then(|it| Some((it.range, Arc::clone(self.allocation_at(it.range)?))));
         let (range, allocation) =
             found.ok_or_else(|| Error::invalid("the capture has no room for the buffer"))?;
-        Ok(Buffer::of_part(allocation, PartGuard { range, dropped: Arc::downgrade(&self.dropped) }))
+        let pages = PartPages::of(&allocation, range);
+        self.taken.extend(pages.clone().map(|pages| (range.start, pages)));
+        let (dropped, _pages) = (Arc::downgrade(&self.dropped), pages.map(|it| it as KeepAlive));
+        Ok(Buffer::of_part(allocation, PartGuard { range, dropped, _pages }))
     }
 
-    /// The pages that only dropped temporaries are in, for a capture that has ended.
-    pub(super) fn into_dead_pages(mut self, steps: &Steps) -> Vec<Arc<DeadPages>> {
+    /// Hands the pages over to their owners, for a capture that has ended.
+    pub(super) fn into_pages(mut self, steps: &Steps) -> CapturedPages {
         self.collect_dropped(steps);
         let mut free: BTreeMap<u64, Vec<ByteRange>> = BTreeMap::new();
         for block in self.free.blocks() {
@@ -71,7 +87,9 @@ impl Temporaries {
         let in_arena = |(address, free): (u64, Vec<_>)| {
             DeadPages::among(self.allocations.get(&address)?, &free).map(Arc::new)
         };
-        free.into_iter().filter_map(in_arena).collect()
+        let dead = free.into_iter().filter_map(in_arena).collect();
+        self.taken.values().for_each(|pages| pages.free_on_drop());
+        CapturedPages { dead, outliving: self.taken.into_values().map(|it| it as _).collect() }
     }
 
     fn allocation_at(&self, range: ByteRange) -> Option<&Arc<Allocation>> {
@@ -85,6 +103,9 @@ impl Temporaries {
             let is_ours_alone =
                 |it: &Arc<Allocation>| it.tracker.graph_use_count() == steps.uses_of(it);
             if self.allocation_at(range).is_some_and(is_ours_alone) {
+                if let Some(pages) = self.taken.remove(&range.start) {
+                    pages.give_back();
+                }
                 self.free.insert(Block::idle(range));
             }
         }
@@ -102,7 +123,8 @@ impl Temporaries {
             return Ok(());
         }
         loop {
-            if let Some(arena) = self.arena.as_ref().and_then(|it| it.object::<Arena>()) {
+            let latest = self.arena.as_ref().and_then(|it| it.object::<Arena>());
+            if let Some(arena) = latest {
                 let end = arena.end();
                 let free_at_end = end - self.free.start_of_run(end, size, Usable::Idle);
                 if let Some(added) = arena.extend(size.saturating_sub(free_at_end as usize))? {
@@ -110,7 +132,7 @@ impl Temporaries {
                     return Ok(());
                 }
             }
-            let arena = Arena::reserve(device, size)?;
+            let arena = Arena::reserve(device, size, latest)?;
             let mut allocation = Allocation::of_object(home, arena.end(), arena);
             // If it were plain, `share_memory` would wait for all of the home stream's work.
             allocation.tracker = Tracker::never_plain();

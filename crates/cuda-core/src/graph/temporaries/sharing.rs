@@ -89,7 +89,7 @@ impl Graph {
     /// # Errors
     ///
     /// `InvalidInput` if the graph has been instantiated, nested or used for an update, shares memory
-    /// already, or is of another device.
+    /// already, or is of another device. After an error of the driver's, capture the graph again.
     pub fn share_memory(&mut self, memory: &GraphMemory) -> Result<()> {
         self.check_whole()?;
         if memory.device() != self.device() {
@@ -108,22 +108,27 @@ impl Graph {
         let _current = self.device().enter()?;
         let Some(shared) = memory.0.object::<SharedPages>() else { return Ok(()) };
         let dead = || self.dead_pages.iter().filter_map(|dead| Some((dead, dead.arena()?)));
-        if let Some((_, arena)) = dead().next() {
-            shared.grow_to(self.device(), arena, dead().map(|(dead, _)| dead.bytes()).sum())?;
-        }
         for (dead, _) in dead() {
             dead.earlier_uses()?.iter().try_for_each(|point| point.sleep_until_complete())?;
         }
-        let state = lock(&shared.state);
-        let mut handles = &state.handles[..];
-        let replaced = dead().try_for_each(|(dead, arena)| {
-            dead.ranges.iter().try_for_each(|range| {
+        let ranges =
+            || dead().flat_map(|(dead, arena)| dead.ranges.iter().map(move |it| (*it, arena)));
+        let replace = || {
+            // Its own pages go first, so that the device needs no room for both.
+            // SAFETY: only this graph refers to the pages. It has not run, and after an error never will.
+            ranges().try_for_each(|(range, arena)| unsafe { arena.unmap(range) })?;
+            if let Some((_, arena)) = dead().next() {
+                shared.grow_to(self.device(), arena, dead().map(|(dead, _)| dead.bytes()).sum())?;
+            }
+            let state = lock(&shared.state);
+            let mut handles = &state.handles[..];
+            ranges().try_for_each(|(range, arena)| {
                 let own = handles.split_off(..range.len() / arena.page).unwrap_or_default();
-                // SAFETY: only this graph refers to the pages, and it has not run.
-                unsafe { arena.replace(*range, own) }
+                // SAFETY: the range was unmapped above, and there are handles for all the ranges.
+                unsafe { arena.map_shared(range, own) }
             })
-        });
-        drop(state);
+        };
+        let replaced = replace();
         self.failure = replaced.clone().err();
         self.memory.held.push(Held::new(&Use::whole(&memory.0, Access::Write)));
         replaced
@@ -165,8 +170,8 @@ impl Release for SharedPages {
     }
 }
 
-/// The pages of an arena that no buffer is in. They go when the last copy of their graph does, even
-/// if a buffer that outlived the capture keeps the rest of the arena.
+/// Pages of an arena that no buffer is in by the time this is dropped. They go once their uses are
+/// complete, even if a buffer that outlived the capture keeps the rest of the arena.
 #[derive(Debug)]
 pub(in crate::graph) struct DeadPages {
     allocation: Arc<Allocation>,

@@ -14,11 +14,12 @@ use std::sync::Mutex;
 use super::housekeeping;
 use crate::base::error::{Result, log_failure};
 use crate::base::fork;
+use crate::base::range_map::ByteRange;
 use crate::base::sync::{Guard, lock, try_lock};
 use crate::device::{Device, PerDevice};
 use crate::stream::ordering::{Point, Points};
 use crate::stream::stall::{StallPermit, is_in_host_function};
-use crate::stream::{StreamId, registry};
+use crate::stream::{KeepAlive, StreamId, registry};
 
 /// Past either of these in objects whose release stalls, making another such object releases them.
 const MOST_STALLING_BYTES: usize = 1 << 30;
@@ -66,6 +67,11 @@ pub(crate) trait Release: Any + Debug + Send + Sync {
 
     /// Is told that its buffer is gone, which may be long before its release, and more than once.
     fn buffer_was_dropped(&mut self) {}
+
+    /// What a graph must hold, beside the allocation, for some of its bytes to keep their memory.
+    fn owners_of(&self, _range: ByteRange) -> Vec<KeepAlive> {
+        Vec::new()
+    }
 
     /// Lets another device use the memory if that is allowed, and tells whether it is.
     fn open_to(&self, _peer: &Device) -> Result<bool> {

@@ -22,6 +22,7 @@ use crate::base::range_map::ByteRange;
 use crate::base::sync::atomic::Ordering;
 use crate::base::sync::{Condvar, Mutex, lock};
 use crate::memory::Allocation;
+use crate::stream::KeepAlive;
 
 /// The address of a graph's [`ReplayState`], which its leases keep alive.
 pub(super) type GraphId = u64;
@@ -41,16 +42,25 @@ pub(crate) struct Held {
     pub(crate) allocation: Arc<Allocation>,
     pub(crate) range: ByteRange,
     pub(crate) access: Access,
+    /// What keeps the range's memory, where parts of the allocation are freed by themselves.
+    _owners: Vec<KeepAlive>,
 }
 
 impl Held {
     pub(crate) fn new(used: &Use<'_>) -> Self {
         used.allocation.tracker.graph_uses[used.access as usize].fetch_add(1, Ordering::AcqRel);
+        let mut _owners = Vec::new();
         if !crate::base::fork::is_child() {
+            _owners = used.allocation.owners_of(used.range);
             // This ends its being plain, so that its operations take claims.
             drop(used.lock_state());
         }
-        Self { allocation: Arc::clone(used.allocation), range: used.range, access: used.access }
+        Self {
+            allocation: Arc::clone(used.allocation),
+            range: used.range,
+            access: used.access,
+            _owners,
+        }
     }
 
     pub(crate) fn all(uses: &[Use<'_>]) -> Vec<Self> {
