@@ -42,27 +42,14 @@ fn the_fast_path_beside_the_start_of_tracking() {
     }
 }
 
-/// The cases in which the buffer gets its history while home's fast path is using it.
-fn first_uses_elsewhere() -> [Case; 5] {
-    [
-        (Read, HostRead),
-        (Read, Op(Read, PEER)),
-        (Write, Op(Write, PEER)),
-        (Read, Op(Read, 1)),
-        (Write, Op(Write, 1)),
-    ]
-    .map(|(access, other)| Case::new(&[], &[Op(access, HOME)], &[other]))
-}
-
 #[test]
 fn the_fast_path_beside_a_first_use_elsewhere() {
-    first_uses_elsewhere().into_iter().for_each(|case| case.preemptions(3).explore());
-}
-
-#[test]
-#[ignore = "has too many executions for every day"]
-fn every_order_of_the_fast_path_and_a_first_use_elsewhere() {
-    first_uses_elsewhere().into_iter().for_each(|case| case.in_every_order().explore());
+    Case::new(&[], &[Op(Read, HOME)], &[HostRead]).in_every_order().explore();
+    for access in [Read, Write] {
+        for on in [1, PEER] {
+            Case::new(&[], &[Op(access, HOME)], &[Op(access, on)]).preemptions(4).explore();
+        }
+    }
 }
 
 #[test]
@@ -164,6 +151,16 @@ fn another_replay_beside_a_replay_that_reads() {
 #[test]
 fn another_replay_beside_a_replay_that_writes() {
     beside_a_replay(Write, |on| vec![Replay(Read, on), Replay(Write, on)]);
+}
+
+#[test]
+fn a_replay_that_loses_one_lease_while_it_renews_another() {
+    for access in [Read, Write] {
+        let before = [Replay(access, 1), Op(Write, HOME)];
+        for other in [Op(Write, 2), Op(Read, 2), Replay(Write, 2), HostRead] {
+            Case::new(&before, &[Replay(access, 1)], &[other]).leasing_halves().explore();
+        }
+    }
 }
 
 #[test]

@@ -20,6 +20,7 @@ pub(crate) const HOME: usize = 0;
 pub(crate) const PEER: usize = 3;
 
 const WHOLE: ByteRange = ByteRange { start: 0, end: 2 };
+const HALVES: [ByteRange; 2] = [ByteRange { start: 0, end: 1 }, ByteRange { start: 1, end: 2 }];
 /// loom's default is too small for the making of read slots in a debug build.
 const STACK_WORDS: usize = 0x4000;
 
@@ -53,6 +54,8 @@ pub(crate) struct Case {
     calls_until_failure: Option<usize>,
     /// Whether the buffer is dropped just as the threads leave it, perhaps still plain.
     drops_at_once: bool,
+    /// Whether a graph has each half as a use of its own, so that it can lose just one lease.
+    leases_halves: bool,
 }
 
 impl Case {
@@ -75,6 +78,10 @@ impl Case {
 
     pub(crate) fn dropping_at_once(self) -> Self {
         Self { drops_at_once: true, ..self }
+    }
+
+    pub(crate) fn leasing_halves(self) -> Self {
+        Self { leases_halves: true, ..self }
     }
 
     /// Panics if conflicting work is left unordered in any execution, or if one deadlocks.
@@ -100,12 +107,13 @@ impl Case {
         let streams: [_; STREAMS] =
             std::array::from_fn(|at| Stream::new(at, if at == PEER { &peer } else { &device }));
         let buffer = written_buffer(&streams[HOME]);
-        let [mut first, mut second] = [0, 1].map(|half| {
+        let [mut first, mut second] = HALVES.map(|half| {
             let (streams, buffer) = (streams.clone(), Arc::clone(&buffer));
-            Thread { half: ByteRange::at(half, 1), streams, buffer, graph: None }
+            Thread { half, streams, buffer, graph: None }
         });
-        first.make_graph_for(self.before.iter().chain(&self.threads[0]));
-        second.make_graph_for(self.threads[1].iter());
+        let ranges = if self.leases_halves { &HALVES[..] } else { &[WHOLE] };
+        first.make_graph_for(ranges, self.before.iter().chain(&self.threads[0]));
+        second.make_graph_for(ranges, self.threads[1].iter());
         self.before.iter().for_each(|act| first.act(*act).unwrap());
 
         DRIVER.with_borrow_mut(|driver| driver.calls_until_failure = self.calls_until_failure);
@@ -172,8 +180,8 @@ struct Thread {
     half: ByteRange,
     streams: [Stream; STREAMS],
     buffer: Arc<Allocation>,
-    /// The `Held` outlives the leases.
-    graph: Option<(GraphBuffers, Held)>,
+    /// Each `Held` outlives its lease.
+    graph: Option<(GraphBuffers, Vec<Held>)>,
 }
 
 impl Thread {
@@ -181,16 +189,20 @@ impl Thread {
         Use { allocation: &self.buffer, range, access }
     }
 
-    fn make_graph(&mut self, range: ByteRange, access: Access) {
-        let held = Held::new(&self.used(range, access));
+    fn make_graph(&mut self, ranges: &[ByteRange], access: Access) {
+        let held: Vec<_> = ranges.iter().map(|it| Held::new(&self.used(*it, access))).collect();
         let mut buffers = GraphBuffers::default();
-        buffers.add(&held);
+        held.iter().for_each(|held| buffers.add(held));
         self.graph = Some((buffers, held));
     }
 
-    fn make_graph_for<'a>(&mut self, mut acts: impl Iterator<Item = &'a Act>) {
+    fn make_graph_for<'a>(
+        &mut self,
+        ranges: &[ByteRange],
+        mut acts: impl Iterator<Item = &'a Act>,
+    ) {
         if let Some(Replay(access, _)) = acts.find(|act| matches!(act, Replay(..))) {
-            self.make_graph(WHOLE, *access);
+            self.make_graph(ranges, *access);
         }
     }
 
@@ -198,7 +210,8 @@ impl Thread {
         let stream = &self.streams[on];
         let (buffers, held) = self.graph.as_mut().unwrap();
         stream.mark_used()?;
-        buffers.ordered(stream.timeline(), &mut || stream.raw.touch(held.range, held.access))
+        let touch = |held: &Held| stream.raw.touch(held.range, held.access);
+        buffers.ordered(stream.timeline(), &mut || held.iter().try_for_each(touch))
     }
 
     fn act(&mut self, act: Act) -> Result<()> {
@@ -210,7 +223,7 @@ impl Thread {
                 stream.submit(self.used(range, access), || stream.raw.touch(range, access))
             }
             NewGraph(access, on) => {
-                self.make_graph(borrowed(access), access);
+                self.make_graph(&[borrowed(access)], access);
                 self.replay(on)
             }
             Replay(_, on) => self.replay(on),
