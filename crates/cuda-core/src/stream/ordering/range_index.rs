@@ -102,7 +102,7 @@ mod tests {
                 found.extend(index.remove(range, owner).map(|()| owner));
             }
             found.sort_unstable();
-            let is_due = |owner: &u64| owner % 3 != 0 && ranges[*owner as usize].overlaps(sought);
+            let is_due = |owner: &u64| !owner.is_multiple_of(3) && ranges[*owner as usize].overlaps(sought);
             prop_assert_eq!(found, Vec::from_iter((0..ranges.len() as u64).filter(is_due)));
         }
     }
