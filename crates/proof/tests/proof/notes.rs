@@ -176,3 +176,17 @@ fn work_within_the_per_thread_stream_comes_between_that_streams_own() {
         assert_waits(fake, || card.device.synchronize().unwrap());
     });
 }
+
+#[test]
+fn a_buffer_that_an_update_took_out_of_a_graph_does_not_wait_for_later_replays() {
+    with_streams(&[(13, 2)], |fake, card, [a, b]| {
+        let (x, mut y) = (b.zeros::<u32>(1).unwrap(), a.zeros::<u32>(1).unwrap());
+        let with_buffers = a.capture(|a| card.mix(a, (x.view(), y.view_mut()), 0, Duration::ZERO));
+        let without = a.capture(|a| card.stall(a, Duration::ZERO)).unwrap();
+        let mut graph = with_buffers.unwrap().instantiate().unwrap();
+        a.replay(&mut graph).unwrap();
+        graph.update(&without).unwrap();
+        a.replay(&mut graph).unwrap();
+        assert_eq!((b.download(&y).unwrap(), fake.pending()), (vec![0], 1));
+    });
+}

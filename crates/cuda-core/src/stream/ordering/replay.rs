@@ -170,6 +170,8 @@ pub(crate) struct GraphBuffers {
     unleased: BTreeSet<UseKey>,
     /// How many of the uses the host may wait for.
     awaited_by_host: usize,
+    /// Whether a use was removed since the last replay, whose event someone may therefore need.
+    has_lost_use: bool,
     state: Arc<ReplayState>,
 }
 
@@ -205,6 +207,7 @@ impl GraphBuffers {
             return;
         }
         counted.remove();
+        self.has_lost_use = true;
         self.unleased.remove(&held.use_key());
         self.awaited_by_host -= usize::from(held.allocation.tracker.is_awaited_by_host());
         held.used().give_up_lease(self.id(), self.last_replay().as_ref());
@@ -226,7 +229,7 @@ impl GraphBuffers {
         enqueue: &mut dyn FnMut() -> Result<()>,
     ) -> Result<()> {
         crate::base::fork::check()?;
-        if self.unleased.is_empty() {
+        if !std::mem::take(&mut self.has_lost_use) && self.unleased.is_empty() {
             let mut progress = lock(&self.state.progress);
             if progress.revoked.is_empty() {
                 progress.is_queueing = true;
