@@ -53,14 +53,17 @@ pub fn on_fake(body: fn(&Server)) {
 
 pub fn on_gpu(body: fn(&Server)) {
     static DEVICE: RwLock<()> = RwLock::new(());
-    let fills_device = thread::current().name().is_some_and(|test| test.contains("::full::"));
+    let is_in = |module| thread::current().name().is_some_and(|test| test.contains(module));
+    let fills_device = is_in("::full::");
     let _alone = fills_device.then(|| DEVICE.write().unwrap_or_else(PoisonError::into_inner));
     let _beside = (!fills_device).then(|| DEVICE.read().unwrap_or_else(PoisonError::into_inner));
-    // Streams that share one of the driver's 8 hardware queues would wait for each other.
+    // A stream that shared one of the driver's 8 hardware queues with a held one would wait for it.
+    // More queues make a process slow to start, so the other tests do without.
     let queues = ["CUDA_DEVICE_MAX_CONNECTIONS", "CUDA_DEVICE_MAX_COPY_CONNECTIONS"];
+    let settings = queues.iter().filter(|_| is_in("::held::")).map(|name| (name, "32"));
     fake_driver::isolate(
         &[()],
-        |(), command| _ = command.envs(queues.map(|name| (name, "32"))),
+        |(), command| _ = command.envs(settings.clone()),
         |()| body(&Server::new(None)),
     );
 }
