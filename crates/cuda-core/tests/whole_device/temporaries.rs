@@ -97,13 +97,36 @@ fn a_graph_that_lost_its_pages_in_sharing_never_runs() {
     });
 }
 
-on_fake_and_gpu!(alone a_small_graph_takes_about_a_gib_of_addresses);
-fn a_small_graph_takes_about_a_gib_of_addresses(Rig { a, .. }: &Rig) {
-    let graphs = [(); 16].map(|()| a.capture_returning(|a| ending_in(a, 2, 7)).unwrap());
-    let mut addresses = graphs.each_ref().map(|(_, buffer)| buffer.address());
+/// Graphs with a small buffer each. The first 128 take 8 TiB of addresses.
+fn small_graphs(stream: &Stream, count: usize) -> Vec<(Graph, Buffer<u32>)> {
+    (0..count).map(|_| stream.capture_returning(|it| ending_in(it, 2, 7)).unwrap()).collect()
+}
+
+fn closest_gib(graphs: &[(Graph, Buffer<u32>)]) -> u64 {
+    let mut addresses = Vec::from_iter(graphs.iter().map(|(_, buffer)| buffer.address()));
     addresses.sort_unstable();
-    let closest = addresses.windows(2).map(|pair| pair[1] - pair[0]).min().unwrap();
-    assert_eq!(closest >> 30, 1, "{addresses:x?}");
+    addresses.windows(2).map(|pair| pair[1] - pair[0]).min().unwrap() >> 30
+}
+
+on_fake_and_gpu!(alone graphs_take_few_addresses_while_there_are_many);
+fn graphs_take_few_addresses_while_there_are_many(Rig { device, a, .. }: &Rig) {
+    let graphs = small_graphs(a, 144);
+    assert_eq!([&graphs[..128], &graphs[128..]].map(closest_gib), [64, 1]);
+    drop(graphs);
+    assert_eq!(used_mib(device), 0);
+    assert_eq!(closest_gib(&small_graphs(a, 16)), 64);
+}
+
+#[test]
+fn large_temporaries_take_only_their_peak() {
+    run_each(drivers().into_iter().map(|config| Config { memory: 4 << 30, ..config }), |_| {
+        let Rig { device, a, .. } = &Rig::new();
+        let step = |a: &Stream| {
+            [2, 768, 1536].into_iter().try_for_each(|mib| ending_in(a, mib, 7).map(drop))
+        };
+        let _graph = a.capture(step).unwrap();
+        assert_eq!(used_mib(device), 1536);
+    });
 }
 
 #[test]
@@ -111,6 +134,7 @@ fn a_graph_that_outgrows_its_addresses_shares_all_its_temporaries() {
     run_each(drivers().into_iter().map(|config| Config { memory: 2 << 30, ..config }), |_| {
         let Rig { device, a, .. } = &Rig::new();
         let (mut output, memory) = (a.zeros(1).unwrap(), GraphMemory::new(device).unwrap());
+        let _many = small_graphs(a, 128);
         let step = |a: &Stream| {
             let (first, mut second) = (ending_in(a, 2, 7)?, a.alloc::<u32>(256 * MIB)?);
             a.copy(first.slice(first.len() - 1..)?, second.slice_mut(256 * MIB - 1..)?)?;

@@ -1,5 +1,6 @@
 //! Reserved addresses for one capture's temporaries, with pages mapped from the start on.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::part_pages::PartIndex;
@@ -13,11 +14,19 @@ use crate::memory::{Placement, RawPool, housekeeping};
 use crate::stream::KeepAlive;
 
 const SMALLEST_PAGE: usize = 2 << 20;
-/// An arena has at least this many addresses. A capture that outgrows them starts another. A server
-/// may have thousands of graphs, and its process has 128 TiB of addresses.
+/// An arena has at least this many addresses, so that large temporaries can reuse each other's bytes.
+/// A capture that outgrows them starts another.
+const AMPLE_ADDRESSES: usize = 64 << 30;
+/// Once the live arenas have this many together, new ones are small. A server may have thousands of
+/// graphs, and its process has 128 TiB of addresses.
+const ADDRESS_BUDGET: usize = 8 << 40;
+/// A small arena has at least this many addresses.
 const FEWEST_ADDRESSES: usize = 1 << 30;
 /// An arena has addresses for this many times its first temporary.
 const ROOM_TO_GROW: usize = 4;
+
+/// The addresses of all live arenas, on every device.
+static RESERVED_ADDRESSES: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Debug)]
 pub(super) struct Arena {
@@ -53,7 +62,7 @@ impl Page {
 }
 
 impl Arena {
-    /// One that has no pages yet, and room for at least `bytes`. It is twice the size of one
+    /// One that has no pages yet, and room for at least `bytes`. It is at least twice the size of one
     /// that its capture has `outgrown`, so that a capture has few.
     pub(super) fn reserve(device: &Device, bytes: usize, outgrown: Option<&Self>) -> Result<Self> {
         let _current = device.enter()?;
@@ -62,13 +71,21 @@ impl Arena {
         let page = SMALLEST_PAGE.next_multiple_of(mapper.granularity);
         let needed = bytes.next_multiple_of(page);
         let least = outgrown.map_or(0, |it| 2 * it.reservation.len()).max(FEWEST_ADDRESSES);
-        let ample =
+        let small =
             needed.checked_mul(ROOM_TO_GROW).unwrap_or(needed).max(least.next_multiple_of(page));
-        let reservation = match virtual_memory::reserve(ample) {
-            // The process may have a limit on its addresses.
-            Err(error) if housekeeping::is_out_of_memory(&error) => virtual_memory::reserve(needed),
-            outcome => outcome,
-        }?;
+        let ample = match RESERVED_ADDRESSES.load(Ordering::Relaxed) < ADDRESS_BUDGET {
+            true => small.max(AMPLE_ADDRESSES.next_multiple_of(page)),
+            false => small,
+        };
+        let mut reservation = virtual_memory::reserve(ample);
+        // The process may have a limit on its addresses.
+        for fewer in [small, needed] {
+            if fewer < ample && reservation.as_ref().is_err_and(housekeeping::is_out_of_memory) {
+                reservation = virtual_memory::reserve(fewer);
+            }
+        }
+        let reservation = reservation?;
+        RESERVED_ADDRESSES.fetch_add(reservation.len(), Ordering::Relaxed);
         let state = Mutex::new(State { mapper, pages: Vec::new() });
         Ok(Self {
             device: device.clone(),
@@ -187,7 +204,9 @@ impl Release for Arena {
             if unshared(&mut self.state).pages.contains(&Page::Unknown) {
                 return Ok(());
             }
-            virtual_memory::unreserve(self.reservation)
+            virtual_memory::unreserve(self.reservation)?;
         }
+        RESERVED_ADDRESSES.fetch_sub(self.reservation.len(), Ordering::Relaxed);
+        Ok(())
     }
 }
