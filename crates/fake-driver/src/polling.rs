@@ -1,17 +1,18 @@
 //! Threads that poll: one that queries an event until it is complete, and the release thread of
 //! `cuda-core`, whose calls come at times that no test controls.
 
-use std::cell::Cell;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 
 use crate::timeline::Handle;
 use crate::{Fake, driver};
 
-/// How many failed queries of an event in a row stand for enough time for its work.
+/// How many failed queries of an event in one run of queries stand for enough time for its work.
 const QUERIES_UNTIL_COMPLETE: u32 = 20;
 
 thread_local! {
-    /// The event that this thread is polling, and how many of its queries in a row have failed.
-    static POLLED: Cell<(Handle, u32)> = const { Cell::new((0, 0)) };
+    /// The events that this thread is polling, and how many queries of each have failed.
+    static POLLED: RefCell<BTreeMap<Handle, u32>> = const { RefCell::new(BTreeMap::new()) };
     static IS_RELEASE_THREAD: bool = std::thread::current().name() == Some("cuda release");
 }
 
@@ -27,15 +28,21 @@ pub fn note_call(name: &str) {
 }
 
 pub fn end_run_of_queries() {
-    POLLED.set((0, 0));
+    _ = POLLED.try_with(RefCell::take);
 }
 
-/// Counts a failed query, and says whether the thread has polled for long enough.
+/// Counts a failed query, and says whether the thread has polled for long enough. That ends the run,
+/// so of several events that are polled in turn, only the first completes.
 pub fn has_polled_enough(event: Handle) -> bool {
-    let (polled, failures) = POLLED.get();
-    let failures = if polled == event { failures + 1 } else { 1 };
-    POLLED.set((event, failures % QUERIES_UNTIL_COMPLETE));
-    failures == QUERIES_UNTIL_COMPLETE
+    let count = |polled: &RefCell<BTreeMap<Handle, u32>>| {
+        *polled.borrow_mut().entry(event).and_modify(|failures| *failures += 1).or_insert(1)
+    };
+    // A thread that is ending has lost its counts, and must not poll for ever.
+    let is_enough = POLLED.try_with(count).unwrap_or(u32::MAX) >= QUERIES_UNTIL_COMPLETE;
+    if is_enough {
+        end_run_of_queries();
+    }
+    is_enough
 }
 
 impl Fake {

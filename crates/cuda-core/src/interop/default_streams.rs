@@ -6,9 +6,10 @@
 
 use std::panic::{self, AssertUnwindSafe};
 
+use super::raw::is_capturing;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::device::{Device, PerDevice};
-use crate::ffi::sys::{self, CUstreamCaptureStatus};
+use crate::ffi::sys;
 use crate::stream::Stream;
 
 static LEGACY_STREAMS: PerDevice<Stream> = PerDevice::new();
@@ -67,11 +68,8 @@ impl Stream {
 
 /// Refuses this thread's default stream while it is captured, which an event would draw ours into.
 fn check_per_thread_stream(device: &Device) -> Result<()> {
-    let _current = device.enter()?;
-    let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-    // SAFETY: the status is all that it writes.
-    unsafe { call!(cuStreamIsCapturing(sys::CU_STREAM_PER_THREAD, &mut status)) }?;
-    if status == CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE {
+    // SAFETY: it is a default stream.
+    if !unsafe { is_capturing(device, sys::CU_STREAM_PER_THREAD.cast()) }? {
         return Ok(());
     }
     Err(Error::new(ErrorKind::Unsupported, "this thread's default stream is being captured")

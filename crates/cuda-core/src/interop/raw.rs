@@ -11,7 +11,8 @@ use bytemuck::Pod;
 
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::device::{Device, RawEvent};
-use crate::ffi::sys::{self, CUevent_flags};
+use crate::ffi::Status;
+use crate::ffi::sys::{self, CUevent_flags, CUstreamCaptureStatus};
 use crate::launch::Args;
 use crate::memory::{Allocation, Buffer, Placement, Span};
 use crate::stream::Work;
@@ -148,6 +149,22 @@ impl Stream {
         let Some(event) = self.timeline().now().event()? else { return Ok(()) };
         // SAFETY: the caller vouches for the stream.
         unsafe { call!(cuStreamWaitEvent(other.cast(), event.handle(), 0)) }
+    }
+}
+
+/// Whether an event on another library's stream would become a part of a capture, or void one.
+///
+/// # Safety
+///
+/// `stream` must be a default stream, or a live one of this device.
+pub(super) unsafe fn is_capturing(device: &Device, stream: *mut c_void) -> Result<bool> {
+    let _current = device.enter()?;
+    let mut status = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+    // SAFETY: the caller vouches for the stream, and the status is all that it writes.
+    match unsafe { call!(cuStreamIsCapturing(stream.cast(), &mut status)) } {
+        // The legacy stream's answer while a blocking stream is captured.
+        Err(error) if error.is(Status::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) => Ok(true),
+        asked => asked.map(|()| status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Loading what `compile` makes as a [`Module`].
 
 use super::Module;
-use crate::base::error::Result;
+use crate::base::error::{ErrorKind, Result};
 use crate::compile::{Fatbin, Image, Linker, Program};
 use crate::device::Device;
 
@@ -53,12 +53,20 @@ impl Fatbin {
     /// # Errors
     ///
     /// `Unsupported`, with the reason for each, if no image suits the device and its driver. If one
-    /// that suits them is faulty and no other loads, the error is that image's.
+    /// that suits them is faulty and no other loads, the error is that image's. Failing that, it is
+    /// that of an entry which could not be read, if there is one.
     #[doc(alias = "cuModuleLoadFatBinary")]
     pub fn load(&self, device: &Device) -> Result<Module> {
         Image::try_best_first(device, self.images(), |image| image.load(device)).or_else(|error| {
             let whole = self.image_of_unknown_entries(device.arch());
-            whole.and_then(|whole| whole.load(device).ok()).ok_or(error)
+            whole.and_then(|whole| whole.load(device).ok()).ok_or_else(|| {
+                match &self.unreadable_entry {
+                    Some(unreadable) if error.kind() == ErrorKind::Unsupported => {
+                        unreadable.clone()
+                    }
+                    _ => error,
+                }
+            })
         })
     }
 }

@@ -7,8 +7,9 @@ use std::{fmt, slice};
 
 use bytemuck::Pod;
 
-use super::{Buffer, HostAccessible, Span};
+use super::{Buffer, HostAccessible, Placement, Span};
 use crate::base::error::Result;
+use crate::device::Ability;
 use crate::stream::ordering::{Claim, Role, Use};
 
 type Loan<'a> = Option<Claim<'a, Once<Use<'a>>>>;
@@ -48,6 +49,10 @@ impl<'a, T> HostRef<'a, T> {
     pub(super) fn new(span: Span<T>, used: Use<'a>) -> Result<Self> {
         let (mut start, mut loan) = (None, None);
         if span.bytes() > 0 {
+            // An import can be managed on a device where any running kernel makes the host fault.
+            if used.allocation.placement == Placement::Managed {
+                used.allocation.device().require(Ability::ManagedMemory)?;
+            }
             loan = Claim::take(Role::Loan, iter::once(used))?;
             used.wait_on_host()?;
             start = NonNull::new(used.allocation.host_pointer(span.address).cast());

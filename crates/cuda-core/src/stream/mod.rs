@@ -24,7 +24,7 @@ pub use event::Event;
 pub(crate) use ordering::StreamId;
 pub(crate) use position::{EventPosition, tick};
 pub(crate) use raw_stream::RawStream;
-pub(crate) use whole_device::CountedCapture;
+pub(crate) use whole_device::{CountedCapture, can_wait_for_device};
 
 use self::ordering::Timeline;
 use crate::base::error::{Error, Result, log_failure};

@@ -5,15 +5,17 @@ use std::marker::PhantomData;
 use std::sync::{Condvar, Mutex};
 
 use super::registry::ends_of_all_streams;
-use super::stall::StallPermit;
+use super::stall::{StallPermit, is_in_host_function};
 use crate::base::error::{Error, Result};
 use crate::base::fork;
 use crate::base::sync::{Guard, lock};
 use crate::device::{Device, PerDevice, RawEvent};
 use crate::ffi::sys;
-use crate::memory::housekeeping;
+use crate::memory::{Buffer, housekeeping};
 
 static CAPTURES: PerDevice<Captures> = PerDevice::new();
+/// Buffers that another library's work may still use, where no event could be put after that work.
+static AWAITING_SYNCHRONIZE: PerDevice<Mutex<Vec<Buffer<u8>>>> = PerDevice::new();
 
 thread_local!(static CAPTURES_OF_THIS_THREAD: Cell<usize> = const { Cell::new(0) });
 
@@ -47,6 +49,11 @@ impl Drop for CountedCapture {
     }
 }
 
+/// Whether this thread is outside captures and host functions, where the device cannot be waited for.
+pub(crate) fn can_wait_for_device() -> bool {
+    CAPTURES_OF_THIS_THREAD.get() == 0 && !is_in_host_function()
+}
+
 impl Device {
     /// Waits for all work on this device, including that of other libraries in this process.
     ///
@@ -55,9 +62,21 @@ impl Device {
     #[doc(alias = "cuCtxSynchronize")]
     // remove-waits: wait
     pub fn synchronize(&self) -> Result<()> {
-        self.wait_for_all_work()?;
+        fork::check()?;
+        // Taken first, since the wait does not cover the work of any that come during it.
+        let awaiting = std::mem::take(&mut *lock(AWAITING_SYNCHRONIZE.get(self)));
+        if let Err(error) = self.wait_for_all_work() {
+            lock(AWAITING_SYNCHRONIZE.get(self)).extend(awaiting);
+            return Err(error);
+        }
+        drop(awaiting);
         housekeeping::after_waiting_for_device(self);
         Ok(())
+    }
+
+    /// Keeps a buffer until [`synchronize`](Self::synchronize) has waited for all work so far.
+    pub(crate) fn drop_after_next_synchronize(&self, buffer: Buffer<u8>) {
+        lock(AWAITING_SYNCHRONIZE.get(self)).push(buffer);
     }
 
     /// As [`synchronize`](Self::synchronize), but it releases nothing and runs no user's code.

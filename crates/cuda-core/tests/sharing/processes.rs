@@ -121,6 +121,25 @@ fn a_pool_reuses_bytes_only_once_their_work_is_complete(rig: &Rig) {
     assert_eq!(rig.c.download(&theirs).unwrap(), [5; 1024]);
 }
 
+#[test]
+fn a_full_pool_waits_only_until_it_has_room() {
+    run_each(drivers(), |fake| {
+        let rig = Rig::new();
+        let [pool, other] = [1024, 512].map(|bytes| IpcPool::new(&rig.device, bytes, FD).unwrap());
+        let buffers = [(&pool, &rig.a), (&pool, &rig.b), (&other, &rig.c)].map(|(pool, stream)| {
+            let mut buffer = pool.alloc::<u8>(stream, 512).unwrap();
+            stream.fill(&mut buffer, 1).unwrap();
+            buffer
+        });
+        drop(buffers);
+        // Another call ends the drops' run of queries, so that the fake completes the oldest work first.
+        rig.device.free_memory().unwrap();
+        assert_eq!(fake.pending(), 3);
+        let buffer = pool.alloc::<u8>(&rig.a, 512).unwrap();
+        assert_eq!((pool.offset_of(&buffer).unwrap(), fake.pending()), (0, 2));
+    });
+}
+
 on_fake_and_gpu!(many_threads_share_a_pool_that_is_often_full);
 fn many_threads_share_a_pool_that_is_often_full(rig: &Rig) {
     let pool = IpcPool::new(&rig.device, 12 * 512, FD).unwrap();

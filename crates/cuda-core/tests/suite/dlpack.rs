@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cuda_core::dlpack::{AnyTensor, MemoryKind};
 use cuda_core::element::{Bool, ElementType};
-use cuda_core::{DeviceMemory, ErrorKind, ManagedMemory, PinnedMemory, Result, Stream, Tensor};
+use cuda_core::{
+    Buffer, DeviceMemory, ErrorKind, ManagedMemory, PinnedMemory, Result, Stream, Tensor,
+};
 
 use crate::support::*;
 
@@ -274,6 +276,9 @@ fn a_reversed_axis_is_kept_with_the_place_of_its_first_element(rig: &Rig) {
     let one_row = import(DlTensor { shape: const { &[1, 2] }.as_ptr(), ..offered });
     let one_row = one_row.into_tensor::<i32>().unwrap();
     assert_eq!(rig.b.download(one_row.buffer()).unwrap(), [4, 5, 6]);
+    let lone =
+        import(DlTensor { strides: const { &[i64::MIN] }.as_ptr(), ..integers(first, &[1]) });
+    assert_eq!(lone.into_tensor::<i32>().unwrap().strides(), [0]);
 }
 
 on_fake_and_gpu!(a_refused_tensor_is_not_deleted);
@@ -314,4 +319,83 @@ fn a_refused_tensor_is_not_deleted(rig: &Rig) {
         "the memory does not start on the 4-byte boundary that i32 needs"
     );
     assert_eq!(producer.deletions(rig), 0);
+}
+
+/// Exports an import of `memory`, and gives the call of the export's deleter. The producer counts a
+/// deletion once that has freed the tensor.
+fn pass_on(
+    producer: &Producer,
+    memory: &Buffer<i32>,
+    home: &Stream,
+    consumer: *mut c_void,
+) -> Result<impl FnOnce() + Send + use<>> {
+    let tensor = producer.import(integers(memory.address(), &[1]), 0, home)?;
+    // SAFETY: nothing uses the tensor, and each test's consumer outlives it.
+    let address = unsafe { tensor.into_dlpack(consumer) }?.as_ptr().expose_provenance();
+    Ok(move || {
+        let managed = std::ptr::with_exposed_provenance_mut::<Versioned>(address);
+        // SAFETY: it is that struct, and it is deleted once.
+        unsafe { ((*managed).deleter)(managed) }
+    })
+}
+
+#[test]
+fn an_export_stays_out_of_its_consumers_capture() {
+    run_each(drivers(), |fake| {
+        let (rig, producer) = (Rig::new(), Producer::new());
+        let memory = rig.a.upload(&[1]).unwrap();
+        let export = || pass_on(&producer, &memory, &rig.a, rig.b.as_raw());
+        let delete = export().unwrap();
+        fake.set_capturing(true);
+        assert_eq!(work_among(fake.calls_of(delete)), ["cuStreamIsCapturing"]);
+        assert_eq!(producer.0.load(Ordering::SeqCst), 0);
+        assert_eq!(
+            error_of(export().map(drop), ErrorKind::Unsupported).to_string(),
+            "the consumer's stream is being captured into a graph: \
+             export the tensor before that capture or after it"
+        );
+        fake.set_capturing(false);
+        assert_eq!(producer.deletions(&rig), 2);
+    });
+}
+
+#[test]
+fn a_deleter_that_cannot_wait_for_the_device_leaves_that_to_the_next_wait() {
+    run_each(drivers(), |_| {
+        for consumer in [2, usize::MAX].map(std::ptr::without_provenance_mut) {
+            let (rig, producer) = (Rig::new(), Producer::new());
+            let memory = rig.a.upload(&[1]).unwrap();
+            let export = || pass_on(&producer, &memory, &rig.a, consumer).unwrap();
+            let (in_capture, mut in_host_function) = (export(), Some(export()));
+            let capture = rig.b.begin_capture().unwrap();
+            in_capture();
+            refusal(rig.device.synchronize());
+            capture.finish().unwrap();
+            rig.b.launch_host(move || in_host_function.take().unwrap()()).unwrap();
+            rig.b.synchronize().unwrap();
+            assert_eq!(producer.0.load(Ordering::SeqCst), 0);
+            assert_eq!(producer.deletions(&rig), 2);
+        }
+    });
+}
+
+#[test]
+fn the_host_is_not_lent_a_managed_import_that_it_could_crash_on() {
+    run_each(drivers(), |fake| {
+        const CONCURRENT_MANAGED_ACCESS: u32 = 89;
+        fake.set_attribute(CONCURRENT_MANAGED_ACCESS, 0);
+        let rig = Rig::new();
+        let memory = rig.a.upload(&[1, 2]).unwrap();
+        let offered = DlTensor { device: [CUDA_MANAGED, 0], ..integers(memory.address(), &[2]) };
+        let tensor = Producer::new().import(offered, 0, &rig.a).unwrap();
+        let mut buffer = tensor.into_buffer::<i32, ManagedMemory>().unwrap();
+        for lent in [buffer.read().map(drop), buffer.write().map(drop)] {
+            assert_eq!(
+                error_of(lent, ErrorKind::Unsupported).to_string(),
+                "Ability::ManagedMemory is missing: this device or platform cannot do it"
+            );
+        }
+        rig.a.fill(&mut buffer, 3).unwrap();
+        assert_eq!(rig.a.download(&memory).unwrap(), [3, 3]);
+    });
 }

@@ -36,6 +36,39 @@ fn a_missing_nvfatbin_is_an_error_that_names_it() {
     });
 }
 
+/// A fatbin with an uncompressed entry of PTX for each text.
+fn fatbin_of_ptx(texts: &[&str]) -> Fatbin {
+    let mut entries = Vec::new();
+    for text in texts {
+        let mut header = [0; 64];
+        // The kind, the header's length, and the architecture.
+        (header[0], header[4], header[28]) = (1, 64, 75);
+        header[8..16].copy_from_slice(&(text.len() as u64).to_le_bytes());
+        entries.extend(header.into_iter().chain(text.bytes()));
+    }
+    let start = [0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0];
+    read(&[&start[..], &(entries.len() as u64).to_le_bytes(), &entries].concat()).unwrap()
+}
+
+#[test]
+fn an_unreadable_entry_is_an_error_only_if_nothing_loads() {
+    run_each(drivers(), |fake| {
+        const UNREADABLE: &str = "in some later compression";
+        const NO_BINARY_FOR_GPU: u32 = 209;
+        let device = Device::new(0).unwrap();
+        let mixed = fatbin_of_ptx(&[UNREADABLE, PTX]);
+        assert_eq!(mixed.images().len(), 1);
+        mixed.load(&device).unwrap().kernel("add").unwrap();
+
+        let alone = fatbin_of_ptx(&[UNREADABLE]);
+        fake.fail_next("cuModuleLoadDataEx", NO_BINARY_FOR_GPU);
+        let calls = fake.calls_of(|| {
+            assert_eq!(refusal(alone.load(&device)), refusal(Image::from_ptx(UNREADABLE)));
+        });
+        assert!(calls.contains(&"cuModuleLoadDataEx"), "{calls:?}");
+    });
+}
+
 mod real_libraries {
     use super::*;
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use cuda_loader::Version;
 
 use crate::base::arch::Arch;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::compile::{Image, ImageKind};
 
 /// Builds of the same code for several architectures, in the container that `nvcc -fatbin` writes.
@@ -31,6 +31,8 @@ use crate::compile::{Image, ImageKind};
 pub struct Fatbin {
     bytes: Arc<[u8]>,
     images: Vec<Image>,
+    /// Why the first cubin or PTX that is missing from `images` could not be read.
+    pub(crate) unreadable_entry: Option<Error>,
 }
 
 impl Fatbin {
@@ -48,12 +50,15 @@ impl Fatbin {
     /// If they pass for a fatbin, they must be one as a compiler wrote it: the driver trusts the
     /// offsets in its cubins and its compressed code.
     pub unsafe fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let mut images = Vec::new();
+        let (mut images, mut unreadable_entry) = (Vec::new(), None);
         for entry in entries::read(bytes)? {
             // SAFETY: the caller vouches for the entries.
-            images.extend(unsafe { entry.image() }?);
+            match unsafe { entry.image() } {
+                Ok(image) => images.extend(image),
+                Err(error) => unreadable_entry = unreadable_entry.or(Some(error)),
+            }
         }
-        Ok(Self { bytes: bytes.into(), images })
+        Ok(Self { bytes: bytes.into(), images, unreadable_entry })
     }
 
     /// The fatbin's contents, as a file would hold them.
@@ -61,18 +66,19 @@ impl Fatbin {
         &self.bytes
     }
 
-    /// The builds in the fatbin. One that was read from bytes lists only its cubins and PTX.
+    /// The builds in the fatbin. One that was read from bytes lists only the cubins and PTX that
+    /// could be read.
     pub fn images(&self) -> &[Image] {
         &self.images
     }
 
-    /// The whole fatbin as one image for a device, if it has entries of a kind that is not known
-    /// here. A newer driver may be able to load those.
+    /// The whole fatbin as one image for a device, if it has entries that could not be read or are
+    /// of a kind that is not known here. A newer driver may be able to load those.
     pub(crate) fn image_of_unknown_entries(&self, device: Arch) -> Option<Image> {
         let entries = entries::read(&self.bytes).ok()?;
-        entries.iter().any(|entry| entry.kind.is_none()).then(|| {
-            Image::compressed(&self.bytes, ImageKind::Cubin, device, Version::new(12, 0), None)
-        })
+        (self.unreadable_entry.is_some() || entries.iter().any(|entry| entry.kind.is_none())).then(
+            || Image::compressed(&self.bytes, ImageKind::Cubin, device, Version::new(12, 0), None),
+        )
     }
 }
 

@@ -36,7 +36,13 @@ impl Fatbin {
         let mut reasons = Vec::new();
         for major in Major::all() {
             match library_of!(major, nvfatbin).load() {
-                Ok(_) => return Ok(Self { bytes: pack_with(major, &images)?.into(), images }),
+                Ok(_) => {
+                    return Ok(Self {
+                        bytes: pack_with(major, &images)?.into(),
+                        images,
+                        unreadable_entry: None,
+                    });
+                }
                 Err(error) => reasons.push(error.to_string()),
             }
         }

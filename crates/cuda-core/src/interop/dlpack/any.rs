@@ -168,7 +168,8 @@ impl AnyTensor {
         self.description.check_tensor::<T>(self.bytes.address())?;
         let Layout { shape, strides, .. } = &self.description.layout;
         // Any negative stride that is left is on an axis with no second element.
-        let strides: Vec<_> = strides.iter().map(|stride| stride.unsigned_abs()).collect();
+        let strides: Vec<_> =
+            strides.iter().map(|stride| usize::try_from(*stride).unwrap_or(0)).collect();
         Tensor::with_strides(self.bytes.reinterpret()?, shape, &strides)
     }
 

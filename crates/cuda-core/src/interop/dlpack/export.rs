@@ -5,8 +5,11 @@ use std::ptr::NonNull;
 
 use super::abi::{DlTensor, ManagedTensor, Unversioned, Versioned};
 use super::{AnyTensor, MemoryKind};
-use crate::base::error::{Result, log_failure};
+use crate::base::error::{Error, ErrorKind, Result, log_failure};
+use crate::base::fork;
+use crate::interop::raw::is_capturing;
 use crate::memory::Buffer;
+use crate::stream::can_wait_for_device;
 
 impl AnyTensor {
     /// Hands the tensor, as a `DLManagedTensorVersioned`, to a consumer that will use it on `stream`
@@ -16,6 +19,15 @@ impl AnyTensor {
     /// stream. With 2 or -1, the host waits in its place: here for the tensor, and in the deleter
     /// for the device. The host also waits here if the consumer may be the CPU, which is so for
     /// pinned memory, and for managed memory with a null stream.
+    ///
+    /// The deleter's wait for the device voids any capture that another library has under way, so
+    /// name a stream if there may be one. Where the deleter cannot follow the consumer's work, the
+    /// memory stays until the next [`Device::synchronize`](crate::Device::synchronize). That is so
+    /// while `stream` is being captured and, with 2 or -1, in a capture or a host function.
+    ///
+    /// # Errors
+    ///
+    /// `Unsupported` if `stream` would have to wait for the tensor while it is being captured.
     ///
     /// # Safety
     ///
@@ -80,6 +92,12 @@ impl AnyTensor {
                 return home.synchronize();
             }
             // SAFETY: the caller vouches for the stream.
+            if unsafe { is_capturing(home.device(), consumer) }? {
+                let message = "the consumer's stream is being captured into a graph";
+                return Err(Error::new(ErrorKind::Unsupported, message)
+                    .advise("export the tensor before that capture or after it"));
+            }
+            // SAFETY: as above, and it is not capturing.
             unsafe { home.hold_back_raw(consumer) }
         };
         home.lend((&mut bytes,), hand_over)??;
@@ -113,14 +131,24 @@ unsafe extern "C" fn delete<S>(managed: *mut S) {
     let exported = unsafe { Box::from_raw(managed.cast::<Exported<S>>()) };
     let Exported { mut bytes, consumer, .. } = *exported;
     let home = bytes.allocation.home().clone();
+    let can_follow_consumer =
+        fork::check().and_then(|()| match is_same_on_every_thread(consumer) {
+            // SAFETY: the stream lives until now, by the contract of `into_dlpack`.
+            true => unsafe { is_capturing(home.device(), consumer) }.map(|is_so| !is_so),
+            false => Ok(can_wait_for_device()),
+        });
+    if let Ok(false) = can_follow_consumer {
+        // The consumer's stream may be destroyed after this call, so it cannot be asked again.
+        return home.device().drop_after_next_synchronize(bytes);
+    }
     let take_back = |_| {
         if !is_same_on_every_thread(consumer) {
             return home.device().synchronize();
         }
-        // SAFETY: the stream lives until now, by the contract of `into_dlpack`.
+        // SAFETY: as above, and it is not capturing.
         unsafe { home.join_raw(consumer) }
     };
-    let ordered = home.lend((&mut bytes,), take_back);
+    let ordered = can_follow_consumer.and_then(|_| home.lend((&mut bytes,), take_back));
     if let Err(error) = ordered.and_then(|waited| waited) {
         // The consumer may still be using the memory, so it leaks.
         std::mem::forget(bytes);

@@ -14,7 +14,11 @@ use crate::ffi::sys::{
     self, CUexternalMemoryHandleType as MemoryType, CUexternalSemaphoreHandleType as SemaphoreType,
 };
 
-/// What another API exported its memory as. Importing it closes it, also on an error.
+/// What another API exported its memory as. Importing it closes it.
+///
+/// A file descriptor that the driver refuses is left to the driver, since closing it twice could
+/// close another file. The 13.0 driver was seen to close it, but after other errors, or with another
+/// driver, it may stay open and keep its memory alive.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum MemoryHandle {

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use super::resource::explain;
 use crate::base::error::{Error, ErrorKind, Result, log_failure};
 use crate::base::fork;
+use crate::base::log::report;
 use crate::ffi::driver::Handle;
 use crate::ffi::sys::{CUgraphicsResource, CUgraphicsResource_st};
 use crate::memory::deferred::{self, ReleaseCost};
@@ -19,7 +20,24 @@ use crate::stream::ordering::{Access, Use};
 use crate::stream::stall::StallPermit;
 use crate::stream::{Stream, registry};
 
-thread_local!(static DROPPED: RefCell<Vec<Registration>> = const { RefCell::new(Vec::new()) });
+thread_local!(static DROPPED: Dropped = const { Dropped(RefCell::new(Vec::new())) });
+
+/// The registrations that a thread has dropped, and not yet unregistered.
+struct Dropped(RefCell<Vec<Registration>>);
+
+impl Drop for Dropped {
+    fn drop(&mut self) {
+        let count = self.0.get_mut().len();
+        if count > 0 && !fork::is_child() {
+            let message = format!(
+                "a thread ended with {count} dropped OpenGL objects still registered: \
+                 call `unregister` in place of dropping them"
+            );
+            // A logger may panic once its own thread-locals are gone, which would abort here.
+            _ = std::panic::catch_unwind(|| report(log::Level::Warn, message));
+        }
+    }
+}
 
 /// A `CUgraphicsResource`. Dropping this does not unregister it.
 #[derive(Clone, Debug)]
@@ -66,13 +84,13 @@ impl Registration {
 
     /// Unregisters it as soon as that holds up nothing. It must not be mapped.
     pub(super) fn unregister_later(self) {
-        _ = DROPPED.try_with(|dropped| dropped.borrow_mut().push(self));
+        _ = DROPPED.try_with(|dropped| dropped.0.borrow_mut().push(self));
         unregister_dropped_if_idle();
     }
 }
 
 fn take_dropped() -> Vec<Registration> {
-    DROPPED.try_with(RefCell::take).unwrap_or_default()
+    DROPPED.try_with(|dropped| dropped.0.take()).unwrap_or_default()
 }
 
 fn unregister_dropped() -> Result<()> {
@@ -93,7 +111,7 @@ pub(super) fn unregister_dropped_if_idle() {
                 && dropped.unregister_with(|| Ok(StallPermit::take_without_waiting()))?)
         };
         match attempt() {
-            Ok(false) => _ = DROPPED.try_with(|all| all.borrow_mut().push(dropped)),
+            Ok(false) => _ = DROPPED.try_with(|all| all.0.borrow_mut().push(dropped)),
             outcome => log_failure("unregister an OpenGL object", outcome.map(drop)),
         }
     }

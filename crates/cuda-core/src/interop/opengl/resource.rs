@@ -47,8 +47,9 @@ impl Resource {
 
     pub(super) fn unregister(mut self) -> Result<()> {
         self.unmap()?;
+        self.registration.clone().unregister()?;
         self.is_registered = false;
-        self.registration.clone().unregister()
+        Ok(())
     }
 
     /// Maps the resource, lends `work` what `wrap` makes of it, and unmaps it, also after a panic.
@@ -62,6 +63,14 @@ impl Resource {
             let message = "a capture cannot map an OpenGL object, whose address may change";
             return Err(Error::invalid(message)
                 .advise("capture work on a buffer of your own, and copy it after the replay"));
+        }
+        let (own, other) = (self.registration.turns.device(), stream.device());
+        if own != other {
+            let (own, other) = (own.ordinal(), other.ordinal());
+            let message = format!(
+                "the OpenGL object is on device {own}, but the stream is on device {other}"
+            );
+            return Err(Error::invalid(message).advise("map it with a stream of its own device"));
         }
         self.unmap()?;
         unregister_dropped_if_idle();

@@ -4,6 +4,7 @@
 //! the driver" in docs/architecture.md), and an importer's pointer dangles if the owner frees first.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use bytemuck::Pod;
 
@@ -18,6 +19,9 @@ use crate::memory::heap::{Block, Heap, Usable};
 use crate::memory::{ALIGNMENT, Allocation, Buffer, Span, View};
 use crate::stream::Stream;
 use crate::stream::stall::is_in_host_function;
+
+/// How long a full pool sleeps between looks at the work on its dropped buffers.
+const PAUSE_WHEN_FULL: Duration = Duration::from_micros(50);
 
 /// A pool of a fixed size, whose buffers other processes can open; see the [module](crate::sharing).
 ///
@@ -64,7 +68,7 @@ impl IpcPool {
 
     /// A buffer of `len` elements with arbitrary values, which no earlier work of this process uses.
     ///
-    /// If the pool is full, this waits for the work that still uses dropped buffers.
+    /// If the pool is full, this waits until enough of its dropped buffers are no longer in use.
     ///
     /// # Errors
     ///
@@ -87,12 +91,21 @@ impl IpcPool {
         if let Some(range) = take() {
             return Ok(range);
         }
-        deferred::release_ready(device, ReleaseCost::Quick)?;
-        if let Some(range) = take() {
-            return Ok(range);
-        }
-        if is_worth_waiting() && !is_in_host_function() {
-            deferred::release_waiting(device)?;
+        loop {
+            let has_more = deferred::release_ready(device, ReleaseCost::Quick)?;
+            if let Some(range) = take() {
+                return Ok(range);
+            }
+            if !is_worth_waiting() || is_in_host_function() {
+                break;
+            }
+            if !has_more {
+                // Another thread is releasing the blocks, or a failed release has leaked them.
+                deferred::release_waiting(device)?;
+                break;
+            }
+            // No one use can be waited for: it may be held until this thread goes on.
+            std::thread::sleep(PAUSE_WHEN_FULL);
         }
         take().ok_or_else(|| {
             let (size, free) = (self.bytes(), lock(&self.0.state).free.bytes());
