@@ -71,7 +71,7 @@ impl Allocation {
     }
 
     /// As [`new`](Self::new), given the [`outside`](Stream::outside) of the stream.
-    #[inline]
+    #[inline(always)]
     pub(super) fn at_home(
         home: Stream,
         address: u64,
@@ -81,11 +81,12 @@ impl Allocation {
     ) -> Self {
         log_failure("start tracking streams", home.mark_used());
         let is_awaited_by_host = placement != Placement::Device || backing.drop_waits_for_uses();
-        let tracker = match is_awaited_by_host {
-            true => Tracker::awaited_by_host(earlier),
-            false => Tracker::on_device(home.timeline(), earlier),
-        };
-        Self { tracker, address, placement, home, backing, attachments: Mutex::default() }
+        // It is large, so it is made in one piece and then changed in place.
+        let tracker = Tracker::never_plain();
+        let mut made =
+            Self { tracker, address, placement, home, backing, attachments: Mutex::default() };
+        made.tracker.start(made.home.timeline(), earlier, is_awaited_by_host);
+        made
     }
 
     /// New memory of the device's that is not from a pool.

@@ -160,7 +160,8 @@ fn spawn<T: Send + 'static>(
 
 fn written_buffer(home: &Stream) -> Arc<Allocation> {
     home.mark_used().unwrap();
-    let tracker = Tracker::on_device(home.timeline(), &[]);
+    let mut tracker = Tracker::never_plain();
+    tracker.start(home.timeline(), &[], false);
     let buffer = Arc::new(Allocation { tracker, home: Arc::clone(home.timeline()) });
     let used = Use { allocation: &buffer, range: WHOLE, access: Write };
     assert!(home.timeline().can_use_fast_path(&[used]));

@@ -5,11 +5,13 @@ use std::ptr;
 
 use super::nvjitlink::ADVICE;
 use super::part::{Form, Part};
+use super::whole_program;
 use crate::base::arch::{Arch, Suffix};
 use crate::base::error::{Error, ErrorKind, Result, log_failure};
 use crate::base::text::until_nul;
 use crate::compile::stack::on_compiler_stack;
 use crate::device::Device;
+use crate::ffi::Status;
 use crate::ffi::sys::{CUjit_option as Setting, CUjitInputType as Input, CUlinkState};
 
 const LOG_BYTES: usize = 16 << 10;
@@ -42,7 +44,7 @@ fn link_on_this_thread(device: &Device, arch: Arch, parts: &[Part]) -> Result<(V
     unsafe { call!(cuLinkCreate(count, settings.as_mut_ptr(), values.as_mut_ptr(), &mut state)) }?;
     // SAFETY: the link is alive until the next line, and is not used after it.
     let cubin = unsafe {
-        let cubin = complete(state, parts);
+        let cubin = complete(state, arch, parts);
         log_failure("destroy a link", call!(cuLinkDestroy(state)));
         cubin
     };
@@ -58,7 +60,7 @@ fn link_on_this_thread(device: &Device, arch: Arch, parts: &[Part]) -> Result<(V
 /// # Safety
 ///
 /// The link must be alive.
-unsafe fn complete(state: CUlinkState, parts: &[Part]) -> Result<Vec<u8>> {
+unsafe fn complete(state: CUlinkState, arch: Arch, parts: &[Part]) -> Result<Vec<u8>> {
     for part in parts {
         let form = match part.form {
             Form::Cubin => Input::CU_JIT_INPUT_CUBIN,
@@ -81,7 +83,12 @@ unsafe fn complete(state: CUlinkState, parts: &[Part]) -> Result<Vec<u8>> {
                 ptr::null_mut(),
                 ptr::null_mut()
             ))
-        }?;
+        }
+        .map_err(|error| match error.is(Status::CUDA_ERROR_NO_BINARY_FOR_GPU) {
+            true if part.form == Form::Fatbin => whole_program::refusal(part, arch)
+                .with_status(Status::CUDA_ERROR_NO_BINARY_FOR_GPU.0),
+            _ => error,
+        })?;
     }
     let (mut cubin, mut len) = (ptr::null_mut(), 0);
     // SAFETY: on success it gives that many bytes, which live as long as the link.

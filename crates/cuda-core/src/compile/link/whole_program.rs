@@ -12,6 +12,7 @@ use crate::base::error::{Error, Result};
 use crate::compile::fatbin::entries::{self, Entry};
 use crate::compile::select::runs_on;
 use crate::compile::{ImageKind, cubin};
+use crate::ffi::Status;
 
 /// Links some parts alone, with no options, and gives the cubin.
 pub(super) type TrialLink<'a> = &'a dyn Fn(&[Part]) -> Result<Vec<u8>>;
@@ -48,13 +49,16 @@ fn without_whole_programs(fatbin: Part, arch: Arch, trial_link: TrialLink<'_>) -
 }
 
 /// A compressed cubin's ELF header cannot be read, but the linker shows that it skips one: linking
-/// it alone then gives the same bytes as linking nothing.
+/// it alone then gives the same bytes as linking nothing, or the driver finds no code in it.
 fn is_whole_program(cubin: &Entry<'_>, fatbin: &Part, trial_link: TrialLink<'_>) -> bool {
     if let Some(code) = cubin.plain_code() {
         return cubin::is_whole_program(code);
     }
     let alone = fatbin.with_contents(Form::Fatbin, &entries::write(&[*cubin]));
-    trial_link(&[alone]).is_ok_and(|linked| trial_link(&[]).is_ok_and(|empty| linked == empty))
+    match trial_link(&[alone]) {
+        Ok(linked) => trial_link(&[]).is_ok_and(|empty| linked == empty),
+        Err(error) => error.is(Status::CUDA_ERROR_NO_BINARY_FOR_GPU),
+    }
 }
 
 /// Whether an object, or every object in a library, lacks relocatable device code while one has
@@ -70,7 +74,7 @@ fn embedded_fatbin(object: &[u8]) -> Option<&[u8]> {
     cubin::section(&file, ".nv_fatbin").filter(|fatbin| entries::read(fatbin).is_ok())
 }
 
-fn refusal(part: &Part, arch: Arch) -> Error {
+pub(super) fn refusal(part: &Part, arch: Arch) -> Error {
     let name = part.name.to_string_lossy();
     Error::invalid(format!(
         "{name} has no relocatable code for {arch}, so the linker would skip it"

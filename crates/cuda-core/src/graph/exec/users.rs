@@ -6,6 +6,9 @@ use crate::graph::NodeResources;
 use crate::graph::steps::Shape;
 use crate::stream::ordering::{Held, OwnerId, RangeIndex};
 
+/// The section of what can meet any step.
+const EVERYWHERE: usize = usize::MAX;
+
 #[derive(Debug)]
 pub(super) struct Users {
     /// Each step's section. Steps of different sections never run at the same time.
@@ -15,9 +18,10 @@ pub(super) struct Users {
 }
 
 /// Divides steps at each one that follows all earlier steps and precedes all later ones, which gets a
-/// section to itself. A step with no shape has no edges.
-fn sections(shapes: &[Shape], count: usize) -> Vec<usize> {
-    let parents = |step: usize| shapes.get(step).map_or(&[][..], |shape| &shape.parents);
+/// section to itself.
+fn sections(shapes: &[Shape]) -> Vec<usize> {
+    let count = shapes.len();
+    let parents = |step: usize| &shapes[step].parents;
     let mut precedes_the_rest = vec![false; count];
     // The lowest of the later steps' latest parents. `None` is below every step.
     let mut lowest = Some(usize::MAX);
@@ -40,8 +44,11 @@ fn sections(shapes: &[Shape], count: usize) -> Vec<usize> {
 }
 
 impl Users {
+    /// Resources past the shapes are of no one step, so they are the rivals of every step.
     pub(super) fn of(shapes: &[Shape], steps: &[NodeResources]) -> Self {
-        let mut users = Self { sections: sections(shapes, steps.len()), steps: HashMap::new() };
+        let mut sections = sections(shapes);
+        sections.resize(steps.len(), EVERYWHERE);
+        let mut users = Self { sections, steps: HashMap::new() };
         steps.iter().enumerate().for_each(|(step, resources)| users.add(step, &resources.held));
         users
     }
@@ -68,10 +75,10 @@ impl Users {
     /// The steps of one step's section with a use that conflicts with this one. One may come several times.
     pub(super) fn rivals_of(&self, step: usize, held: &Held) -> impl Iterator<Item = usize> {
         let (range, accesses) = (held.range, held.access.conflicting());
-        let indexes = self
-            .steps
-            .get(&(self.sections[step], held.key()))
+        let keys = [self.sections[step], EVERYWHERE].map(|section| (section, held.key()));
+        let indexes = keys
             .into_iter()
+            .filter_map(|key| self.steps.get(&key))
             .flat_map(move |steps| accesses.iter().map(|access| &steps[*access as usize]));
         indexes.flat_map(move |index| index.overlapping(range)).map(|(_, step, ())| step as usize)
     }

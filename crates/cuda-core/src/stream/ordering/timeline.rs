@@ -16,9 +16,9 @@ use crate::stream::RawStream;
 /// and the next stands for its operation too. The driver's own queue holds about 1,000 operations.
 const MOST_EVENTS: usize = 4096;
 /// After this many records, an old event is queried, so that complete ones can be used again.
-const RECORDS_PER_QUERY: u32 = 16;
+const RECORDS_PER_QUERY: u32 = 64;
 /// How many events that query looks past. It is more than were added, so a backlog shrinks.
-const EVENTS_PER_QUERY: usize = 24;
+const EVENTS_PER_QUERY: usize = 96;
 /// How many other streams a stream remembers waiting for. Forgetting one only repeats a wait.
 const REMEMBERED_WAITS: usize = 32;
 /// The number of the event that a dropped stream ends with.

@@ -50,41 +50,34 @@ pub(super) struct RareState {
 }
 
 impl Tracker {
-    /// For memory whose earlier work ends at these points, all of which are on `home` if that is
-    /// not tracking. The host never waits for it, so it can be plain.
-    #[inline]
-    pub(crate) fn on_device(home: &Timeline, earlier: &[Point]) -> Self {
-        let is_at_home = |point: &Point| point.timeline.id() == home.id();
-        let is_plain = !home.is_tracking() && earlier.iter().all(is_at_home);
-        let (plain_on, earlier) = if is_plain { (home.id(), &[][..]) } else { (NOBODY, earlier) };
-        Self::new(plain_on, earlier, false)
-    }
-
-    /// For memory whose uses the host may wait for. They are noted from the start, so that the host
-    /// waits for them alone, and not for all of a stream's work.
-    pub(crate) fn awaited_by_host(earlier: &[Point]) -> Self {
-        Self::new(NOBODY, earlier, true)
-    }
-
-    /// For an allocation with no earlier work, that is made for graphs to use.
-    pub(crate) fn never_plain() -> Self {
-        Self::new(NOBODY, &[], false)
-    }
-
+    /// For an allocation with no earlier work, whose every use is noted.
     #[inline(always)]
-    fn new(plain_on: u64, earlier: &[Point], is_awaited_by_host: bool) -> Self {
-        let mut tracker = Self {
-            plain_on: AtomicU64::new(plain_on),
+    pub(crate) fn never_plain() -> Self {
+        Self {
+            plain_on: AtomicU64::new(NOBODY),
             only_user: AtomicU64::new(NOBODY),
             graph_uses: [AtomicUsize::new(0), AtomicUsize::new(0)],
-            is_awaited_by_host,
+            is_awaited_by_host: false,
             read_slots: OnceLock::new(),
             state: Mutex::new(State::default()),
-        };
-        for point in earlier {
-            unshared(&mut tracker.state).history.start_after(point);
         }
-        tracker
+    }
+
+    /// Fits a new tracker to memory of `home` whose earlier work ends at these points.
+    ///
+    /// Memory that the host may wait for is never plain, so that the host waits for its uses alone,
+    /// and not for all of a stream's work.
+    #[inline(always)]
+    pub(crate) fn start(&mut self, home: &Timeline, earlier: &[Point], is_awaited_by_host: bool) {
+        self.is_awaited_by_host = is_awaited_by_host;
+        let is_at_home = |point: &Point| point.timeline.id() == home.id();
+        if !is_awaited_by_host && !home.is_tracking() && earlier.iter().all(is_at_home) {
+            self.plain_on = AtomicU64::new(home.id());
+            return;
+        }
+        for point in earlier {
+            unshared(&mut self.state).history.start_after(point);
+        }
     }
 
     /// Relaxed is enough: a use that an operation must wait for happened before it, by the borrow
