@@ -20,6 +20,7 @@ use super::toolkit::Toolkit;
 use super::{c_bytes, c_string};
 use crate::base::arch::Arch;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::log::report;
 use crate::base::text::until_nul;
 use crate::compile::{Image, ImageKind, Program};
 
@@ -114,7 +115,11 @@ impl<'a> Build<'a> {
             Survey::new(self.texts.iter().chain([&macros]), &self.options.folders, toolkit)?
                 .run(store)
         });
-        found.inspect_err(|why| log::debug!("{} cannot be cached: {why}", self.program.name)).ok()
+        found
+            .inspect_err(|why| {
+                report(log::Level::Debug, format!("{} cannot be cached: {why}", self.program.name))
+            })
+            .ok()
     }
 
     /// All that the result depends on.

@@ -10,6 +10,7 @@ use std::sync::{Condvar, Mutex};
 use super::Then;
 use super::sleep::{Permit, by_relay};
 use crate::base::error::{Error, ErrorKind};
+use crate::base::log::report;
 use crate::base::sync::{lock, spawn};
 use crate::memory::housekeeping;
 use crate::stream::{Event, Stream, StreamId};
@@ -142,7 +143,11 @@ fn run(Job { event, permit, then, .. }: Job) {
         .and(dropped)
         .is_err()
     {
-        log::error!("a waker or an event's owner panicked, and the others were woken all the same");
+        report(
+            log::Level::Error,
+            "a waker or an event's owner panicked, and the others were woken all the same"
+                .to_owned(),
+        );
     }
 }
 

@@ -7,6 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::base::error::Result;
+use crate::base::log::report;
 use crate::base::sync::{lock, spawn};
 use crate::ffi::sys::CUhostFn;
 use crate::stream::Stream;
@@ -103,7 +104,10 @@ fn run_aside(function: Function) {
             let outcome = as_host_function(|| catch_unwind(AssertUnwindSafe(&mut function)));
             finished.wait();
             if outcome.is_err() {
-                log::error!("a host function panicked, and its stream went on");
+                report(
+                    log::Level::Error,
+                    "a host function panicked, and its stream went on".to_owned(),
+                );
             }
         })
     };

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::calls::{self, NvmlFailure, none_on_status};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::log::report;
 use crate::base::text::until_nul;
 use crate::device::{Device, Uuid};
 use crate::ffi::nvml::{self, nvmlDevice_t, nvmlReturn_t as Status};
@@ -51,7 +52,10 @@ impl Gpu {
             match none_on_status(&failed, found)? {
                 Some(Some(raw)) => all.push(Self::new(raw)?),
                 Some(None) => {}
-                None => log::warn!("GPU {index} has failed and is left out; see `nvidia-smi`"),
+                None => report(
+                    log::Level::Warn,
+                    format!("GPU {index} has failed and is left out; see `nvidia-smi`"),
+                ),
             }
         }
         Ok(all)

@@ -139,6 +139,9 @@ fn dropped_pools_keep_no_memory_and_pass_no_access_on() {
             let pinned = Pool::pinned(device, &options).unwrap().alloc::<u8>(a, MIB).unwrap();
             assert_eq!(taken(), (2 * MIB, 2 * MIB));
             drop((on_device, pinned));
+            // Freeing pinned memory stalls the driver, so it waits for a time when that does no harm.
+            assert_eq!(taken(), (0, 2 * MIB));
+            device.synchronize().unwrap();
             assert_eq!(taken(), (0, 0));
         }
 

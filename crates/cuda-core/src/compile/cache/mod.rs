@@ -16,6 +16,7 @@ pub(super) use fields::Fields;
 
 use self::disk::Disk;
 use crate::base::error::{Error, Result};
+use crate::base::log::report;
 use crate::base::sync::lock;
 
 const VARIABLE: &str = "CUDA_CORE_CACHE";
@@ -134,9 +135,12 @@ impl Store {
         if let Some(disk) = &self.0
             && let Err(error) = disk.put(&key, &value)
         {
-            log::warn!(
-                "could not write to the compile cache in {}: {error}",
-                disk.folder.display()
+            report(
+                log::Level::Warn,
+                format!(
+                    "could not write to the compile cache in {}: {error}",
+                    disk.folder.display()
+                ),
             );
         }
         self.keep_in_memory(key, Arc::new(value));
