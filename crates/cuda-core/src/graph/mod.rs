@@ -61,8 +61,8 @@ pub struct Graph {
     dead_pages: Vec<Arc<DeadPages>>,
     /// Its capture's pages, and the memory that it shares, which every copy needs beside its nodes'.
     memory: NodeResources,
-    /// Whether an instance or another graph has taken on its nodes.
-    has_copies: AtomicBool,
+    /// Whether an instance or another graph has taken on its nodes. The box keeps a graph `Freeze`.
+    has_copies: Box<AtomicBool>,
     /// How to make each step again in another graph, unless it began as a capture.
     recipe: Option<Vec<Emit>>,
     has_conditional: bool,
@@ -141,7 +141,7 @@ impl Graph {
             steps,
             dead_pages,
             memory: NodeResources { temporaries, ..NodeResources::default() },
-            has_copies: AtomicBool::new(false),
+            has_copies: Box::default(),
             recipe: None,
             has_conditional: false,
             failure: None,

@@ -82,6 +82,11 @@ fn source_for_one_architecture_only_runs_there_on_gpu() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_kernel_launches_a_kernel_on_gpu() {
+    // Once such a module is loaded, all partitions share two more multiprocessors.
+    fake_driver::isolate(&[()], |(), _| (), |()| launch_a_kernel_from_a_kernel());
+}
+
+fn launch_a_kernel_from_a_kernel() {
     let rig = Rig::new();
     let program = Program::new(NESTED_LAUNCH);
     let relocatable = program.clone().relocatable(true);
