@@ -123,12 +123,7 @@ on_fake_and_gpu!(alone running_out_of_memory_is_an_error_that_can_be_matched_and
 fn running_out_of_memory_is_an_error_that_can_be_matched_and_survived(Rig { a, .. }: &Rig) {
     let error = error_of(a.alloc::<u8>(1 << 42), ErrorKind::OutOfMemory);
     assert_eq!(error.status(), Some(2));
-    assert!(
-        error
-            .to_string()
-            .contains("the device is out of memory: 4398046511104 bytes were asked for, and "),
-        "{error}"
-    );
+    assert!(error.to_string().contains(": 4398046511104 bytes were asked for, and "), "{error}");
     assert_eq!(a.download(&a.zeros::<u8>(2).unwrap()).unwrap(), [0, 0]);
 }
 

@@ -117,7 +117,11 @@ fn a_tensor_keeps_its_layout_and_its_order_through_dlpack(rig: &Rig) {
     drop(tensor);
 
     let reused = rig.a.zeros::<f32>(8).unwrap();
-    assert_eq!((reused.address(), rig.a.download(&reused).unwrap()), (address, vec![0.0; 8]));
+    assert_eq!(rig.a.download(&reused).unwrap(), [0.0; 8]);
+    // Under the sanitizer the pool keeps nothing, and the driver picks the address.
+    if rig.device.pool().unwrap().statistics().unwrap().threshold > 0 {
+        assert_eq!(reused.address(), address);
+    }
     assert_eq!(
         refusal(Tensor::new(reused, &[3, 3])),
         "the tensor spans 9 elements, but the buffer has 8"
