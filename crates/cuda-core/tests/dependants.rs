@@ -1,7 +1,7 @@
 //! Programs outside the workspace that depend on this crate.
 
-// They choose their own features, so one run of these is enough.
-#![cfg(all(feature = "cuda-12", feature = "cuda-13", target_os = "linux"))]
+// They choose their own features, so one run of these is enough: the one with every feature.
+#![cfg(all(feature = "cuda-12", feature = "cuda-13", feature = "system", target_os = "linux"))]
 
 use std::fs;
 use std::path::{Path, PathBuf};
