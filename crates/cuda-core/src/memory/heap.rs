@@ -110,6 +110,10 @@ impl Heap {
         self.boundaries.remove(&address);
     }
 
+    pub(super) fn is_boundary(&self, address: u64) -> bool {
+        self.boundaries.contains(&address)
+    }
+
     /// Adds a block, merged with neighbours that have the same owner.
     pub(crate) fn insert(&mut self, mut block: Block) {
         block.forget_complete_uses();

@@ -10,6 +10,7 @@ use super::{Purpose, RawPool};
 use crate::base::error::Result;
 use crate::base::fork;
 use crate::base::range_map::ByteRange;
+use crate::base::sync::lock;
 use crate::memory::heap::{Block, Usable};
 use crate::memory::{Placement, housekeeping};
 use crate::stream::ordering::Point;
@@ -62,6 +63,15 @@ impl StagingBlock {
 }
 
 impl RawPool {
+    /// Whether a block is the first of one of the driver's allocations. Two of those can be adjacent,
+    /// and no copy may span both.
+    fn starts_a_chunk(&self, block: ByteRange) -> bool {
+        /// Pinned memory starts with a page, so most blocks need no lock to tell.
+        const HOST_PAGE: u64 = 4096;
+        block.start.is_multiple_of(HOST_PAGE)
+            && lock(&self.heaps)[self.class(block.len()) as usize].is_boundary(block.start)
+    }
+
     /// Whether this many bytes of the limit are neither in a block that is out nor in a busy one.
     fn has_room_for(&self, bytes: usize, limit: usize) -> Result<bool> {
         let limit = limit / SMALLEST_PAGE * SMALLEST_PAGE;
@@ -91,7 +101,11 @@ impl Drop for StagingBlock {
         let block = Block { range: self.range, uses: self.busy_until.take().into_iter().collect() };
         self.pool.used.fetch_sub(self.range.len(), Ordering::Relaxed);
         // A run of small uploads then leaves a few blocks to search and merge, not one each.
-        if let Some(block) = self.pool.recent.extend_latest(self.stream, block) {
+        let unmerged = match self.pool.starts_a_chunk(self.range) {
+            true => Some(block),
+            false => self.pool.recent.extend_latest(self.stream, block),
+        };
+        if let Some(block) = unmerged {
             self.pool.keep_block(block, self.stream);
         }
     }
