@@ -44,6 +44,7 @@
 //! | Textures | [`Array`], [`Texture`] | [`ArrayShape`], [`Surface`], [`Texel`], [`Sampling`], [`EdgeMode`], [`mipmap`] |
 //! | Tensor maps | [`TensorMap`] | [`Tiling`], [`Swizzle`], [`tensor_map`] |
 //! | Other libraries and processes | [`Tensor`], [`dlpack`], [`Stream::lend`] | [`TensorElement`], [`BufferHandle`], [`EventHandle`], `sys_12`, `sys_13` |
+//! | Wrapping a library such as cuBLAS | [`ext`] | |
 //! | Checkpoints and profiling | [`checkpoint`], [`Device::start_profiler`] | |
 //! | Shared memory and graphics | [`sharing`], [`external`], [`opengl`] | |
 //! | Errors and set-up | [`Error`], [`Diagnosis`] | [`ErrorKind`], [`Result`], [`Version`], [`driver_version`], [`set_search_path`], `system` |
@@ -72,6 +73,7 @@ pub mod checkpoint;
 mod compile;
 mod device;
 mod doctor;
+pub mod ext;
 mod future;
 mod graph;
 mod interop;

@@ -1,6 +1,9 @@
 //! The error type.
 
 use std::fmt;
+use std::sync::Arc;
+
+use super::call_status::CallStatus;
 
 /// `CUDA_ERROR_DEINITIALIZED`, which calls give once the driver has shut down at exit.
 pub(crate) const DRIVER_SHUT_DOWN: u32 = 4;
@@ -24,18 +27,36 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[error(transparent)]
 pub struct Error(Box<Details>);
 
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}{}{}", prefixed(": ", advice), prefixed("\n", log))]
+#[derive(Clone, Debug)]
 struct Details {
     kind: ErrorKind,
     status: Option<u32>,
+    library_status: Option<CallStatus>,
     /// What failed.
     message: String,
     advice: Option<String>,
     log: Option<String>,
-    #[source]
-    driver_log: Option<DriverLog>,
+    /// A [`DriverLog`], or what a wrapper gave.
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
+
+impl fmt::Display for Details {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (advice, log) = (prefixed(": ", &self.advice), prefixed("\n", &self.log));
+        write!(f, "{}{advice}{log}", self.message)
+    }
+}
+
+impl std::error::Error for Details {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        // The error itself and not its `Arc`, so that it can be downcast.
+        self.source.as_deref().map(|source| source as _)
+    }
+}
+
+// The source is only ever read.
+impl std::panic::RefUnwindSafe for Details {}
+impl std::panic::UnwindSafe for Details {}
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the driver says: {0}")]
@@ -59,6 +80,12 @@ pub enum ErrorKind {
     Fatal,
     /// Any other failure. A later release may give some of these a kind of their own.
     Other,
+    /// The values have no answer: a matrix is singular, or an iteration did not converge.
+    Numerical,
+    /// Another rank of a collective failed, or did not take part in time.
+    Communication,
+    /// A file could not be read or written, or was too short.
+    Io,
 }
 
 impl Error {
@@ -72,6 +99,11 @@ impl Error {
         self.0.status
     }
 
+    /// What a library such as cuBLAS returned, if it reported the failure.
+    pub fn library_status(&self) -> Option<CallStatus> {
+        self.0.library_status
+    }
+
     /// What a compiler had to say, which is also the end of the error's text.
     pub fn log(&self) -> Option<&str> {
         self.0.log.as_deref()
@@ -83,17 +115,21 @@ impl Error {
     /// `Debug` shows them, as `unwrap` and a failing `main` do.
     #[doc(alias = "cuLogsDumpToMemory", alias = "CUDA_LOG_FILE")]
     pub fn driver_log(&self) -> Option<&str> {
-        self.0.driver_log.as_ref().map(|log| &*log.0)
+        self.0.source.as_ref()?.downcast_ref().map(|log: &DriverLog| &*log.0)
     }
 
-    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+    /// An error of a [wrapper's](crate::ext) own. `message` says what failed, in lower case and with
+    /// no full stop.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Box::new(Details {
             kind,
             status: None,
+            library_status: None,
             message: message.into(),
             advice: None,
             log: None,
-            driver_log: None,
+            source: None,
         }))
     }
 
@@ -114,9 +150,25 @@ impl Error {
         self
     }
 
-    /// Replaces the general advice with what the caller knows.
-    pub(crate) fn advise(mut self, advice: impl Into<String>) -> Self {
+    pub(crate) fn with_library_status(mut self, status: CallStatus) -> Self {
+        self.0.library_status = Some(status);
+        self
+    }
+
+    /// Says what to do about it, in place of any earlier advice. The text follows the message and a colon.
+    #[must_use]
+    pub fn advise(mut self, advice: impl Into<String>) -> Self {
         self.0.advice = Some(advice.into());
+        self
+    }
+
+    /// Sets its [`source`](std::error::Error::source), which `Debug` shows too.
+    #[must_use]
+    pub fn with_source(
+        mut self,
+        source: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+    ) -> Self {
+        self.0.source = Some(source.into().into());
         self
     }
 
@@ -125,9 +177,11 @@ impl Error {
         self
     }
 
-    pub(crate) fn with_driver_log(mut self, reasons: Option<String>) -> Self {
-        self.0.driver_log = reasons.map(DriverLog);
-        self
+    pub(crate) fn with_driver_log(self, reasons: Option<String>) -> Self {
+        match reasons {
+            Some(reasons) => self.with_source(DriverLog(reasons)),
+            None => self,
+        }
     }
 
     pub(crate) fn with_log(mut self, log: &str) -> Self {
@@ -165,10 +219,10 @@ fn prefixed(separator: &str, part: &Option<String>) -> String {
     part.as_ref().map_or_else(String::new, |part| format!("{separator}{part}"))
 }
 
-/// The text of `Display` and the driver's log, since this is what `unwrap` and a failing `main` print.
+/// The text of `Display` and of the source, since this is what `unwrap` and a failing `main` print.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}: {self}", self.kind())?;
-        self.0.driver_log.iter().try_for_each(|log| write!(f, "\n{log}"))
+        self.0.source.iter().try_for_each(|source| write!(f, "\n{source}"))
     }
 }

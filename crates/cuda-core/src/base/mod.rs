@@ -1,6 +1,7 @@
 //! What every layer uses, and what needs no driver: errors, locks, settings and plain value types.
 
 pub(crate) mod arch;
+pub(crate) mod call_status;
 pub(crate) mod dim3;
 pub(crate) mod element;
 pub(crate) mod error;

@@ -9,7 +9,7 @@ use crate::base::arch::Arch;
 use crate::base::error::{Error, ErrorKind, Result, log_failure};
 use crate::base::text::until_nul;
 use crate::compile::ImageKind;
-use crate::ffi::major::{CallStatus, Major};
+use crate::ffi::major::{CallStatus, Major, library_call, library_of};
 
 const NVRTC_ERROR_OUT_OF_MEMORY: u32 = 1;
 const NVRTC_ERROR_INVALID_OPTION: u32 = 5;

@@ -6,7 +6,7 @@ use cuda_loader::Version;
 
 use super::toolkit::Toolkit;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::ffi::major::Major;
+use crate::ffi::major::{Major, library_of};
 
 pub(super) const FILE_NAME: &str = if cfg!(windows) { "cudadevrt.lib" } else { "libcudadevrt.a" };
 

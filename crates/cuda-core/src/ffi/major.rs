@@ -4,105 +4,131 @@
 //! The macros here compile one expression against the bindings of every major in the build, and run
 //! the copy for the [`Major`] that they are given. So a library needs no table of its functions.
 //!
-//! A handle has another Rust type in each major. Keep it as `*mut c_void` beside its `Major`, and
-//! `cast` it in the expression. The macros expand to no `cfg`, which would test the features of the
-//! crate that uses them.
+//! The macros expand to no `cfg`, which would test the features of the crate that uses them.
 
 use std::ffi::c_char;
 
-use crate::base::error::{Error, ErrorKind, Result};
+use cuda_loader::Library;
+
+pub(crate) use crate::base::call_status::CallStatus;
+use crate::base::error::Result;
 use crate::ffi::{NEWEST_MAJOR, OLDEST_MAJOR, driver};
 
 const _: () = assert!(NEWEST_MAJOR < OLDEST_MAJOR + 2, "`with_bindings!` needs a third branch");
 
 /// A CUDA major that this build has bindings for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Major(u32);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Major(u32);
 
 impl Major {
     /// Every major in the build, newest first.
-    pub(crate) fn all() -> impl Iterator<Item = Self> {
+    pub fn all() -> impl Iterator<Item = Self> {
         (OLDEST_MAJOR..=NEWEST_MAJOR).rev().map(Self)
     }
 
     /// The majors whose code the driver can load, newest first. With no driver, all of them.
-    pub(crate) fn usable() -> impl Iterator<Item = Self> {
+    pub fn usable() -> impl Iterator<Item = Self> {
         let installed = driver::driver_version().map_or(u32::MAX, |version| version.major());
         // A build for newer drivers only can still compile for other machines.
         Self::all().filter(move |major| major.0 <= installed.max(OLDEST_MAJOR))
     }
 
+    /// The newest [`usable`](Self::usable) major whose build of a library loads. `library` is
+    /// usually `|major| library_of!(major, module)`.
+    ///
+    /// # Errors
+    ///
+    /// [`Unavailable`](crate::ErrorKind::Unavailable) if none does, with the places that were tried
+    /// for the newest and the command that installs it.
+    pub fn newest_with(library: impl Fn(Self) -> &'static Library) -> Result<Self> {
+        let newest = Self::usable().next().unwrap_or(Self(OLDEST_MAJOR));
+        let found = Self::usable().find(|major| library(*major).load().is_ok());
+        library(found.unwrap_or(newest)).load()?;
+        Ok(found.unwrap_or(newest))
+    }
+
     /// 13 for CUDA 13.
-    pub(crate) fn number(self) -> u32 {
+    #[inline]
+    pub fn number(self) -> u32 {
         self.0
+    }
+
+    /// Whether it is the newest major in the build, which is how the macros choose their bindings.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn is_newest(self) -> bool {
+        self.0 == NEWEST_MAJOR
     }
 }
 
-/// Evaluates an expression in which `$module`, such as `nvrtc`, names that major's bindings.
-macro_rules! with_bindings {
+/// Evaluates an expression in which `$module`, such as `cublas`, names that [`Major`]'s bindings.
+///
+/// The expression is compiled once for each major in the build, and must have one type. A handle
+/// has another type in each, so keep it as `*mut c_void` and `cast` it in the expression.
+///
+/// ```
+/// use cuda_core::ext::{Major, with_bindings};
+///
+/// for major in Major::all() {
+///     assert_eq!(with_bindings!(major, driver => driver::CUDA_VERSION) / 1000, major.number());
+/// }
+/// ```
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __with_bindings {
     ($major:expr, $module:ident => $body:expr) => {
-        if $major.number() == $crate::ffi::NEWEST_MAJOR {
-            use $crate::ffi::newest_bindings::$module;
+        if $major.is_newest() {
+            use $crate::__macro_support::newest_bindings::$module;
             $body
         } else {
-            use $crate::ffi::oldest_bindings::$module;
+            use $crate::__macro_support::oldest_bindings::$module;
             $body
         }
     };
 }
+pub use __with_bindings as with_bindings;
 
-/// The `&'static Library` that a major's module of bindings loads.
-macro_rules! library_of {
+/// The `&'static Library` that a [`Major`]'s module of bindings loads.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __library_of {
     ($major:expr, $module:ident) => {
-        with_bindings!($major, $module => &$module::LIBRARY)
+        $crate::__with_bindings!($major, $module => &$module::LIBRARY)
     };
 }
+pub use __library_of as library_of;
 
-/// Calls a function of a major's library, and gives its [`CallStatus`]. As unsafe as the function.
-macro_rules! library_call {
+/// Calls `module::function(arguments)` of a [`Major`]'s library, and gives its [`CallStatus`].
+///
+/// It is as unsafe as the function. In the arguments, `module` names that major's bindings.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __library_call {
     ($major:expr, $module:ident::$function:ident($($argument:expr),* $(,)?)) => {
-        with_bindings!($major, $module => {
+        $crate::__with_bindings!($major, $module => {
             let status = $module::$function($($argument),*);
-            $crate::ffi::major::CallStatus {
-                function: stringify!($function),
-                code: status.0,
-                name: status.name(),
-            }
+            // Naming a status is a search, which a call that succeeds should not pay for.
+            let name = if status.0 == 0 { None } else { status.name() };
+            $crate::__macro_support::CallStatus::new(stringify!($function), status.0 as u32, name)
         })
     };
 }
+pub use __library_call as library_call;
 
 /// Calls a pair of functions that give an output's size and then its bytes, as a
 /// `Result<Vec<u8>, CallStatus>`. The handle must be alive, and of that major's library.
 macro_rules! library_output {
     ($major:expr, $module:ident::{$size:ident, $read:ident}($handle:expr)) => {
         $crate::ffi::major::read_output(
-            |size| library_call!($major, $module::$size($handle.cast(), size)),
-            |bytes| library_call!($major, $module::$read($handle.cast(), bytes.cast())),
+            |size| $crate::ffi::major::library_call!($major, $module::$size($handle.cast(), size)),
+            |bytes| {
+                $crate::ffi::major::library_call!(
+                    $major,
+                    $module::$read($handle.cast(), bytes.cast())
+                )
+            },
         )
     };
-}
-
-/// What a library's function returned, in a form that is the same for every major.
-#[derive(Clone, Copy, Debug)]
-#[must_use]
-pub(crate) struct CallStatus {
-    pub(crate) function: &'static str,
-    pub(crate) code: u32,
-    /// The name of the code, unless it is newer than the bindings.
-    pub(crate) name: Option<&'static str>,
-}
-
-impl CallStatus {
-    /// Every one of NVIDIA's libraries reports success as 0.
-    pub(crate) fn ok(self) -> Result<(), Self> {
-        if self.code == 0 { Ok(()) } else { Err(self) }
-    }
-
-    /// An error that names the function and the status.
-    pub(crate) fn to_error(self, kind: ErrorKind) -> Error {
-        Error::of_call(kind, self.function, self.name, self.code)
-    }
 }
 
 /// The body of `library_output!`. `read` is given room for as many bytes as `size` reported.

@@ -16,13 +16,13 @@ compile_error!("cuda-core needs the feature `cuda-12`, the feature `cuda-13`, or
 // The oldest bindings in the build make the ordinary calls, since newer drivers keep every older
 // signature. The newest know the most names.
 #[cfg(feature = "cuda-12")]
-pub(crate) use cuda_sys_12 as oldest_bindings;
+pub use cuda_sys_12 as oldest_bindings;
 #[cfg(all(feature = "cuda-12", not(feature = "cuda-13")))]
-pub(crate) use cuda_sys_12 as newest_bindings;
+pub use cuda_sys_12 as newest_bindings;
 #[cfg(all(feature = "cuda-13", not(feature = "cuda-12")))]
-pub(crate) use cuda_sys_13 as oldest_bindings;
+pub use cuda_sys_13 as oldest_bindings;
 #[cfg(feature = "cuda-13")]
-pub(crate) use cuda_sys_13 as newest_bindings;
+pub use cuda_sys_13 as newest_bindings;
 
 pub(crate) use newest_bindings::driver as newest;
 pub(crate) use oldest_bindings::driver as sys;
@@ -58,6 +58,13 @@ macro_rules! function_of_13 {
 }
 
 pub(crate) mod exports {
+    /// What the macros of `ext` expand to.
+    #[doc(hidden)]
+    pub mod __macro_support {
+        pub use crate::base::call_status::CallStatus;
+        pub use crate::ffi::{newest_bindings, oldest_bindings};
+    }
+
     /// The raw bindings for CUDA 12, with the feature `cuda-12`.
     #[cfg(feature = "cuda-12")]
     pub use cuda_sys_12 as sys_12;

@@ -186,7 +186,7 @@ impl CaptureHook for CaptureBranch {
                 Kind::Semaphore,
                 NodeResources { has_event: true, ..NodeResources::holding(held()) },
             ),
-            Work::Foreign => (Kind::Foreign, NodeResources::holding(held())),
+            Work::Foreign | Work::Library => (Kind::Foreign, NodeResources::holding(held())),
             Work::Hint => return Ok(()),
             Work::PeerCopy => {
                 let message = "a capture cannot record a copy from or to memory that its device \
@@ -196,7 +196,7 @@ impl CaptureHook for CaptureBranch {
                 ));
             }
         };
-        let is_foreign = matches!(work, Work::Foreign);
+        let is_foreign = matches!(work, Work::Foreign | Work::Library);
         let mut enqueue = || {
             // The driver then refuses another library's calls that a replay would miss.
             let _strict = is_foreign.then(CaptureModeGuard::strict).transpose()?;

@@ -5,7 +5,6 @@
 
 use std::any::Any;
 use std::ffi::c_void;
-use std::panic::{self, AssertUnwindSafe};
 
 use bytemuck::Pod;
 
@@ -16,7 +15,6 @@ use crate::ffi::sys::{self, CUevent_flags, CUstreamCaptureStatus};
 use crate::launch::Args;
 use crate::memory::{Allocation, Buffer, Placement, Span};
 use crate::stream::Work;
-use crate::stream::ordering::Use;
 use crate::stream::{Event, Stream};
 
 impl Device {
@@ -106,21 +104,7 @@ impl Stream {
         buffers: impl Args<'a>,
         work: impl FnOnce(*mut c_void) -> R,
     ) -> Result<R> {
-        let _current = self.device().make_current()?;
-        let mut work = Some(work);
-        let mut outcome = Err(Error::invalid("the work did not run"));
-        let mut enqueue = |stream: &Self| {
-            if let Some(work) = work.take() {
-                // What was queued before a panic must be noted all the same.
-                outcome = Ok(panic::catch_unwind(AssertUnwindSafe(|| work(stream.raw().cast()))));
-            }
-            Ok(())
-        };
-        let submit = |uses: &[Use<'_>]| self.submit_by_slow_path(Work::Foreign, uses, &mut enqueue);
-        let ordered = crate::launch::with_uses(buffers, submit);
-        let result =
-            outcome.map(|caught| caught.unwrap_or_else(|payload| panic::resume_unwind(payload)));
-        ordered.and(result)
+        crate::launch::with_uses(buffers, |uses| self.submit_foreign(Work::Foreign, uses, work))
     }
 
     /// Makes this stream wait for the work that is in another library's stream now.

@@ -68,22 +68,36 @@ pub(super) fn give_back_all(device: &Device, pools: &[std::sync::Arc<RawPool>]) 
 
 /// Runs a call that takes memory. If that has run out, it gives back what is kept and tries again:
 /// first what is idle, and then what it has to wait for.
-pub(crate) fn retry_with_room<T>(
+pub(crate) fn retry_with_room<T>(device: &Device, attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    retry_with_room_if(device, is_out_of_memory, attempt)
+}
+
+/// As [`retry_with_room`], for a call that has its own way to say that memory has run out.
+pub(crate) fn retry_with_room_if<T>(
     device: &Device,
+    has_run_out: fn(&Error) -> bool,
     mut attempt: impl FnMut() -> Result<T>,
 ) -> Result<T> {
     match attempt() {
-        Err(error) if is_out_of_memory(&error) => try_again(device, attempt),
+        Err(error) if has_run_out(&error) => try_again_if(device, has_run_out, attempt),
         outcome => outcome,
     }
 }
 
 /// The rest of [`retry_with_room`], after a first attempt ran out of memory.
+pub(crate) fn try_again<T>(device: &Device, attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    try_again_if(device, is_out_of_memory, attempt)
+}
+
 #[cold]
-pub(crate) fn try_again<T>(device: &Device, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+fn try_again_if<T>(
+    device: &Device,
+    has_run_out: fn(&Error) -> bool,
+    mut attempt: impl FnMut() -> Result<T>,
+) -> Result<T> {
     give_back_idle(device)?;
     match attempt() {
-        Err(error) if is_out_of_memory(&error) => {
+        Err(error) if has_run_out(&error) => {
             give_back_all(device, &RawPool::all_of(device))?;
             attempt()
         }

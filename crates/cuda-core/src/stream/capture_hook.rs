@@ -37,6 +37,8 @@ pub(crate) enum Work<'a> {
     Semaphore,
     /// Whatever another library queues while it is lent the stream.
     Foreign,
+    /// As `Foreign`, by a wrapper whose code calls only that library, and so ends by itself.
+    Library,
 }
 
 /// The options of a launch that the driver fixes when it makes a kernel node.

@@ -1,8 +1,11 @@
 //! The one way in which work reaches a stream: ordered by its buffers, or recorded by a capture.
 
+use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use super::ordering::{Role, Timeline, Use};
 use super::{Stream, Work, registry};
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::device::ContextGuard;
 
 /// Queues work on the stream that it is given. In a capture, that is not the one that was called.
@@ -40,6 +43,29 @@ impl Stream {
         let _current = self.enter_to_submit()?;
         let role = if matches!(work, Work::Foreign) { Role::Loan } else { Role::Operation };
         Timeline::ordered(self.timeline(), role, uses, &mut || enqueue(self))
+    }
+
+    /// Runs other code, which queues work with these uses on the `CUstream` that it is given.
+    #[inline]
+    pub(crate) fn submit_foreign<R>(
+        &self,
+        work: Work<'_>,
+        uses: &[Use<'_>],
+        enqueue: impl FnOnce(*mut c_void) -> R,
+    ) -> Result<R> {
+        let _current = self.device().make_current()?;
+        let mut enqueue = Some(enqueue);
+        let mut caught = None;
+        let ordered = self.submit(work, uses, |stream| {
+            // What was queued before a panic must be noted all the same.
+            caught = enqueue
+                .take()
+                .map(|enqueue| catch_unwind(AssertUnwindSafe(|| enqueue(stream.raw().cast()))));
+            Ok(())
+        });
+        let result = caught.map(|caught| caught.unwrap_or_else(|payload| resume_unwind(payload)));
+        ordered?;
+        result.ok_or_else(|| Error::invalid("the work did not run"))
     }
 
     /// Prepares a stream that is not being captured for an operation.

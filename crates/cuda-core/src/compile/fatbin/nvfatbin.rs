@@ -7,7 +7,7 @@ use super::Fatbin;
 use crate::base::error::{Error, ErrorKind, Result, log_failure};
 use crate::compile::stack::on_compiler_stack;
 use crate::compile::{Image, ImageKind, c_string};
-use crate::ffi::major::{CallStatus, Major};
+use crate::ffi::major::{CallStatus, Major, library_call, library_of};
 
 impl Fatbin {
     /// Packs images into a fatbin, with no compression. This needs the feature `nvfatbin` and that

@@ -15,7 +15,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::text::until_nul;
 use crate::compile::{Image, ImageKind, Linker, Program};
 use crate::device::Device;
-use crate::ffi::major::Major;
+use crate::ffi::major::{Major, library_of};
 
 impl Program {
     /// A program in the text form of NVVM IR, with the feature `nvvm`.

@@ -6,7 +6,7 @@ use std::ptr;
 use crate::base::error::{Error, ErrorKind, Result, log_failure};
 use crate::base::text::until_nul;
 use crate::compile::c_string;
-use crate::ffi::major::{CallStatus, Major};
+use crate::ffi::major::{CallStatus, Major, library_call, library_of};
 
 const NVVM_ERROR_OUT_OF_MEMORY: u32 = 1;
 const NVVM_ERROR_IR_VERSION_MISMATCH: u32 = 3;

@@ -9,7 +9,7 @@ use crate::base::error::{Error, ErrorKind, Result, log_failure};
 use crate::base::text::until_nul;
 use crate::compile::c_string;
 use crate::compile::stack::on_compiler_stack;
-use crate::ffi::major::{CallStatus, Major};
+use crate::ffi::major::{CallStatus, Major, library_call, library_of};
 use cuda_loader::Version;
 
 const UNRECOGNIZED_OPTION: u32 = 1;

@@ -13,7 +13,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::device::Device;
 use crate::device::attribute::AttributeKey;
 use crate::ffi::NEWEST_MAJOR;
-use crate::ffi::major::Major;
+use crate::ffi::major::{Major, library_of};
 use cuda_loader::Version;
 
 /// What stands in the way of an [`Ability`].
