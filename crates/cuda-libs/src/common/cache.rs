@@ -1,0 +1,155 @@
+//! A bounded cache of a library's handles or plans, each lent to one call at a time.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Mutex;
+
+use cuda_core::ext::{self, Destroy, Object};
+use cuda_core::{Result, Stream};
+
+use super::lock;
+
+/// What queued work does with an object's state on the device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum DeviceState {
+    /// It only reads it, so one object serves any streams. Name it to `ext::submit` by `&`.
+    Constant,
+    /// It changes it, so streams that could overlap get an object each. Name it by `&mut`.
+    Changing,
+}
+
+/// The objects that no call has now. It is for a `static`.
+///
+/// Past either bound, the one that was used longest ago is dropped. Work and graphs that still use
+/// it keep it alive.
+pub(crate) struct ObjectCache<K, T: Destroy> {
+    state: DeviceState,
+    most_objects: usize,
+    most_device_bytes: usize,
+    /// The one that was used last is at the end.
+    entries: Mutex<Vec<Entry<K, T>>>,
+}
+
+struct Entry<K, T: Destroy> {
+    key: K,
+    ordinal: usize,
+    last_stream: u64,
+    device_bytes: usize,
+    object: Object<T>,
+}
+
+/// An object that one call has to itself on the host. Dropping it puts the object back.
+pub(crate) struct Lease<'a, K, T: Destroy> {
+    cache: &'a ObjectCache<K, T>,
+    /// `None` only while it is dropped.
+    entry: Option<Entry<K, T>>,
+    is_new: bool,
+}
+
+impl<K: PartialEq + Clone, T: Destroy> ObjectCache<K, T> {
+    pub(crate) const fn new(
+        state: DeviceState,
+        most_objects: usize,
+        most_device_bytes: usize,
+    ) -> Self {
+        Self { state, most_objects, most_device_bytes, entries: Mutex::new(Vec::new()) }
+    }
+
+    /// An object for this key that the stream can use without waiting for another. If there is none,
+    /// `make` is run inside `ext::set_up`.
+    pub(crate) fn lease(
+        &self,
+        stream: &Stream,
+        key: &K,
+        make: impl FnMut() -> Result<T>,
+    ) -> Result<Lease<'_, K, T>> {
+        let (device, last_stream) = (stream.device(), ext::stream_id(stream));
+        if let Some(entry) = self.take_free(stream, key)? {
+            let entry = Some(Entry { last_stream, ..entry });
+            return Ok(Lease { cache: self, entry, is_new: false });
+        }
+        let object = Object::new(device, ext::set_up(device, make)?)?;
+        let (ordinal, device_bytes) = (device.ordinal(), object.device_bytes());
+        let entry = Some(Entry { key: key.clone(), ordinal, last_stream, device_bytes, object });
+        Ok(Lease { cache: self, entry, is_new: true })
+    }
+
+    fn take_free(&self, stream: &Stream, key: &K) -> Result<Option<Entry<K, T>>> {
+        let (ordinal, id) = (stream.device().ordinal(), ext::stream_id(stream));
+        let suits = |entry: &Entry<K, T>| entry.ordinal == ordinal && entry.key == *key;
+        let take = || {
+            let mut entries = lock(&self.entries);
+            let is_own = |entry: &Entry<K, T>| entry.last_stream == id && suits(entry);
+            let at = match self.state {
+                DeviceState::Constant => entries.iter().rposition(suits),
+                // Of another stream's, the one that was used longest ago is the likeliest to be free.
+                DeviceState::Changing => {
+                    entries.iter().rposition(is_own).or_else(|| entries.iter().position(suits))
+                }
+            };
+            at.map(|at| entries.remove(at))
+        };
+        if self.state == DeviceState::Constant {
+            return Ok(take());
+        }
+        // Asking whether one is free calls the driver, so it is done outside the lock.
+        let mut busy = Vec::new();
+        let found = loop {
+            let Some(mut entry) = take() else { break Ok(None) };
+            // A capture's calls follow one another, so they can all have the same one.
+            let is_this_captures = entry.last_stream == id && stream.is_capturing();
+            match entry.object.is_free_for(stream) {
+                Ok(is_free) if is_free || is_this_captures => break Ok(Some(entry)),
+                Ok(_) => busy.push(entry),
+                Err(error) => break Err(error),
+            }
+        };
+        if !busy.is_empty() {
+            lock(&self.entries).splice(..0, busy);
+        }
+        found
+    }
+}
+
+impl<K, T: Destroy> Lease<'_, K, T> {
+    /// Whether the object was made for this call.
+    pub(crate) fn is_new(&self) -> bool {
+        self.is_new
+    }
+}
+
+impl<K, T: Destroy> Deref for Lease<'_, K, T> {
+    type Target = Object<T>;
+
+    fn deref(&self) -> &Object<T> {
+        self.entry.as_ref().map_or_else(|| unreachable!(), |entry| &entry.object)
+    }
+}
+
+impl<K, T: Destroy> DerefMut for Lease<'_, K, T> {
+    fn deref_mut(&mut self) -> &mut Object<T> {
+        self.entry.as_mut().map_or_else(|| unreachable!(), |entry| &mut entry.object)
+    }
+}
+
+impl<K, T: Destroy> Drop for Lease<'_, K, T> {
+    fn drop(&mut self) {
+        let ObjectCache { most_objects, most_device_bytes, entries, .. } = self.cache;
+        let mut entries = lock(entries);
+        entries.extend(self.entry.take());
+        // Only a new object can take the cache past its bounds.
+        if !self.is_new && entries.len() <= *most_objects {
+            return;
+        }
+        let mut bytes = 0_usize;
+        let fits = |entry: &&Entry<K, T>| {
+            bytes = bytes.saturating_add(entry.device_bytes);
+            bytes <= *most_device_bytes
+        };
+        // The latest stays whatever its size, or each call of its kind would make it again.
+        let kept = entries.iter().rev().take(*most_objects).take_while(fits).count().max(1);
+        let surplus = entries.len().saturating_sub(kept);
+        let evicted: Vec<_> = entries.drain(..surplus).collect();
+        drop(entries);
+        drop(evicted);
+    }
+}

@@ -1,0 +1,30 @@
+//! NVIDIA's libraries as safe calls on [`cuda_core`]'s buffers, in one binary for CUDA 12 and 13.
+//!
+//! Each library is a module, behind the feature of its name.
+
+#![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
+#[allow(dead_code, reason = "each choice of features uses a part of it")]
+mod common;
+
+// blas
+
+// dnn
+
+// fft
+
+// file
+
+// nccl
+
+// nvtx
+
+// rand
+
+// solver
+
+// sparse
+
+#[cfg(doctest)]
+mod manual;

@@ -1,0 +1,25 @@
+//! The tests of cuda-libs' public API. They are one program, which keeps the GPU bundle small.
+//!
+//! What is refused before a library is called is tested against the fake driver. Results are tested
+//! in modules named `on_gpu`, against references in `f64` on the CPU.
+
+#[allow(dead_code, reason = "each choice of features uses a part of it")]
+mod support;
+
+// blas
+
+// dnn
+
+// fft
+
+// file
+
+// nccl
+
+// nvtx
+
+// rand
+
+// solver
+
+// sparse

@@ -1,0 +1,36 @@
+//! cuda-libs beside the raw libraries, cudarc, PyTorch and CuPy. Each library needs its feature.
+//!
+//! An argument narrows the run to the contests whose names contain it.
+
+#[allow(dead_code, reason = "each choice of features uses a part of it")]
+mod python;
+
+// blas
+
+// dnn
+
+// fft
+
+// nccl
+
+// nvtx
+
+// solver
+
+// sparse
+
+fn main() {
+    // blas
+
+    // dnn
+
+    // fft
+
+    // nccl
+
+    // nvtx
+
+    // solver
+
+    // sparse
+}
