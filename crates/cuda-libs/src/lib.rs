@@ -7,6 +7,10 @@
 
 #[allow(dead_code, reason = "each choice of features uses a part of it")]
 mod common;
+#[allow(dead_code, reason = "each choice of features uses a part of it")]
+mod matrix;
+
+pub use matrix::{Matrix, MatrixMut, Vector, VectorMut};
 
 // blas
 

@@ -6,6 +6,8 @@
 #[allow(dead_code, reason = "each choice of features uses a part of it")]
 mod support;
 
+mod matrix;
+
 // blas
 
 // dnn

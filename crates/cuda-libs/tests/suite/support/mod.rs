@@ -1,9 +1,13 @@
 //! What the tests of all libraries share.
 
+mod hold;
+
 use std::fmt::Debug;
 
 use cuda_core::{Device, Error, ErrorKind, Result, Stream};
 use fake_driver::Config;
+#[allow(unused_imports, reason = "each choice of features uses a part of it")]
+pub use hold::hold;
 
 /// A new stream of the first device.
 pub fn stream() -> Stream {
