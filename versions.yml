@@ -4,6 +4,8 @@ cuda:
     version: "13.5.1"
   prev_build:
     version: "12.9.2"
-# Versioned apart from the toolkit. One release serves both majors.
+# Versioned apart from the toolkit. One release of each serves both majors.
 nccl:
   version: "2.32.7"
+cudnn:
+  version: "9.29.0"

@@ -61,7 +61,7 @@ enum Command {
     TestFloors,
     /// Move cuda-core's floor for a sys crate, and record why
     MoveFloor(floors::move_floor::Options),
-    /// Move a toolkit's pin or NCCL's, and regenerate the sys crates that follow it
+    /// Move a toolkit's pin, NCCL's or cuDNN's, and regenerate the sys crates that follow it
     MovePin(floors::move_pin::Options),
     /// Check all that must hold for a release, and publish nothing
     CheckRelease(release::Options),

@@ -1,4 +1,6 @@
-//! The pins of the toolkits and of NCCL, in `versions.yml`.
+//! The pins of the toolkits, of NCCL and of cuDNN, in `versions.yml`.
+
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use semver::Version;
@@ -60,26 +62,63 @@ pub fn parse(text: &str) -> Result<Vec<Pin>> {
     Ok(pins)
 }
 
-/// NCCL's pin, which serves every major.
-pub fn nccl(text: &str) -> Result<Pin> {
-    const PATH: &str = "nccl.version";
-    let mut pin: Option<Pin> = None;
-    for (path, value, at) in values(text)? {
-        if path.split('.').next() != Some("nccl") {
-            continue;
+/// A library that is versioned apart from the toolkit. Its one pin serves every major.
+#[derive(Debug)]
+pub struct Standalone {
+    /// Its key in [`FILE`], and its component in a lock.
+    pub key: &'static str,
+    pub title: &'static str,
+    /// What a file with no such key stands for, if format 1 of the file began without the key.
+    default: Option<Version>,
+}
+
+pub static NCCL: Standalone = Standalone { key: "nccl", title: "NCCL", default: None };
+pub static CUDNN: Standalone =
+    Standalone { key: "cudnn", title: "cuDNN", default: Some(Version::new(9, 29, 0)) };
+pub static STANDALONE: [&Standalone; 2] = [&NCCL, &CUDNN];
+
+/// The release of each standalone library, by its key.
+pub type StandaloneVersions = BTreeMap<&'static str, Version>;
+
+pub fn standalone_versions(text: &str) -> Result<StandaloneVersions> {
+    STANDALONE.iter().map(|library| Ok((library.key, library.version(text)?))).collect()
+}
+
+pub fn is_standalone(component: &str) -> bool {
+    STANDALONE.iter().any(|library| library.key == component)
+}
+
+impl Standalone {
+    /// The library's pin, if the file has one.
+    pub fn pin(&self, text: &str) -> Result<Option<Pin>> {
+        let expected = format!("{}.version", self.key);
+        let mut pin: Option<Pin> = None;
+        for (path, value, at) in values(text)? {
+            let key = path.split('.').next().unwrap_or_default();
+            if !key.eq_ignore_ascii_case(self.key) {
+                continue;
+            }
+            let line = at.line();
+            ensure!(key == self.key, "{FILE}:{line}: write `{key}` in lower case");
+            ensure!(
+                path == expected,
+                "{FILE}:{line}: found {value:?} at `{path}`; expected a value at `{expected}`"
+            );
+            if let Some(first) = &pin {
+                bail!("{FILE}:{line}: `{path}` is already set on line {}", first.line);
+            }
+            let version =
+                parse_version(&value).map_err(|error| anyhow!("{FILE}:{line}: {error}"))?;
+            pin = Some(Pin { key: self.key, version, line, column: at.col() });
         }
-        let line = at.line();
-        ensure!(
-            path == PATH,
-            "{FILE}:{line}: found {value:?} at `{path}`; expected a value at `{PATH}`"
-        );
-        if let Some(first) = &pin {
-            bail!("{FILE}:{line}: `{path}` is already set on line {}", first.line);
-        }
-        let version = parse_version(&value).map_err(|error| anyhow!("{FILE}:{line}: {error}"))?;
-        pin = Some(Pin { key: "nccl", version, line, column: at.col() });
+        Ok(pin)
     }
-    pin.with_context(|| format!("{FILE}:1: there is no `{PATH}` (keys are in lower case)"))
+
+    /// The release that the file asks for.
+    pub fn version(&self, text: &str) -> Result<Version> {
+        let version = self.pin(text)?.map(|pin| pin.version).or_else(|| self.default.clone());
+        version.with_context(|| format!("{FILE}:1: there is no `{}.version`", self.key))
+    }
 }
 
 /// Events rather than a loaded document: they have lines, and `13.10` never becomes a number.
@@ -176,7 +215,7 @@ mod tests {
     #[test]
     fn nccl_has_one_full_version() {
         let read =
-            |text| super::nccl(text).map_or_else(|e| e.to_string(), |pin| pin.version.to_string());
+            |text| super::NCCL.version(text).map_or_else(|e| e.to_string(), |it| it.to_string());
         assert_eq!(
             [
                 "nccl: {version: 2.30.7}",
@@ -190,7 +229,7 @@ mod tests {
                 "2.30.7",
                 "versions.yml:1: found \"2.30.7\" at `nccl`; expected a value at `nccl.version`",
                 "versions.yml:2: \"2.30\" is not a full version; write all three numbers, major.minor.patch",
-                "versions.yml:1: there is no `nccl.version` (keys are in lower case)",
+                "versions.yml:1: write `NCCL` in lower case",
                 "versions.yml:3: `nccl.version` is already set on line 2",
             ]
         );

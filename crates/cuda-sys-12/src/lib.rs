@@ -83,6 +83,18 @@ pub mod cublaslt;
 #[cfg(feature = "curand")]
 #[rustfmt::skip]
 pub mod curand;
+#[cfg(feature = "cufft")]
+#[rustfmt::skip]
+pub mod cufft;
+#[cfg(feature = "cusparse")]
+#[rustfmt::skip]
+pub mod cusparse;
+#[cfg(feature = "cusolver")]
+#[rustfmt::skip]
+pub mod cusolver;
+#[cfg(feature = "cudnn")]
+#[rustfmt::skip]
+pub mod cudnn;
 #[cfg(feature = "nccl")]
 #[rustfmt::skip]
 pub mod nccl;

@@ -75,6 +75,31 @@ pub static CURAND: Library = Library::new({
 });
 
 /// The library that these functions are taken from.
+pub static CUFFT: Library = Library::new({
+    Spec::toolkit("cuFFT", 12).files(&["libcufft.so.11"], &["cufft64_11.dll"])
+        .remedy("Install a CUDA 12 toolkit, or run `pip install \"nvidia-cufft-cu12==11.*\"` in the active Python environment")
+});
+
+/// The library that these functions are taken from.
+pub static CUSPARSE: Library = Library::new({
+    Spec::toolkit("cuSPARSE", 12).files(&["libcusparse.so.12"], &["cusparse64_12.dll"])
+        .package("nvidia-cusparse-cu12")
+        .same_name_in_every_major()
+});
+
+/// The library that these functions are taken from.
+pub static CUSOLVER: Library = Library::new({
+    Spec::toolkit("cuSOLVER", 12).files(&["libcusolver.so.11"], &["cusolver64_11.dll"])
+        .remedy("Install a CUDA 12 toolkit, or run `pip install \"nvidia-cusolver-cu12==11.*\"` in the active Python environment")
+});
+
+/// The library that these functions are taken from.
+pub static CUDNN: Library = Library::new({
+    Spec::toolkit("cuDNN", 12).files(&["libcudnn.so.9"], &["cudnn64_9.dll"])
+        .remedy("Install cuDNN, or run `pip install \"nvidia-cudnn-cu12==9.*\"` in the active Python environment")
+});
+
+/// The library that these functions are taken from.
 pub static NCCL: Library = Library::new({
     Spec::toolkit("NCCL", 12).files(&["libnccl.so.2"], &[])
         .remedy("Install NCCL, or run `pip install \"nvidia-nccl-cu12==2.*\"` in the active Python environment")
@@ -92,5 +117,9 @@ pub static LIBRARIES: &[&Library] = &[
     &CUBLAS,
     &CUBLASLT,
     &CURAND,
+    &CUFFT,
+    &CUSPARSE,
+    &CUSOLVER,
+    &CUDNN,
     &NCCL,
 ];

@@ -75,6 +75,31 @@ pub static CURAND: Library = Library::new({
 });
 
 /// The library that these functions are taken from.
+pub static CUFFT: Library = Library::new({
+    Spec::toolkit("cuFFT", 13).files(&["libcufft.so.12"], &["cufft64_12.dll"])
+        .remedy("Install a CUDA 13 toolkit, or run `pip install \"nvidia-cufft==12.*\"` in the active Python environment")
+});
+
+/// The library that these functions are taken from.
+pub static CUSPARSE: Library = Library::new({
+    Spec::toolkit("cuSPARSE", 13).files(&["libcusparse.so.12"], &["cusparse64_12.dll"])
+        .remedy("Install a CUDA 13 toolkit, or run `pip install \"nvidia-cusparse==12.*\"` in the active Python environment")
+        .same_name_in_every_major()
+});
+
+/// The library that these functions are taken from.
+pub static CUSOLVER: Library = Library::new({
+    Spec::toolkit("cuSOLVER", 13).files(&["libcusolver.so.12"], &["cusolver64_12.dll"])
+        .remedy("Install a CUDA 13 toolkit, or run `pip install \"nvidia-cusolver==12.*\"` in the active Python environment")
+});
+
+/// The library that these functions are taken from.
+pub static CUDNN: Library = Library::new({
+    Spec::toolkit("cuDNN", 13).files(&["libcudnn.so.9"], &["cudnn64_9.dll"])
+        .remedy("Install cuDNN, or run `pip install \"nvidia-cudnn-cu13==9.*\"` in the active Python environment")
+});
+
+/// The library that these functions are taken from.
 pub static NCCL: Library = Library::new({
     Spec::toolkit("NCCL", 13).files(&["libnccl.so.2"], &[])
         .remedy("Install NCCL, or run `pip install \"nvidia-nccl-cu13==2.*\"` in the active Python environment")
@@ -92,5 +117,9 @@ pub static LIBRARIES: &[&Library] = &[
     &CUBLAS,
     &CUBLASLT,
     &CURAND,
+    &CUFFT,
+    &CUSPARSE,
+    &CUSOLVER,
+    &CUDNN,
     &NCCL,
 ];

@@ -77,12 +77,23 @@ pub fn check_by_value(api: &Api) -> Result<()> {
             let is_record =
                 api.resolve(ty).name().is_some_and(|name| api.records.contains_key(name));
             ensure!(
-                !(is_record && has_floats(api, ty)),
+                !(is_record && has_floats(api, ty)) || is_complex(api, ty),
                 "{name} passes {parameter}, a struct with floats, by value, which the generator cannot translate"
             );
         }
     }
     Ok(())
+}
+
+/// Whether it is a pair of floats of one type, such as `cuComplex`, which is emitted with no bytes.
+fn is_complex(api: &Api, ty: &Type) -> bool {
+    let record = api.resolve(ty).name().and_then(|name| api.records.get(name));
+    let Some([re, im]) = record.map(|record| &record.members[..]) else { return false };
+    let ([re], [im]) = (&re.fields[..], &im.fields[..]) else { return false };
+    let is_float = matches!(api.resolve(&re.ty).name(), Some("f32" | "f64"));
+    let is_tight =
+        || Ok::<_, anyhow::Error>(of_type(api, ty)?.size == 2 * of_type(api, &re.ty)?.size);
+    is_float && re.ty == im.ty && is_tight().unwrap_or(false)
 }
 
 fn has_floats(api: &Api, ty: &Type) -> bool {

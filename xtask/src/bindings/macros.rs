@@ -41,6 +41,8 @@ pub fn translate(
             api.renames.insert(name.clone(), text.clone());
         } else if text.starts_with(name.trim_end_matches("_64")) && text.ends_with("_v2_64") {
             // cuBLAS renames a few functions that do not exist.
+        } else if text.starts_with("__attribute__") || text == "__cplusplus" {
+            // The header decorates its own declarations with it, as with CUFFTAPI.
         } else if api.has_type(text) {
             api.aliases.insert(name.clone(), Type::named(text));
         } else if let Some(of) = api.enums.keys().find(has_value) {

@@ -30,7 +30,7 @@ pub use self::headers::require_tools;
 use self::libraries::{LIBRARIES, Scope};
 use self::translate::Translation;
 use crate::changes::{Changes, Files};
-use crate::pins;
+use crate::pins::{self, StandaloneVersions};
 use crate::toolkit::{self, Lock, Platform, lock};
 use crate::workspace::{Workspace, sys_dir, sys_name};
 
@@ -55,14 +55,14 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     if let Some(major) = options.major {
         pins = vec![pins::of_major(&pins, major)?.clone()];
     }
-    let nccl = pins::nccl(&workspace.read(pins::FILE)?)?.version;
+    let standalone = pins::standalone_versions(&workspace.read(pins::FILE)?)?;
     let scope = if options.check && !options.all { Scope::Small } else { Scope::All };
     // Nothing is written until every crate has been generated.
     let mut changes = Changes::default();
     let mut apis = Vec::new();
     for pin in &pins {
         let installed = options.toolkit.as_deref();
-        let source = Source { toolkit: &pin.version, nccl: &nccl, installed, scope };
+        let source = Source { toolkit: &pin.version, standalone: &standalone, installed, scope };
         let api = regenerate(workspace, &mut changes, &source)?;
         print!("{api}");
         apis.push(api);
@@ -92,7 +92,7 @@ pub fn require_fresh(workspace: &Workspace) -> Result<()> {
 #[derive(Debug)]
 pub struct Source<'a> {
     pub toolkit: &'a Version,
-    pub nccl: &'a Version,
+    pub standalone: &'a StandaloneVersions,
     /// A toolkit to take the headers from, in place of the wheels.
     pub installed: Option<&'a Path>,
     /// The modules of other libraries stay as they are in the tree.
@@ -143,18 +143,18 @@ fn generate(workspace: &Workspace, source: &Source<'_>) -> Result<Files> {
 
 /// The committed lock, unless a pin or the table of libraries has moved on from it.
 fn lock_for(workspace: &Workspace, source: &Source<'_>) -> Result<Lock> {
-    let Source { toolkit, nccl, .. } = *source;
+    let Source { toolkit, standalone, .. } = *source;
     let (wanted, path) = (libraries::components(toolkit.major), lock::path(toolkit.major));
     let mut lock = Lock::new(toolkit.clone());
     if workspace.path(&path).exists() {
         lock = Lock::read(workspace, toolkit.major)?;
-        if lock.covers(toolkit, nccl, &wanted) {
+        if lock.covers(toolkit, standalone, &wanted) {
             return Ok(lock);
         }
     }
     // To learn a wheel's hash, pip downloads it.
     ensure!(source.scope == Scope::All, "{path} is stale; run `cargo xtask regen-bindings`");
-    toolkit::resolve(toolkit, nccl, &wanted, &lock)
+    toolkit::resolve(toolkit, standalone, &wanted, &lock)
 }
 
 fn include_folders(lock: &Lock, source: &Source<'_>) -> Result<Vec<PathBuf>> {
@@ -165,8 +165,8 @@ fn include_folders(lock: &Lock, source: &Source<'_>) -> Result<Vec<PathBuf>> {
     if let Some(root) = source.installed {
         let root = std::path::absolute(root)?;
         folders.extend([root.join("include"), root.join("nvvm").join("include")]);
-        // No toolkit has NCCL.
-        extras.retain(|extra| *extra == libraries::NCCL);
+        // No toolkit has NCCL or cuDNN.
+        extras.retain(|extra| pins::is_standalone(extra));
     }
     for extra in extras {
         let wheel = toolkit::fetch(lock.component(extra)?, Platform::HEADERS)?;

@@ -14,6 +14,8 @@ pub struct Api {
     pub renames: BTreeMap<String, String>,
     /// From an inline function to the one that it calls, which takes a size as second argument.
     pub sized_wrappers: BTreeMap<String, String>,
+    /// For a function that the header declares as `__name_12_7`, that symbol.
+    pub versioned_symbols: BTreeMap<String, String>,
     pub constants: BTreeMap<String, Constant>,
     /// The types that another module declares, with that module.
     pub imports: BTreeMap<String, &'static str>,

@@ -91,6 +91,9 @@ fn functions(block: &syn::ItemForeignMod, api: &mut Api) -> Result<()> {
                 parameters.push((pattern.ident.to_string(), ty(&typed.ty)?));
             }
         }
+        if name != declared {
+            api.versioned_symbols.insert(name.clone(), declared);
+        }
         api.functions.insert(name, Signature { parameters, output: output(&function.sig.output)? });
     }
     Ok(())

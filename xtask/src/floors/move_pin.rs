@@ -9,7 +9,7 @@ use super::{lowest_for_pin, rules, support};
 use crate::bindings;
 use crate::bindings::libraries::Scope;
 use crate::changes::Changes;
-use crate::pins::{self, Pin};
+use crate::pins::{self, Pin, Standalone};
 use crate::workspace::{Workspace, sys_name};
 
 #[derive(Debug, clap::Args)]
@@ -20,11 +20,15 @@ pub struct Options {
     /// Move NCCL's pin, which every major shares, and not a toolkit's
     #[arg(long)]
     nccl: bool,
+    /// Move cuDNN's pin, which every major shares, and not a toolkit's
+    #[arg(long, conflicts_with = "nccl")]
+    cudnn: bool,
 }
 
 pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
-    if options.nccl {
-        return move_nccl(workspace, &options.version);
+    if options.nccl || options.cudnn {
+        let library = if options.nccl { &pins::NCCL } else { &pins::CUDNN };
+        return move_standalone(workspace, library, &options.version);
     }
     let toolkit = &options.version;
     let text = moved(&workspace.read(pins::FILE)?, toolkit)?;
@@ -41,7 +45,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     let mut changes = Changes::default();
     changes.edit(workspace, pins::FILE, &text)?;
     support::update(workspace, &mut changes, &pins, &manifest)?;
-    regenerate(workspace, &mut changes, toolkit, &pins::nccl(&text)?.version)?;
+    regenerate(workspace, &mut changes, toolkit, &text)?;
     changes.apply_with_lock(workspace)?;
     println!("CUDA {} is pinned at {toolkit}.\n{changes}", toolkit.major);
 
@@ -60,16 +64,15 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
 }
 
 /// It opens no window: the sys crates gain a patch, which a floor can then ask for.
-fn move_nccl(workspace: &Workspace, nccl: &Version) -> Result<()> {
-    let text = workspace.read(pins::FILE)?;
-    let text = replace(&text, &pins::nccl(&text)?, nccl)?;
+fn move_standalone(workspace: &Workspace, library: &Standalone, release: &Version) -> Result<()> {
+    let text = moved_standalone(&workspace.read(pins::FILE)?, library, release)?;
     let mut changes = Changes::default();
     changes.edit(workspace, pins::FILE, &text)?;
     for pin in pins::parse(&text)? {
-        regenerate(workspace, &mut changes, &pin.version, nccl)?;
+        regenerate(workspace, &mut changes, &pin.version, &text)?;
     }
     changes.apply_with_lock(workspace)?;
-    println!("NCCL is pinned at {nccl}.\n{changes}");
+    println!("{} is pinned at {release}.\n{changes}", library.title);
     Ok(())
 }
 
@@ -77,9 +80,10 @@ fn regenerate(
     workspace: &Workspace,
     changes: &mut Changes,
     toolkit: &Version,
-    nccl: &Version,
+    pins_text: &str,
 ) -> Result<()> {
-    let source = bindings::Source { toolkit, nccl, installed: None, scope: Scope::All };
+    let standalone = &pins::standalone_versions(pins_text)?;
+    let source = bindings::Source { toolkit, standalone, installed: None, scope: Scope::All };
     let api = bindings::regenerate(workspace, changes, &source)?;
     print!("{api}");
     api.require_compatible()
@@ -97,6 +101,22 @@ fn moved(text: &str, toolkit: &Version) -> Result<String> {
     let text = replace(text, previous, &build.version)?;
     // In flow style the first edit may have shifted the other value.
     replace(&text, &pins::parse(&text)?[0], toolkit)
+}
+
+/// The file with a standalone library pinned, under a new key if it had none.
+fn moved_standalone(text: &str, library: &Standalone, release: &Version) -> Result<String> {
+    if let Some(pin) = library.pin(text)? {
+        return replace(text, &pin, release);
+    }
+    let key = library.key;
+    let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let text = format!("{}{end}{key}:{end}  version: \"{release}\"{end}", text.trim_end());
+    ensure!(
+        library.pin(&text).is_ok_and(|pin| pin.is_some()),
+        "{} is not in block style, so add `{key}.version` to it by hand",
+        pins::FILE
+    );
+    Ok(text)
 }
 
 fn replace(text: &str, pin: &Pin, new: &Version) -> Result<String> {

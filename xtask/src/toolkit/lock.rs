@@ -9,7 +9,7 @@ use semver::Version;
 use serde::Deserialize;
 
 use super::Wanted;
-use crate::bindings::libraries::NCCL;
+use crate::pins::StandaloneVersions;
 use crate::workspace::{Workspace, sys_dir};
 
 pub const FILE: &str = "toolkit.lock";
@@ -17,7 +17,7 @@ pub const FILE: &str = "toolkit.lock";
 #[derive(Clone, Debug, Deserialize)]
 pub struct Lock {
     pub toolkit: Version,
-    /// By the name of the `cuda-toolkit` extra, or `nccl`.
+    /// By the name of the `cuda-toolkit` extra, or a standalone library's key.
     pub components: BTreeMap<String, Component>,
 }
 
@@ -32,6 +32,11 @@ pub struct Component {
 impl Component {
     pub fn requirement(&self) -> String {
         format!("{}=={}", self.package, self.version)
+    }
+
+    /// Whether it is a wheel of this release. cuDNN's wheels add a fourth number, for the build.
+    pub fn is_release(&self, release: &Version) -> bool {
+        format!("{}.", self.version).starts_with(&format!("{release}."))
     }
 }
 
@@ -67,16 +72,25 @@ impl Lock {
     }
 
     /// Whether it locks these releases, and exactly these components.
-    pub fn covers(&self, toolkit: &Version, nccl: &Version, wanted: &[Wanted]) -> bool {
+    pub fn covers(
+        &self,
+        toolkit: &Version,
+        standalone: &StandaloneVersions,
+        wanted: &[Wanted],
+    ) -> bool {
         let locked = |(extra, platforms): &Wanted| {
             self.components.get(*extra).is_some_and(|component| {
                 platforms.iter().all(|platform| component.sha256.contains_key(platform.name()))
             })
         };
         self.toolkit == *toolkit
-            && self.component(NCCL).is_ok_and(|locked| locked.version == nccl.to_string())
+            && standalone.iter().all(|(key, release)| self.has_release(key, release))
             && self.components.len() == wanted.len()
             && wanted.iter().all(locked)
+    }
+
+    pub fn has_release(&self, component: &str, release: &Version) -> bool {
+        self.components.get(component).is_some_and(|locked| locked.is_release(release))
     }
 
     pub fn component(&self, extra: &str) -> Result<&Component> {

@@ -10,8 +10,8 @@ use semver::Version;
 
 pub use lock::{Component, Lock};
 
-use crate::bindings::libraries::NCCL;
 use crate::cache;
+use crate::pins::StandaloneVersions;
 
 /// A platform that NVIDIA builds wheels for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,14 +46,26 @@ impl Platform {
 pub type Wanted = (&'static str, &'static [Platform]);
 
 /// Asks the package index what a toolkit release consists of. Hashes in `known` are kept.
-pub fn resolve(toolkit: &Version, nccl: &Version, wanted: &[Wanted], known: &Lock) -> Result<Lock> {
+pub fn resolve(
+    toolkit: &Version,
+    standalone: &StandaloneVersions,
+    wanted: &[Wanted],
+    known: &Lock,
+) -> Result<Lock> {
     eprintln!("Looking up the components of CUDA {toolkit}");
     let requirements = pip::requirements_of(&format!("cuda-toolkit=={toolkit}"))?;
     let mut lock = Lock::new(toolkit.clone());
     for &(extra, platforms) in wanted {
-        let (package, version) = match extra {
-            NCCL => (format!("nvidia-nccl-cu{}", toolkit.major), nccl.to_string()),
-            _ => pip::named_by_extra(&requirements, extra)
+        let (package, version) = match standalone.get(extra) {
+            Some(release) => {
+                let package = format!("nvidia-{extra}-cu{}", toolkit.major);
+                let version = match known.components.get(extra) {
+                    Some(locked) if locked.is_release(release) => locked.version.clone(),
+                    _ => pip::version_of(&format!("{package}=={release}.*"))?,
+                };
+                (package, version)
+            }
+            None => pip::named_by_extra(&requirements, extra)
                 .with_context(|| format!("cuda-toolkit {toolkit} has no component `{extra}`"))?,
         };
         let mut component = Component { package, version, sha256: Default::default() };

@@ -53,6 +53,13 @@ pub fn requirements_of(requirement: &str) -> Result<Vec<String>> {
         .with_context(|| format!("{requirement} names no components"))
 }
 
+/// The exact version that pip would take for a requirement.
+pub fn version_of(requirement: &str) -> Result<String> {
+    let mut report = report(requirement, Platform::HEADERS)?;
+    serde_json::from_value(report["metadata"]["version"].take())
+        .with_context(|| format!("pip gave no version for {requirement}"))
+}
+
 pub fn hash_of(requirement: &str, platform: Platform) -> Result<String> {
     let report = report(requirement, platform)?;
     let hash = report["download_info"]["archive_info"]["hash"].as_str();

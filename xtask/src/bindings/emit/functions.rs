@@ -82,8 +82,11 @@ pub fn table(
                             pattern.replace("{name}", name).replace("{major}", &major.to_string());
                         format!(", c\"{symbol}\"")
                     });
+                // Under its plain name, cuFFT 11 exports an older function with other parameters.
+                let versioned = api.versioned_symbols.get(name).filter(|_| early.is_none());
+                let symbol = versioned.unwrap_or(name);
                 format!(
-                    "exported(&super::LIBRARY, \"{name}\", &[c\"{name}\"{}])",
+                    "exported(&super::LIBRARY, \"{name}\", &[c\"{symbol}\"{}])",
                     early.unwrap_or_default()
                 )
             }

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use anyhow::{Context, Result};
 
 use crate::bindings::libraries::{self, Binary, LIBRARIES, Library, Loading};
+use crate::pins;
 use crate::toolkit::Lock;
 
 /// The name of a library's static.
@@ -40,17 +41,19 @@ pub fn statics(lock: &Lock) -> Result<String> {
 
 fn spec(title: &str, binary: &Binary, lock: &Lock) -> Result<String> {
     let major = lock.toolkit.major.to_string();
-    let [unix, windows] = [binary.unix, binary.windows]
-        .map(|names| Vec::from_iter(names.iter().map(|name| name.replace("{major}", &major))));
     let component = lock.component(libraries::extra(binary.component, lock.toolkit.major))?;
     let own_major = component.version.split('.').next().context("an empty version")?;
+    let [unix, windows] = [binary.unix, binary.windows].map(|names| {
+        let name = |name: &&str| name.replace("{major}", &major).replace("{own_major}", own_major);
+        Vec::from_iter(names.iter().map(name))
+    });
     let pip = format!(
         "run `pip install \"{}=={own_major}.*\"` in the active Python environment",
         component.package
     );
     let mut steps = vec![
         format!("toolkit({title:?}, {major}).files(&{unix:?}, &{windows:?})"),
-        if binary.component == libraries::NCCL {
+        if pins::is_standalone(binary.component) {
             format!("remedy({:?})", format!("Install {title}, or {pip}"))
         } else if own_major != major {
             format!("remedy({:?})", format!("Install a CUDA {major} toolkit, or {pip}"))
@@ -59,7 +62,7 @@ fn spec(title: &str, binary: &Binary, lock: &Lock) -> Result<String> {
         },
     ];
     // NCCL's folder says nothing of its major.
-    if binary.component != libraries::NCCL && !binary.unix[0].contains("{major}") {
+    if !pins::is_standalone(binary.component) && !binary.unix[0].contains("major}") {
         steps.push("same_name_in_every_major()".to_owned());
     }
     steps.extend(

@@ -37,6 +37,9 @@ pub fn answers(library: &Library, api: &Api) -> Result<(String, String)> {
             None if record.is_some() => {
                 ("let _ = error;\n        Self::default()".to_owned(), "is all zeros".to_owned())
             }
+            None if api.resolve(output).name().is_some_and(|name| api.enums.contains_key(name)) => {
+                ("let _ = error;\n        Self(!0)".to_owned(), "has every bit set".to_owned())
+            }
             // A count of bytes, as cuFile returns it.
             None if name == "isize" => (
                 format!("-({status}::because(error).0 as isize)"),

@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 pub use self::table::LIBRARIES;
 use crate::toolkit::{Platform, Wanted};
 
-/// In its strings, `{major}` stands for the toolkit's major.
+/// In its strings, `{major}` stands for the toolkit's major. In a file name, `{own_major}` stands
+/// for the major of the library's wheel: CUDA 13 has cuFFT 12.
 #[derive(Debug)]
 pub struct Library {
     /// The name of its module and of its Cargo feature.
@@ -50,7 +51,7 @@ pub enum Loading {
 /// A shared library that has a wheel.
 #[derive(Debug)]
 pub struct Binary {
-    /// The `cuda-toolkit` extra that holds it and its headers, or [`NCCL`].
+    /// The `cuda-toolkit` extra that holds it and its headers, or the key of its own pin.
     pub component: &'static str,
     /// Whether its wheel is left to the release check.
     pub large: bool,
@@ -67,9 +68,6 @@ pub struct Binary {
     /// The symbol that early releases export in place of `{name}`.
     pub early_symbol: Option<&'static str>,
 }
-
-/// The one component that is no part of the toolkit, and has a pin of its own.
-pub const NCCL: &str = "nccl";
 
 /// Which libraries a command covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! The libraries that the sys crates cover. To add one, add a row.
 
-use super::{Binary, Library, Loading, NCCL};
+use super::{Binary, Library, Loading};
 
 const DRIVER: Library = Library {
     module: "driver",
@@ -198,6 +198,58 @@ pub const LIBRARIES: &[Library] = &[
         ..USUAL
     },
     Library {
+        module: "cufft",
+        title: "cuFFT",
+        builds_on: Some("runtime"),
+        headers: &["cufft.h", "cufftXt.h"],
+        own_headers: "cufft|cufftXt|cudalibxt",
+        status: "cufftResult",
+        no_library: "CUFFT_SETUP_FAILED",
+        no_function: "CUFFT_NOT_SUPPORTED",
+        loading: large("cufft", &["libcufft.so.{own_major}"], &["cufft64_{own_major}.dll"]),
+        ..USUAL
+    },
+    Library {
+        module: "cusparse",
+        title: "cuSPARSE",
+        builds_on: Some("runtime"),
+        headers: &["cusparse.h"],
+        own_headers: "cusparse",
+        status: "cusparseStatus_t",
+        no_library: "CUSPARSE_STATUS_NOT_INITIALIZED",
+        no_function: "CUSPARSE_STATUS_NOT_SUPPORTED",
+        loading: large("cusparse", &["libcusparse.so.12"], &["cusparse64_12.dll"]),
+        ..USUAL
+    },
+    Library {
+        module: "cusolver",
+        title: "cuSOLVER",
+        builds_on: Some("cublas"),
+        headers: &["cusolverDn.h"],
+        own_headers: "cusolverDn|cusolver_common",
+        status: "cusolverStatus_t",
+        no_library: "CUSOLVER_STATUS_NOT_INITIALIZED",
+        no_function: "CUSOLVER_STATUS_NOT_SUPPORTED",
+        loading: large(
+            "cusolver",
+            &["libcusolver.so.{own_major}"],
+            &["cusolver64_{own_major}.dll"],
+        ),
+        ..USUAL
+    },
+    Library {
+        module: "cudnn",
+        title: "cuDNN",
+        builds_on: Some("runtime"),
+        headers: &["cudnn.h"],
+        own_headers: r"cudnn\w*",
+        status: "cudnnStatus_t",
+        no_library: "CUDNN_STATUS_NOT_INITIALIZED",
+        no_function: "CUDNN_STATUS_NOT_SUPPORTED",
+        loading: large("cudnn", &["libcudnn.so.9"], &["cudnn64_9.dll"]),
+        ..USUAL
+    },
+    Library {
         module: "nccl",
         title: "NCCL",
         builds_on: Some("runtime"),
@@ -208,7 +260,7 @@ pub const LIBRARIES: &[Library] = &[
         status: "ncclResult_t",
         no_library: "ncclSystemError",
         no_function: "ncclInvalidUsage",
-        loading: large(NCCL, &["libnccl.so.2"], &[]),
+        loading: large("nccl", &["libnccl.so.2"], &[]),
         ..USUAL
     },
 ];

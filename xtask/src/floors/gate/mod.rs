@@ -38,7 +38,10 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
         let sys = workspace.version_of(&sys_dir(major))?;
         println!("{major:<6} {:<9} {sys:<12} {}", pin.version, floors[&major]);
     }
-    println!("NCCL   {}", pins::nccl(&workspace.read(pins::FILE)?)?.version);
+    let text = workspace.read(pins::FILE)?;
+    for library in pins::STANDALONE {
+        println!("{:<6} {}", library.title, library.version(&text)?);
+    }
     Ok(())
 }
 
@@ -49,14 +52,15 @@ fn problems(workspace: &Workspace) -> Result<Vec<Problem>> {
     let manifest = readable(CORE_MANIFEST, Manifest::read(workspace), &mut problems);
     if let Some(pins) = &pins {
         problems.extend(declared::distinct_majors(pins));
-        let nccl = readable(pins::FILE, pins::nccl(&workspace.read(pins::FILE)?), &mut problems);
+        let text = workspace.read(pins::FILE)?;
+        let standalone = readable(pins::FILE, pins::standalone_versions(&text), &mut problems);
         let mut majors = pins.clone();
         majors.dedup_by_key(|pin| pin.version.major);
         for pin in &majors {
             sys_crate::check(workspace, &pin.version, &mut problems);
-            problems.extend(nccl.as_ref().and_then(|nccl| {
-                sys_crate::check_nccl(workspace, pin.version.major, &nccl.version)
-            }));
+            if standalone.is_some() {
+                sys_crate::check_standalone(workspace, pin.version.major, &text, &mut problems)?;
+            }
         }
         if let Some(manifest) = &manifest {
             declared::check(workspace, &majors, manifest, &mut problems)?;

@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 use regex::Regex;
 use semver::Version;
 
-use crate::bindings::libraries::NCCL;
 use crate::floors::problem::Problem;
 use crate::floors::rules;
+use crate::pins;
 use crate::toolkit::{Lock, lock};
 use crate::workspace::{Workspace, sys_dir};
 
@@ -37,13 +37,27 @@ pub fn check(workspace: &Workspace, pin: &Version, problems: &mut Vec<Problem>) 
     compare(&lock::path(major), "the locked toolkit", locked, pin.to_string());
 }
 
-/// A lock that cannot be read has been reported by [`check`].
-pub fn check_nccl(workspace: &Workspace, major: u64, pin: &Version) -> Option<Problem> {
-    let lock = Lock::read(workspace, major).ok()?;
-    let found = lock.component(NCCL).map_or("none", |nccl| &nccl.version);
-    let title = format!("the locked NCCL disagrees with the pin {pin}");
-    let fix = format!("cargo xtask regen-bindings --major {major}");
-    (found != pin.to_string()).then(|| Problem::new(lock::path(major), title, found, pin, fix))
+/// Compares the locked NCCL and cuDNN with their pins.
+pub fn check_standalone(
+    workspace: &Workspace,
+    major: u64,
+    pins_text: &str,
+    problems: &mut Vec<Problem>,
+) -> Result<()> {
+    // A lock that cannot be read has been reported by `check`.
+    let Ok(lock) = Lock::read(workspace, major) else { return Ok(()) };
+    for library in pins::STANDALONE {
+        let pin = library.version(pins_text)?;
+        let locked = lock.components.get(library.key);
+        let is_in_neither = locked.is_none() && library.pin(pins_text)?.is_none();
+        if !is_in_neither && !lock.has_release(library.key, &pin) {
+            let found = locked.map_or("none", |locked| &locked.version);
+            let title = format!("the locked {} disagrees with the pin {pin}", library.title);
+            let fix = format!("cargo xtask regen-bindings --major {major}");
+            problems.push(Problem::new(lock::path(major), title, found, &pin, fix));
+        }
+    }
+    Ok(())
 }
 
 fn cuda_version(workspace: &Workspace, file: &str) -> Result<String> {
