@@ -2,7 +2,7 @@
 
 use json_writer::{JSONObjectWriter, JSONWriter, PrettyJSONWriter};
 
-use super::{DeviceReport, Diagnosis};
+use super::{DeviceReport, Diagnosis, LibraryReport};
 use crate::device::Obstacle;
 
 impl Diagnosis {
@@ -15,7 +15,7 @@ impl Diagnosis {
         root.value("problem", self.problem().map(ToString::to_string).as_ref());
 
         let mut libraries = root.array("libraries");
-        for (library, outcome) in &self.libraries {
+        for LibraryReport { library, loaded: outcome, trial } in &self.libraries {
             let mut entry = libraries.object();
             let loaded = outcome.as_ref().ok();
             entry.value("name", &library.to_string());
@@ -24,7 +24,9 @@ impl Diagnosis {
                 loaded.and_then(|loaded| Some(loaded.version()?.to_string())).as_ref(),
             );
             entry.value("path", loaded.map(|loaded| loaded.path().to_string_lossy()).as_ref());
-            entry.value("problem", outcome.as_ref().err().map(ToString::to_string).as_ref());
+            entry.value("works", trial.as_ref().map(Result::is_ok));
+            let problem = outcome.as_ref().err().or_else(|| trial.as_ref()?.as_ref().err());
+            entry.value("problem", problem.map(ToString::to_string).as_ref());
         }
         libraries.end();
 

@@ -2,6 +2,7 @@
 
 mod json;
 mod text;
+mod trials;
 
 use cuda_loader::{DRIVER, Library, Loaded};
 
@@ -9,6 +10,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::compile::Program;
 use crate::device::{Ability, Device, Obstacle, Uuid};
 use crate::ffi::LIBRARIES;
+use crate::ffi::major::Major;
 use crate::launch::LaunchConfig;
 
 /// What `cuda-doctor` reports: the driver, the libraries, the devices and their abilities, and
@@ -22,11 +24,20 @@ use crate::launch::LaunchConfig;
 /// ```
 #[derive(Debug)]
 pub struct Diagnosis {
-    /// Each library and whether it loaded, with the driver first.
-    libraries: Vec<(&'static Library, Result<&'static Loaded>)>,
+    /// The driver is first.
+    libraries: Vec<LibraryReport>,
     devices: Vec<DeviceReport>,
     /// Whether the devices could be listed, and the trial kernel ran.
     outcome: Result<()>,
+}
+
+/// What a diagnosis says of one library.
+#[derive(Debug)]
+struct LibraryReport {
+    library: &'static Library,
+    loaded: Result<&'static Loaded>,
+    /// How a small job on the first device went. It is `None` if the library was given none.
+    trial: Option<Result<()>>,
 }
 
 /// What a diagnosis says of one device.
@@ -43,27 +54,47 @@ struct DeviceReport {
 impl Diagnosis {
     /// Checks the libraries and the devices, then compiles and runs a kernel on the first device.
     ///
-    /// It opens every library that there are bindings for, and they stay open.
+    /// It opens every library that there are bindings for, and they stay open. Those that compute or
+    /// communicate, such as cuBLAS and NCCL, are each tried on the first device, which takes seconds.
     pub fn run() -> Self {
-        let mut libraries = vec![(&DRIVER, DRIVER.load().map_err(Error::from))];
-        for &library in LIBRARIES.iter().copied().flatten() {
-            // Every major's bindings name NVML, but it is one library, so it is listed once.
-            if !libraries.iter().any(|(listed, _)| listed.to_string() == library.to_string()) {
-                libraries.push((library, library.load().map_err(Error::from)));
-            }
-        }
         let mut devices = Vec::new();
         let described = Device::all().and_then(|all| {
             all.into_iter()
                 .try_for_each(|device| report_on(device).map(|found| devices.push(found)))
         });
-        Self { libraries, devices, outcome: described.and_then(|()| run_a_kernel()) }
+        // Before the libraries, since one that is broken could take the context with it.
+        let outcome = described.and_then(|()| run_a_kernel());
+        let libraries = report_on_libraries(devices.first().map(|report| &report.device));
+        Self { libraries, devices, outcome }
     }
 
     /// What kept the trial kernel from running, with the remedy. `None` if all is well.
     pub fn problem(&self) -> Option<&Error> {
         self.outcome.as_ref().err()
     }
+}
+
+fn report_on_libraries(device: Option<&Device>) -> Vec<LibraryReport> {
+    let untried = |library: &'static Library| LibraryReport {
+        library,
+        loaded: library.load().map_err(Error::from),
+        trial: None,
+    };
+    let mut reports = vec![untried(&DRIVER)];
+    for (major, libraries) in Major::all().zip(LIBRARIES) {
+        for &library in *libraries {
+            // Every major's bindings name NVML, but it is one library, so it is listed once.
+            if reports.iter().any(|listed| listed.library.to_string() == library.to_string()) {
+                continue;
+            }
+            let mut report = untried(library);
+            if let Some(device) = device.filter(|_| report.loaded.is_ok()) {
+                report.trial = trials::run(library, major, device);
+            }
+            reports.push(report);
+        }
+    }
+    reports
 }
 
 fn report_on(device: Device) -> Result<DeviceReport> {

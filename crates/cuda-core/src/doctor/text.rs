@@ -2,15 +2,19 @@
 
 use std::fmt;
 
-use super::{DeviceReport, Diagnosis};
+use super::{DeviceReport, Diagnosis, LibraryReport};
 
 impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "Libraries")?;
-        for (library, outcome) in &self.libraries {
+        for LibraryReport { library, loaded, trial } in &self.libraries {
             // If a missing library is what breaks CUDA, the last line lists the places tried.
-            let found = outcome.as_ref().map_or("not found".to_owned(), ToString::to_string);
-            writeln!(f, "  {library}: {found}")?;
+            let found = loaded.as_ref().map_or("not found".to_owned(), ToString::to_string);
+            match trial {
+                None => writeln!(f, "  {library}: {found}")?,
+                Some(Ok(())) => writeln!(f, "  {library}: {found}; it works")?,
+                Some(Err(error)) => writeln!(f, "  {library}: {found}; it does not work: {error}")?,
+            }
         }
         for DeviceReport { device, name, uuid, pci_bus_id, memory, abilities } in &self.devices {
             writeln!(

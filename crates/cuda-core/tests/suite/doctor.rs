@@ -5,6 +5,10 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
+/// The libraries that the doctor gives a job.
+const TRIED: [&str; 8] =
+    ["cuBLAS", "cuBLASLt", "cuRAND", "NCCL", "cuFFT", "cuSPARSE", "cuSOLVER", "cuDNN"];
+
 fn problem() -> String {
     let diagnosis = Diagnosis::run();
     let (problem, json) = (
@@ -111,4 +115,14 @@ mod real_libraries {
 fn all_is_well_on_gpu() {
     let diagnosis = Diagnosis::run();
     assert!(diagnosis.problem().is_none(), "{diagnosis}");
+
+    let json: Value = serde_json::from_str(&diagnosis.to_json()).unwrap();
+    let driver = cuda_core::driver_version().unwrap().major();
+    for library in json["libraries"].as_array().unwrap() {
+        let name = library["name"].as_str().unwrap();
+        let Some((name, major)) = name.split_once(" for CUDA ") else { continue };
+        let has_trial = TRIED.contains(&name) && !library["path"].is_null();
+        let expected = has_trial.then(|| major.parse::<u32>().unwrap() <= driver);
+        assert_eq!(library["works"].as_bool(), expected, "{diagnosis}");
+    }
 }
