@@ -21,7 +21,8 @@ pages! {
     Kernels: "docs/kernels.md",
     Libraries: "docs/libraries.md",
     Sharing: "docs/sharing.md",
-    Tensors: "docs/tensors.md"
+    Tensors: "docs/tensors.md",
+    Wrapping: "docs/wrapping.md"
 }
 
 #[test]

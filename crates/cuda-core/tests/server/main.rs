@@ -20,3 +20,4 @@ mod memory;
 mod ordering;
 mod scaling;
 mod waiting;
+mod wrapping;
