@@ -22,7 +22,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
         compatibility::check_sys_crate(workspace, pin.version.major)?;
     }
     let mut listings = Vec::new();
-    for package in HAND_WRITTEN_CRATES {
+    for package in workspace.present(&HAND_WRITTEN_CRATES) {
         let listing = public_api::listing(workspace, package, &workspace.target_dir())?;
         compatibility::check_listing(workspace, package, &listing)?;
         listings.push((package, listing));

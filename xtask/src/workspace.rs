@@ -8,6 +8,8 @@ use toml_edit::DocumentMut;
 
 pub const CORE: &str = "cuda-core";
 pub const LOADER: &str = "cuda-loader";
+/// The published crates that are built on cuda-core, and reach the bindings only through it.
+pub const ABOVE_CORE: [&str; 2] = ["cuda-libs", "cuda-build"];
 pub const CORE_MANIFEST: &str = "crates/cuda-core/Cargo.toml";
 
 pub fn sys_name(major: u64) -> String {
@@ -66,6 +68,11 @@ impl Workspace {
         let version = document.get("package").and_then(|package| package.get("version")?.as_str());
         let version = version.with_context(|| format!("{manifest} has no package.version"))?;
         version.parse().with_context(|| format!("{manifest} has the version \"{version}\""))
+    }
+
+    /// Those of these crates that this checkout has. An older commit lacks the newer ones.
+    pub fn present<'a>(&self, packages: &[&'a str]) -> Vec<&'a str> {
+        packages.iter().copied().filter(|name| self.path(crate_dir(name)).is_dir()).collect()
     }
 
     pub fn cargo(&self) -> Command {

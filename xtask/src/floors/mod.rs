@@ -1,5 +1,6 @@
 //! The floor policy: which release of each sys crate cuda-core requires, and when that may change.
 
+mod above_core;
 pub mod gate;
 pub mod literal;
 mod manifest;

@@ -6,7 +6,7 @@ use semver::Version;
 use super::manifest::Manifest;
 use super::notes::{self, Notes};
 use super::reasons::{self, Move, Reason};
-use super::{last_release, lowest_for_pin, rules, support, sys_versions};
+use super::{above_core, last_release, lowest_for_pin, rules, support, sys_versions};
 use crate::changes::Changes;
 use crate::pins;
 use crate::workspace::{CORE_MANIFEST, Workspace, sys_dir, sys_name};
@@ -38,6 +38,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
 
     let mut changes = Changes::default();
     changes.edit(workspace, CORE_MANIFEST, &manifest.text())?;
+    above_core::forward_major(workspace, &mut changes, major)?;
     changes.edit(workspace, reasons::FILE, &reasons::with(workspace, &new)?)?;
     support::update(workspace, &mut changes, &pins, &manifest)?;
     // A floor that no release has had breaks nobody.

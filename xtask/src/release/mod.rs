@@ -11,14 +11,15 @@ use semver::Version;
 use crate::floors::notes::{self, Notes};
 use crate::floors::{gate, literal};
 use crate::releases::{self, record};
-use crate::workspace::{CORE, LOADER, Workspace, crate_dir};
+use crate::workspace::{ABOVE_CORE, CORE, LOADER, Workspace, crate_dir};
 use crate::{bindings, git, process, tiers};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
-    /// The crate to release. Only cuda-core has to wait for the window to close
-    #[arg(long, value_name = "CRATE", default_value = CORE)]
-    package: String,
+    /// A crate to release, with those that it needs [default: every crate]. Only cuda-core and the
+    /// crates above it have to wait for the window to close
+    #[arg(long, value_name = "CRATE")]
+    package: Vec<String>,
     /// If all checks pass, add the release to releases.toml
     #[arg(long)]
     record: bool,
@@ -43,8 +44,12 @@ impl Crate {
 pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     let all = crates(workspace)?;
     let mut needed = Vec::new();
-    dependencies_first(&all, &options.package, &mut needed)?;
-    let is_core = options.package == CORE;
+    let wanted = match options.package.is_empty() {
+        true => all.iter().map(|package| &package.name).collect(),
+        false => Vec::from_iter(&options.package),
+    };
+    wanted.iter().try_for_each(|name| dependencies_first(&all, name, &mut needed))?;
+    let is_core = needed.iter().any(|package| package.name == CORE);
 
     // First, so that nobody prepares a release that an open window rules out.
     println!("== The gate");
@@ -52,6 +57,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     println!("== The tree");
     let commit = committed_head(workspace)?;
     needed.iter().try_for_each(|package| require_new_version(workspace, package))?;
+    needed.iter().try_for_each(|package| require_tested_core(workspace, package))?;
     if is_core {
         require_notes(workspace)?;
         println!("== The literal floors");
@@ -71,7 +77,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     let unreleased = needed.iter().filter(|package| !package.is_released());
     let unreleased: Vec<_> = unreleased.map(|package| (&*package.name, &package.version)).collect();
     if unreleased.is_empty() {
-        println!("\nAll checks pass, and {} is already released as it is.", options.package);
+        println!("\nAll checks pass, and every crate is already released as it is.");
         return Ok(());
     }
     if options.record {
@@ -153,6 +159,23 @@ fn require_new_version(workspace: &Workspace, package: &Crate) -> Result<()> {
             crate_dir(name)
         );
     }
+    Ok(())
+}
+
+/// A crate above cuda-core is tested only with the tree's, so a new release must ask for no older one.
+fn require_tested_core(workspace: &Workspace, package: &Crate) -> Result<()> {
+    if package.is_released() || !ABOVE_CORE.contains(&package.name.as_str()) {
+        return Ok(());
+    }
+    let core = workspace.version_of(&crate_dir(CORE))?.to_string();
+    let file = format!("{}/Cargo.toml", crate_dir(&package.name));
+    let manifest = workspace.toml(&file)?;
+    let dependency = manifest.get("dependencies").and_then(|table| table.get(CORE));
+    ensure!(
+        dependency.and_then(|it| it.get("version")?.as_str()) == Some(&core),
+        "{} is tested only with {CORE} {core}; require that version in {file}",
+        package.name
+    );
     Ok(())
 }
 

@@ -8,10 +8,10 @@ use anyhow::{Context, Result, ensure};
 use regex::{Captures, Regex};
 
 use crate::process;
-use crate::workspace::{CORE, LOADER, Workspace, crate_dir};
+use crate::workspace::{ABOVE_CORE, CORE, LOADER, Workspace, crate_dir};
 
 /// The crates that keep a listing in the tree. The sys crates are compared by their source.
-pub const HAND_WRITTEN_CRATES: [&str; 2] = [LOADER, CORE];
+pub const HAND_WRITTEN_CRATES: [&str; 4] = [LOADER, CORE, ABOVE_CORE[0], ABOVE_CORE[1]];
 
 pub type Listing = BTreeSet<String>;
 

@@ -1,5 +1,6 @@
 //! The commands, run as a maintainer runs them, on scratch repositories.
 
+mod above_core;
 mod check_api;
 mod check_floors;
 mod check_layers;

@@ -10,6 +10,8 @@ use tempfile::TempDir;
 
 pub const CORE: &str = "crates/cuda-core/Cargo.toml";
 pub const CORE_SOURCE: &str = "crates/cuda-core/src/lib.rs";
+pub const LIBS: &str = "crates/cuda-libs/Cargo.toml";
+pub const LIBS_SOURCE: &str = "crates/cuda-libs/src/lib.rs";
 pub const RECORD: &str = "releases.toml";
 
 pub fn checkout() -> &'static Path {
@@ -105,6 +107,18 @@ impl Scratch {
         let version = self.path(manifest).exists().then(|| self.version_of("cuda-loader"));
         self.write(manifest, &package("cuda-loader", version.as_deref().unwrap_or("0.1.0")));
         self.write("crates/cuda-loader/src/lib.rs", source);
+    }
+
+    /// Writes a cuda-libs 0.1.0 that has this source, and passes on the choice of these majors.
+    pub fn stand_in_libs(&self, majors: &[u64], source: &str) {
+        let mut manifest = package("cuda-libs", "0.1.0") + "\n[features]\n";
+        for major in majors {
+            manifest += &format!("cuda-{major} = [\"cuda-core/cuda-{major}\"]\n");
+        }
+        manifest +=
+            "\n[dependencies]\ncuda-core = { version = \"0.1.0\", path = \"../cuda-core\" }\n";
+        self.write(LIBS, &manifest);
+        self.write(LIBS_SOURCE, source);
     }
 
     /// Adds what generated crates need from this checkout.

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 
 use super::manifest::Manifest;
 use super::problem::Problem;
-use super::support;
+use super::{above_core, support};
 use crate::pins;
 use crate::releases::record::Record;
 use crate::workspace::{CORE_MANIFEST, Workspace, sys_dir};
@@ -69,6 +69,7 @@ fn problems(workspace: &Workspace) -> Result<Vec<Problem>> {
     }
     if let Some(manifest) = &manifest {
         history::check(workspace, manifest, &mut problems)?;
+        above_core::check(workspace, manifest, &mut problems)?;
     }
     Ok(problems)
 }

@@ -1,4 +1,4 @@
-//! Builds and tests cuda-core against chosen copies of the sys crates.
+//! Builds and tests cuda-core, and builds the crates above it, against chosen copies of the sys crates.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use semver::Version;
 use crate::changes::{self, Changes};
 use crate::floors::manifest::Manifest;
 use crate::floors::reasons::Reason;
-use crate::workspace::{CORE, CORE_MANIFEST, Workspace, sys_dir, sys_name};
+use crate::workspace::{ABOVE_CORE, CORE, CORE_MANIFEST, Workspace, sys_dir, sys_name};
 use crate::{git, releases};
 
 /// Tests of the compiler's messages and of Cargo's builds. Each builds cuda-core again in a folder
@@ -43,10 +43,10 @@ impl Outcome {
 pub fn run(workspace: &Workspace, selection: &Selection, shown: bool) -> Result<Outcome> {
     let in_place = selection.values().all(|source| *source == Source::Tree);
     let tree = if in_place { workspace.clone() } else { copy(workspace, selection)? };
-    let passes = |arguments: &[&str], features: &str| {
+    let passes = |arguments: &[&str], packages: &[&str], features: &str| {
         let mut command = tree.cargo();
-        command.args(arguments).args(["--quiet", "--package", CORE, "--no-default-features"]);
-        command.args(["--features", features]);
+        command.args(arguments).args(["--quiet", "--no-default-features", "--features", features]);
+        command.args(packages.iter().flat_map(|package| ["--package", package]));
         if !in_place {
             // Cargo would mistake the copy's crates for the tree's if they shared a folder.
             command.env("CARGO_TARGET_DIR", workspace.target_dir().join("floors/target"));
@@ -58,17 +58,19 @@ pub fn run(workspace: &Workspace, selection: &Selection, shown: bool) -> Result<
     let features: Vec<_> = selection.keys().map(|major| format!("cuda-{major}")).collect();
     // With both majors on, shared code may take its types from only one of them.
     for feature in &features {
-        if !passes(&["check"], feature)? {
+        if !passes(&["check"], &[CORE], feature)? {
             return Ok(Outcome::DoesNotBuild);
         }
     }
     let all = features.join(",");
-    // The optional features use modules of the sys crates that nothing else does.
-    let builds =
-        passes(&["check", "--all-features"], &all)? && passes(&["test", "--no-run"], &all)?;
+    // The optional features, and the crates above, use modules of the sys crates that nothing else
+    // does. What those crates do with the libraries shows only on a GPU, so they are only built.
+    let users = [vec![CORE], workspace.present(&ABOVE_CORE)].concat();
+    let builds = passes(&["check", "--all-features"], &users, "")?
+        && passes(&["test", "--no-run"], &[CORE], &all)?;
     Ok(if !builds {
         Outcome::DoesNotBuild
-    } else if !passes(&["test"], &all)? {
+    } else if !passes(&["test"], &[CORE], &all)? {
         Outcome::FailsTests
     } else {
         Outcome::Passes

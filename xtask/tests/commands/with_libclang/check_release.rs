@@ -1,5 +1,5 @@
 use super::toolkit;
-use crate::scratch::{CORE, CORE_SOURCE, RECORD, Scratch, assert_has};
+use crate::scratch::{CORE, CORE_SOURCE, LIBS, RECORD, Scratch, assert_has};
 
 const CRATES: [&str; 3] = ["cuda-loader", "cuda-sys-20", "cuda-core"];
 
@@ -116,6 +116,20 @@ fn the_gate_the_floors_the_bindings_and_the_libraries_each_stop_a_release() {
     let test = "mod large_libraries { #[test] #[ignore] fn fails() { panic!() } }";
     scratch.write("crates/sys-tests/tests/libraries.rs", test);
     assert_has(&refusal(&scratch), "a pinned library disagrees with its bindings");
+}
+
+#[test]
+#[ignore = "needs libclang"]
+fn a_crate_above_the_core_is_released_too_and_requires_the_core_that_it_was_tested_with() {
+    let scratch = generated();
+    scratch.stand_in_libs(&[20], "");
+    scratch.replace(CORE, "\"0.1.0", "\"0.1.1");
+    scratch.replace("CHANGELOG.md", "0.1.0", "0.1.1");
+    assert_has(&refusal(&scratch), "cuda-libs is tested only with cuda-core 0.1.1; require that");
+    scratch.replace(LIBS, "{ version = \"0.1.0", "{ version = \"0.1.1");
+    commit(&scratch);
+    let stdout = scratch.passes(&["check-release"]).stdout;
+    assert!(stdout.ends_with("  cuda-core 0.1.1\n  cuda-libs 0.1.0\n"), "{stdout}");
 }
 
 #[test]
