@@ -90,7 +90,9 @@ impl Stream {
         self.raw() != sys::CU_STREAM_LEGACY
     }
 
-    pub(crate) fn partition(&self) -> Option<&Partition> {
+    /// The partition that its kernels run on, if it is a stream of one.
+    #[inline]
+    pub fn partition(&self) -> Option<&Partition> {
         self.shared.raw.partition()
     }
 
