@@ -12,7 +12,8 @@ mod matrix;
 
 pub use matrix::{Matrix, MatrixMut, Vector, VectorMut};
 
-// blas
+#[cfg(feature = "blas")]
+pub mod blas;
 
 // dnn
 

@@ -164,7 +164,7 @@ impl Layout {
     }
 
     /// A part of it, and the elements of the view that the part spans. Its own span must not overflow.
-    pub(super) fn part(&self, ranges: [Range<usize>; 3]) -> Result<(Self, Range<usize>)> {
+    pub(crate) fn part(&self, ranges: [Range<usize>; 3]) -> Result<(Self, Range<usize>)> {
         let part = Self::new(ranges.each_ref().map(|range| range.len()), self.strides());
         if part.is_empty() {
             return Ok((part, 0..0));
