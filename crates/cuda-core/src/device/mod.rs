@@ -3,6 +3,7 @@
 pub(crate) mod ability;
 pub(crate) mod attribute;
 mod context;
+mod failure;
 mod partition;
 mod per_device;
 mod profiler;

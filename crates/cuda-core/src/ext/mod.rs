@@ -4,6 +4,7 @@
 //! |---|---|
 //! | Queue the library's work, in order with all other uses of its buffers | [`submit`] |
 //! | Keep a handle or plan alive for queued work and for graphs | [`Object`], [`Destroy`] |
+//! | Cut short work that may never end, such as a collective | [`Object::watched`], [`Watch`], [`FailureReporter`] |
 //! | Scratch memory for one call | [`Workspace`] |
 //! | Create a handle or plan, or make a call that queues nothing | [`set_up`], [`with_context`] |
 //! | Choose the library's CUDA major at run time, and call it | [`Major`], [`library_call!`], [`with_bindings!`] |
@@ -27,6 +28,7 @@
 mod object;
 mod operands;
 mod set_up;
+mod watch;
 mod workspace;
 
 use std::ffi::c_void;
@@ -34,6 +36,7 @@ use std::ffi::c_void;
 pub use object::{Destroy, DestroyCost, Object};
 pub use operands::{Operand, OperandList, Operands};
 pub use set_up::{set_up, with_context};
+pub use watch::{FailureReporter, Progress, Watch};
 pub use workspace::Workspace;
 
 pub use crate::base::call_status::CallStatus;

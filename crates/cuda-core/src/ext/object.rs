@@ -4,12 +4,13 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::Watch;
 use crate::base::error::Result;
 use crate::device::Device;
 use crate::memory::deferred::{Release, ReleaseCost};
 use crate::memory::{Allocation, Backing};
 use crate::stream::Stream;
-use crate::stream::ordering::{Access, Use};
+use crate::stream::ordering::{Access, Tracker, Use};
 
 /// A handle, plan or communicator of another library's, and how it is destroyed.
 pub trait Destroy: Send + Sync + 'static {
@@ -67,11 +68,25 @@ impl<T: Destroy> Object<T> {
     ///
     /// If the device's context cannot be started. The value is then dropped, and not destroyed.
     pub fn new(device: &Device, value: T) -> Result<Self> {
+        Self::with_tracker(device, value, Tracker::never_plain())
+    }
+
+    /// As [`new`](Self::new), with a [`Watch`] for a watchdog. An event then follows each operation
+    /// that uses the object.
+    pub fn watched(device: &Device, value: T) -> Result<(Self, Watch)> {
+        let object = Self::with_tracker(device, value, Tracker::awaited_by_host())?;
+        let watch = Watch::new(Arc::clone(&object.allocation));
+        Ok((object, watch))
+    }
+
+    fn with_tracker(device: &Device, value: T, tracker: Tracker) -> Result<Self> {
         // It has no bytes, so its home only tells its device. This stream is never destroyed.
         let home = device.legacy_stream()?;
         let value = Arc::new(value);
         let backing = Backing::Object(Box::new(Owned(Arc::clone(&value))));
-        Ok(Self { value, allocation: Arc::new(Allocation::without_memory(&home, backing)) })
+        let mut allocation = Allocation::without_memory(&home, backing);
+        allocation.tracker = tracker;
+        Ok(Self { value, allocation: Arc::new(allocation) })
     }
 
     /// The device that it was made on.

@@ -132,6 +132,7 @@ fn next_in(key: Key) -> Option<Job> {
 
 fn run(Job { event, permit, then, .. }: Job) {
     let outcome = if permit.is_some() { event.raw().synchronize() } else { by_relay(&event) };
+    let outcome = outcome.and_then(|()| event.raw().device.check_no_failure());
     // First, since whoever is woken may end the process.
     let dropped = catch_unwind(AssertUnwindSafe(|| {
         housekeeping::after_waiting(&event.raw().device);

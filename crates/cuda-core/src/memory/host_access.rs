@@ -55,6 +55,7 @@ impl<'a, T> HostRef<'a, T> {
             }
             loan = Claim::take(Role::Loan, iter::once(used))?;
             used.wait_on_host()?;
+            used.allocation.device().check_no_failure()?;
             start = NonNull::new(used.allocation.host_pointer(span.address).cast());
         }
         let start = start.unwrap_or(NonNull::dangling());

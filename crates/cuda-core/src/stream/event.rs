@@ -63,13 +63,14 @@ impl Event {
     pub fn synchronize(&self) -> Result<()> {
         self.raw().synchronize()?;
         housekeeping::after_waiting(&self.raw().device);
-        Ok(())
+        self.raw().device.check_no_failure()
     }
 
     /// Whether this event has happened.
     #[doc(alias = "cuEventQuery")]
     pub fn is_complete(&self) -> Result<bool> {
-        self.raw().is_complete()
+        let is_complete = self.raw().is_complete()?;
+        self.raw().device.check_no_failure().map(|()| is_complete)
     }
 
     /// Waits for both events, and gives the time between them on the device's clock.

@@ -3,6 +3,7 @@
 mod capture_hook;
 pub mod context_limits;
 mod event;
+pub(crate) mod failed_objects;
 mod operation;
 pub(crate) mod ordering;
 mod partition;
@@ -145,7 +146,7 @@ impl Stream {
     pub fn synchronize(&self) -> Result<()> {
         self.wait_for_queued_work()?;
         housekeeping::after_waiting(self.device());
-        Ok(())
+        self.device().check_no_failure()
     }
 
     /// As [`synchronize`](Self::synchronize), but it releases nothing and runs no user's code.
@@ -164,7 +165,8 @@ impl Stream {
     #[doc(alias = "cuStreamQuery")]
     pub fn is_complete(&self) -> Result<bool> {
         let _checked = self.enter()?;
-        self.shared.raw.is_idle()
+        let is_complete = self.shared.raw.is_idle()?;
+        self.device().check_no_failure().map(|()| is_complete)
     }
 
     /// An event that happens when the work queued so far is done.

@@ -60,7 +60,7 @@ pub(crate) fn forget_finished_streams(device: &Device) -> Result<()> {
     Ok(())
 }
 
-fn timelines(device: &Device) -> Result<Vec<Arc<Timeline>>> {
+pub(crate) fn timelines(device: &Device) -> Result<Vec<Arc<Timeline>>> {
     fork::check()?;
     Ok(lock(REGISTRIES.get(device)).timelines.clone())
 }

@@ -71,7 +71,7 @@ impl Device {
         }
         drop(awaiting);
         housekeeping::after_waiting_for_device(self);
-        Ok(())
+        self.check_no_failure()
     }
 
     /// Keeps a buffer until [`synchronize`](Self::synchronize) has waited for all work so far.

@@ -146,7 +146,7 @@ impl Stream {
             })?;
         }
         housekeeping::after_waiting(self.device());
-        Ok(())
+        self.device().check_no_failure()
     }
 
     /// A slice that is pinned already is quicker without it. For a small one, asking costs more.

@@ -19,6 +19,7 @@ use crate::ffi::sys::{self, CUgraphInstantiate_flags};
 use crate::memory::{deferred, housekeeping};
 use crate::stream::KeepAlive;
 use crate::stream::Stream;
+use crate::stream::failed_objects;
 use crate::stream::ordering::GraphBuffers;
 use crate::stream::stall::queue_host_functions;
 
@@ -109,6 +110,7 @@ impl Stream {
         graph.check_stream(self)?;
         self.check_not_captured()?;
         let _current = self.enter_to_submit()?;
+        failed_objects::check_none_in(&graph.buffers)?;
         let raw = graph.raw.0;
         // SAFETY: all that the graph refers to is held, and each launch's caller vouched for it.
         let mut enqueue = || unsafe { call!(cuGraphLaunch(raw, self.raw())) };

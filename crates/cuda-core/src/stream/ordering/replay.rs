@@ -213,6 +213,12 @@ impl GraphBuffers {
         held.used().give_up_lease(self.id(), self.last_replay().as_ref());
     }
 
+    /// Whether the graph uses all of an allocation, as it does that of a library's object.
+    pub(crate) fn holds_whole(&self, allocation: *const Allocation) -> bool {
+        let key = |access| UseKey { allocation: allocation.addr(), range: ByteRange::ALL, access };
+        [Access::Read, Access::Write].into_iter().any(|access| self.uses.contains_key(&key(access)))
+    }
+
     pub(crate) fn last_replay(&self) -> Option<Point> {
         lock(&self.state.progress).last_replay.clone()
     }
@@ -300,7 +306,7 @@ impl GraphBuffers {
         let _held_logs = crate::base::log::HoldLogs::new();
         let mut is_next_in_stream = true;
         let issued_before = timeline.issued_so_far();
-        let waited = Self::queue_waits(timeline, last_replay.as_ref(), conflicts);
+        let waited = self.queue_waits(timeline, last_replay.as_ref(), conflicts);
         let has_waited = waited.is_ok();
         let outcome = waited.and_then(|()| {
             let queued = enqueue();
@@ -326,16 +332,17 @@ impl GraphBuffers {
 
     #[inline]
     fn queue_waits(
+        &self,
         timeline: &Timeline,
         previous: Option<&Point>,
         conflicts: Option<&[Point]>,
     ) -> Result<()> {
         // An event after the previous replay is of no use to anyone if this one follows at once, and
-        // every lease moves on to it.
+        // every lease moves on to it. Only a watchdog on the host needs it, to see progress.
         let follows_at_once = previous.is_some_and(|previous| {
             previous.timeline.id() == timeline.id() && previous.number == timeline.issued_so_far()
         });
-        if !follows_at_once || conflicts.is_some() {
+        if !follows_at_once || conflicts.is_some() || self.awaited_by_host > 0 {
             timeline.before_new_work()?;
         }
         // The driver runs one graph's replays one after another in any case. With this wait, the new

@@ -363,6 +363,12 @@ impl Timeline {
         Ok(())
     }
 
+    /// The highest number of another stream's that this one remembers waiting for.
+    pub(crate) fn waited_for(&self, other: &Self) -> Option<u64> {
+        let (id, number) = lock(&self.state).waited[other.id as usize % REMEMBERED_WAITS];
+        (id == other.id).then_some(number)
+    }
+
     /// Ends a stream that was dropped with one last event, and lets go of the stream. On an error
     /// it keeps the stream, so that a later wait can try again.
     pub(crate) fn end_stream(self: &Arc<Self>) -> Result<()> {

@@ -63,6 +63,11 @@ impl Tracker {
         }
     }
 
+    /// As [`never_plain`](Self::never_plain), where the host wants to see each use complete.
+    pub(crate) fn awaited_by_host() -> Self {
+        Self { is_awaited_by_host: true, ..Self::never_plain() }
+    }
+
     /// Fits a new tracker to memory of `home` whose earlier work ends at these points.
     ///
     /// Memory that the host may wait for is never plain, so that the host waits for its uses alone,
