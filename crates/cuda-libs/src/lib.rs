@@ -21,7 +21,8 @@ pub mod blas;
 
 // file
 
-// nccl
+#[cfg(feature = "nccl")]
+pub mod nccl;
 
 // nvtx
 

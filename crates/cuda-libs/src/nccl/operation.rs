@@ -1,0 +1,137 @@
+//! One operation, with its types erased, and the call of NCCL's that queues it.
+
+use std::ffi::c_void;
+use std::hash::Hash;
+
+use cuda_core::ext::{CallStatus, library_call};
+use cuda_core::{View, ViewMut};
+
+use super::element::Sealed;
+use super::handles::RawCommunicator;
+
+/// A call and the memory that it was checked against. One that is in place has only an output.
+#[derive(Debug)]
+pub(super) struct Operation<'a> {
+    pub(super) call: Call,
+    pub(super) input: Option<View<'a, u8>>,
+    pub(super) output: Option<ViewMut<'a, u8>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Call {
+    pub(super) function: Function,
+    /// What NCCL takes as the count. Operations that only move elements count bytes.
+    pub(super) count: usize,
+    /// For a call that is in place, where in the one view its input and its output start, in bytes.
+    pub(super) in_place: Option<(usize, usize)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Function {
+    AllReduce(Arithmetic),
+    Reduce(Arithmetic, i32),
+    ReduceScatter(Arithmetic),
+    Broadcast(i32),
+    AllGather,
+    AllToAll,
+    Send(i32),
+    Receive(i32),
+}
+
+/// An `ncclDataType_t` and an `ncclRedOp_t`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Arithmetic(pub(super) u32, pub(super) u32);
+
+impl Call {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    #[inline]
+    pub(super) fn is_to_self(&self, rank: usize) -> bool {
+        matches!(self.function, Function::Send(peer) | Function::Receive(peer) if peer as usize == rank)
+    }
+
+    /// What NCCL chooses its kernels and connections by.
+    #[inline]
+    pub(super) fn kind(&self) -> impl Hash + use<> {
+        (self.function, self.count.leading_zeros())
+    }
+
+    /// Calls NCCL.
+    ///
+    /// # Safety
+    ///
+    /// The pointers must be those of the operation's views, lent for that stream. No other thread may
+    /// use the communicator, which must have `ranks` ranks that agree.
+    #[inline]
+    pub(super) unsafe fn issue(
+        &self,
+        RawCommunicator { major, handle }: RawCommunicator,
+        ranks: usize,
+        input: *const u8,
+        output: *mut u8,
+        stream: *mut c_void,
+    ) -> CallStatus {
+        let (from, to) = match self.in_place {
+            Some((from, to)) => (output.wrapping_add(from).cast_const(), output.wrapping_add(to)),
+            None => (input, output),
+        };
+        let count = self.count;
+        macro_rules! queue {
+            ($nccl:ident::$function:ident($($buffer:expr),*; $data_type:expr $(, $more:expr)*)) => {
+                // SAFETY: the caller's contract.
+                unsafe {
+                    library_call!(major, $nccl::$function(
+                        $($buffer.cast(),)* count, $nccl::ncclDataType_t($data_type), $($more,)*
+                        handle.cast(), stream.cast()
+                    ))
+                }
+            };
+        }
+        let bytes = u8::DATA_TYPE;
+        match self.function {
+            Function::AllReduce(Arithmetic(element, reduction)) => {
+                queue!(nccl::ncclAllReduce(from, to; element, nccl::ncclRedOp_t(reduction)))
+            }
+            Function::Reduce(Arithmetic(element, reduction), root) => {
+                queue!(nccl::ncclReduce(from, to; element, nccl::ncclRedOp_t(reduction), root))
+            }
+            Function::ReduceScatter(Arithmetic(element, reduction)) => {
+                queue!(nccl::ncclReduceScatter(from, to; element, nccl::ncclRedOp_t(reduction)))
+            }
+            Function::Broadcast(root) => queue!(nccl::ncclBroadcast(from, to; bytes, root)),
+            Function::AllGather => queue!(nccl::ncclAllGather(from, to; bytes)),
+            Function::Send(peer) => queue!(nccl::ncclSend(from; bytes, peer)),
+            Function::Receive(peer) => queue!(nccl::ncclRecv(to; bytes, peer)),
+            // `ncclAlltoAll` came with 2.28, and for ordinary buffers is these same calls.
+            Function::AllToAll => {
+                let exchange = |peer: usize| {
+                    let (from, to) =
+                        (from.wrapping_add(peer * count), to.wrapping_add(peer * count));
+                    let sent = queue!(nccl::ncclSend(from; bytes, peer as i32));
+                    sent.ok()?;
+                    let received = queue!(nccl::ncclRecv(to; bytes, peer as i32));
+                    received.ok()
+                };
+                in_nccl_group(major, || (0..ranks).try_for_each(exchange))
+            }
+        }
+    }
+}
+
+/// Makes calls between `ncclGroupStart` and `ncclGroupEnd`, and gives the first failure.
+pub(super) fn in_nccl_group(
+    major: cuda_core::ext::Major,
+    calls: impl FnOnce() -> Result<(), CallStatus>,
+) -> CallStatus {
+    // SAFETY: it only counts the depth of this thread's groups.
+    if let Err(failure) = unsafe { library_call!(major, nccl::ncclGroupStart()) }.ok() {
+        return failure;
+    }
+    let outcome = calls();
+    // SAFETY: it queues what `calls` vouched for, or after a failure nothing.
+    let end = unsafe { library_call!(major, nccl::ncclGroupEnd()) };
+    outcome.err().unwrap_or(end)
+}
