@@ -38,8 +38,9 @@
 //! | Pools | [`Pool`] | [`PoolOptions`], [`PoolStatistics`] |
 //! | Copies | [`Stream::upload`], [`Stream::copy`] | [`CopyOptions`], [`Source`], [`SourceOrder`], [`Region`], [`set_copy_threads`], [`set_staging_limit`] |
 //! | Compiling | [`Program`] | [`Image`], [`ImageKind`], [`Linker`], [`Cache`], [`Fatbin`] |
+//! | Build scripts | the crate `cuda-build` | [`embedded`], [`Compiler`], [`IncludedFiles`] |
 //! | Launching | [`Kernel`], [`LaunchConfig`] | [`Module`], [`KernelAttributes`], [`Dim3`], [`Arg`], [`Args`], [`ArgList`], [`Indirect`], [`arguments`] |
-//! | Typed kernels | [`Signature`] | [`Parameter`], [`Fits`], [`CppType`], [`Untyped`] |
+//! | Typed kernels | [`Signature`] | [`Parameter`], [`Fits`], [`CppType`], [`Untyped`], [`WithIndirect`] |
 //! | Graphs | [`Graph`] | [`GraphExec`], [`Node`], [`capture`], [`listing`] |
 //! | Textures | [`Array`], [`Texture`] | [`ArrayShape`], [`Surface`], [`Texel`], [`Sampling`], [`EdgeMode`], [`mipmap`] |
 //! | Tensor maps | [`TensorMap`] | [`Tiling`], [`Swizzle`], [`tensor_map`] |
@@ -91,7 +92,7 @@ pub use base::arch::Arch;
 pub use base::dim3::Dim3;
 pub use base::element::{CppType, TensorElement, public as element};
 pub use base::error::{Error, ErrorKind, Result};
-pub use compile::{Cache, Fatbin, Image, ImageKind, Linker, Program};
+pub use compile::{Cache, Compiler, Fatbin, Image, ImageKind, IncludedFiles, Linker, Program};
 pub use cuda_loader::Version;
 pub use device::attribute::{
     ComputeMode, Decompression, DeviceAttribute, HandleTypes, MemoryType, PointerAccess,
@@ -106,11 +107,11 @@ pub use future::Completion;
 pub use graph::{Graph, GraphExec, Node, capture, listing};
 pub use interop::dlpack::public as dlpack;
 pub use interop::{BufferHandle, EventHandle, Tensor, external, opengl, sharing};
-pub use launch::arguments;
 pub use launch::{
     Arg, ArgList, Args, Fits, Indirect, Kernel, KernelAttributes, LaunchConfig, Module, Parameter,
-    Signature, Untyped,
+    Signature, Untyped, WithIndirect,
 };
+pub use launch::{arguments, embedded};
 pub use memory::storage;
 pub use memory::{
     Advice, Buffer, DeviceMemory, GrowableBuffer, GrowableMemory, HostAccessible, HostMut, HostRef,

@@ -22,7 +22,7 @@ use crate::base::arch::Arch;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::log::report;
 use crate::base::text::until_nul;
-use crate::compile::{Image, ImageKind, Program};
+use crate::compile::{Image, ImageKind, IncludedFiles, Program};
 
 /// The mangled name of an instance spells out its argument. Being only declared, it adds no code.
 const PROBE: &str = "__cuda_core_type_of";
@@ -43,6 +43,7 @@ impl<'a> Build<'a> {
     pub(super) fn new(program: &'a Program, kind: ImageKind, arch: Arch) -> Result<Self> {
         let options = Options::new(program, kind, arch)?;
         let mut source = Text::new(&program.name, &program.source.0);
+        source.bytes.extend(program.appended.bytes());
         if !program.exports.is_empty() {
             source
                 .bytes
@@ -65,7 +66,9 @@ impl<'a> Build<'a> {
         let store = self.program.cache.open()?;
         let (mut kind, mut reasons) = (ErrorKind::Unavailable, Vec::new());
         for nvrtc in compilers {
-            let survey = |identity: &Identity| self.survey(nvrtc, identity, store.as_ref());
+            let survey = |identity: &Identity| {
+                self.survey(|| toolkit_folders(nvrtc, identity), store.as_ref())
+            };
             let identity = nvrtc.library().identity();
             let before = identity.as_ref().and_then(survey);
             let key = store.as_ref().and_then(|_| self.key(identity.as_ref()?, before.as_ref()?));
@@ -108,9 +111,24 @@ impl<'a> Build<'a> {
         Err(Error::new(kind, reasons.join("\n")))
     }
 
+    pub(super) fn included_files(&self) -> Result<Option<IncludedFiles>> {
+        let folders_of = |nvrtc: Nvrtc| Some(toolkit_folders(nvrtc, &nvrtc.library().identity()?));
+        let folders = self.program.compilers()?.find_map(folders_of).unwrap_or_default();
+        let headers = self.survey(|| folders.clone(), self.program.cache.open()?.as_ref());
+        Ok(headers.map(|headers| {
+            let is_toolkits =
+                |file: &PathBuf| folders.iter().any(|folder| file.starts_with(folder));
+            let (toolkit, own) = headers.found().map(PathBuf::from).partition(is_toolkits);
+            IncludedFiles { own, toolkit, digest: headers.contents ^ standard::fingerprint() }
+        }))
+    }
+
     /// Every header that the compile can read, unless that cannot be known.
-    fn survey(&self, nvrtc: Nvrtc, compiler: &Identity, store: Option<&Store>) -> Option<Headers> {
-        let toolkit = || Toolkit::around(compiler.path(), nvrtc.major).include_folders();
+    fn survey(
+        &self,
+        toolkit: impl FnOnce() -> Vec<PathBuf>,
+        store: Option<&Store>,
+    ) -> Option<Headers> {
         let found = self.options.as_text().and_then(|macros| {
             Survey::new(self.texts.iter().chain([&macros]), &self.options.folders, toolkit)?
                 .run(store)
@@ -241,6 +259,10 @@ impl<'a> Build<'a> {
         image.log = until_nul(log).into();
         Ok(image)
     }
+}
+
+fn toolkit_folders(nvrtc: Nvrtc, compiler: &Identity) -> Vec<PathBuf> {
+    Toolkit::around(compiler.path(), nvrtc.major).include_folders()
 }
 
 /// A text's name and its bytes.

@@ -22,12 +22,18 @@ pub(super) struct Nvrtc {
     pub(super) major: Major,
 }
 
-impl Nvrtc {
-    /// The NVRTCs whose output the driver can load, newest first. With no driver, all of them.
-    pub(super) fn usable() -> impl Iterator<Item = Self> {
-        Major::usable().map(|major| Self { major })
-    }
+/// The major that was asked for, or else those whose code the driver can load, newest first.
+pub(super) fn majors_to_try(asked: Option<u32>) -> Result<Vec<Major>> {
+    let Some(asked) = asked else { return Ok(Major::usable().collect()) };
+    let major = Major::all().find(|major| major.number() == asked).ok_or_else(|| {
+        let known: Vec<_> = Major::all().map(Major::number).collect();
+        Error::new(ErrorKind::Unsupported, format!("this build has no bindings for CUDA {asked}"))
+            .advise(format!("choose one of {known:?}, or turn on that major's feature"))
+    })?;
+    Ok(vec![major])
+}
 
+impl Nvrtc {
     pub(super) fn library(self) -> &'static Library {
         library_of!(self.major, nvrtc)
     }

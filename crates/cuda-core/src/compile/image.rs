@@ -66,6 +66,11 @@ impl Image {
         Ok(Self { ptx_version: Some(version), ..image })
     }
 
+    /// Takes PTX text, and has it claim no later a version than this CUDA release knows.
+    pub(crate) fn from_ptx_for_release(text: &str, release: Version) -> Result<Self> {
+        Self::from_ptx(ptx::restamp(text, release).as_deref().unwrap_or(text))
+    }
+
     /// Takes the bytes of a cubin.
     ///
     /// # Errors
@@ -172,7 +177,8 @@ impl Image {
         }
     }
 
-    pub(super) fn kernel_symbols(&self) -> Vec<&str> {
+    /// The symbols of the image's kernels, which for C++ are mangled. LTO-IR has none.
+    pub fn kernel_symbols(&self) -> Vec<&str> {
         if let Some(symbols) = &self.compressed_kernels {
             return symbols.iter().map(String::as_str).collect();
         }

@@ -11,6 +11,7 @@ mod fatbin;
 mod fuzz;
 mod headers;
 mod image;
+mod installed;
 #[cfg(feature = "nvvm")]
 mod ir;
 mod link;
@@ -29,11 +30,12 @@ mod toolkit;
 pub use cache::Cache;
 pub use fatbin::Fatbin;
 pub use image::{Image, ImageKind};
+pub use installed::{Compiler, IncludedFiles};
 pub use link::Linker;
 pub(crate) use mangled::{Declaration, squeeze};
 pub use program::Program;
 
-pub(crate) use select::what_runs_on;
+pub(crate) use select::{runs_on, what_runs_on};
 
 use std::ffi::CString;
 

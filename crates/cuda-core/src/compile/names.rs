@@ -100,6 +100,10 @@ impl Image {
         self.names.index.get_or_init(|| Index::of(self))
     }
 
+    pub(crate) fn has_kernel_symbol(&self, symbol: &str) -> bool {
+        self.index().kernels.contains_key(symbol)
+    }
+
     fn export_of(&self, symbol: &str) -> Option<&Export> {
         self.names.exports.get(*self.index().exports_by_symbol.get(symbol)?)
     }

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::build::Build;
-use super::compiler::Nvrtc;
+use super::compiler::{Nvrtc, majors_to_try};
 use crate::base::arch::Arch;
 use crate::base::error::{Error, Result};
-use crate::compile::{Cache, Image, ImageKind};
+use crate::compile::{Cache, Image, ImageKind, IncludedFiles};
 
 /// CUDA C++ source and the options to compile it with.
 ///
@@ -34,6 +34,7 @@ pub struct Program {
     /// NVVM IR, in place of the source.
     #[cfg(feature = "nvvm")]
     pub(super) ir: Option<Arc<[u8]>>,
+    pub(super) appended: String,
     pub(super) name: String,
     pub(super) defines: BTreeMap<String, String>,
     pub(super) folders: Vec<PathBuf>,
@@ -42,6 +43,7 @@ pub struct Program {
     pub(super) flags: Flags,
     pub(super) options: Vec<String>,
     pub(super) cache: Cache,
+    pub(super) cuda_major: Option<u32>,
 }
 
 /// Source in whatever encoding it was saved in.
@@ -86,6 +88,7 @@ impl Program {
             source: Source(source.into().into_bytes().into()),
             #[cfg(feature = "nvvm")]
             ir: None,
+            appended: String::new(),
             name: "program.cu".to_owned(),
             defines: BTreeMap::new(),
             folders: Vec::new(),
@@ -94,6 +97,7 @@ impl Program {
             flags: Flags::default(),
             options: Vec::new(),
             cache: Cache::default(),
+            cuda_major: None,
         }
     }
 
@@ -111,6 +115,13 @@ impl Program {
                 .advise("check the path")
         })?;
         Ok(Self { source: Source(source.into()), ..Self::new("").name(path.to_string_lossy()) })
+    }
+
+    /// Adds lines to the end of the source, such as instantiations for a file's templates.
+    pub fn append(mut self, source: &str) -> Self {
+        // The first line end may be spliced away by a backslash before it.
+        self.appended += &format!("\n\n{source}\n");
+        self
     }
 
     /// Sets the file name that the compiler's messages give. `#include "…"` looks in its folder.
@@ -196,6 +207,30 @@ impl Program {
         self
     }
 
+    /// Compiles with the NVRTC of this CUDA major, whatever driver this machine has.
+    pub fn cuda_major(mut self, major: u32) -> Self {
+        self.cuda_major = Some(major);
+        self
+    }
+
+    /// The NVRTCs to try, in order.
+    pub(super) fn compilers(&self) -> Result<impl Iterator<Item = Nvrtc> + use<>> {
+        Ok(majors_to_try(self.cuda_major)?.into_iter().map(|major| Nvrtc { major }))
+    }
+
+    /// The headers on disk that a compile can read, found as the [`Cache`] finds them: each
+    /// `#include` is followed, whatever `#if` surrounds it. With no NVRTC, none is the toolkit's.
+    ///
+    /// It is `None` for a program that cannot be cached, such as one that uses `__DATE__`.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` for a bad option or macro.
+    pub fn included_files(&self) -> Result<Option<IncludedFiles>> {
+        // Neither the form nor the architecture changes what may be included.
+        Build::new(self, ImageKind::Ptx, Arch::new(9, 0))?.included_files()
+    }
+
     /// Compiles the program for an architecture, with the newest NVRTC whose output this driver can
     /// load. This needs no GPU, and does not start the driver.
     ///
@@ -210,6 +245,6 @@ impl Program {
         if let Some(ir) = &self.ir {
             return super::ir::compile(self, ir, kind, arch);
         }
-        Build::new(self, kind, arch)?.run(Nvrtc::usable())
+        Build::new(self, kind, arch)?.run(self.compilers()?)
     }
 }

@@ -131,7 +131,7 @@ const TEGRA: [Arch; 7] = [
 ];
 
 /// Whether code of this kind, built for one architecture, runs on a device of another.
-pub(super) fn runs_on(kind: ImageKind, built_for: Arch, device: Arch) -> bool {
+pub(crate) fn runs_on(kind: ImageKind, built_for: Arch, device: Arch) -> bool {
     let built = built_for.plain();
     let device = device.plain();
     let is_same_major = built.compute_capability().major() == device.compute_capability().major();

@@ -1,7 +1,6 @@
 //! Compiling a program in whichever way lets a device run it.
 
 use super::build::Build;
-use super::compiler::Nvrtc;
 use super::explain::Remedy;
 use super::{cubin, device_runtime};
 use crate::base::arch::Arch;
@@ -44,7 +43,7 @@ impl Program {
             Err(error) if error.kind() == ErrorKind::Unsupported => error,
             outcome => return outcome,
         };
-        let older = Nvrtc::usable().filter_map(|nvrtc| {
+        let older = self.compilers()?.filter_map(|nvrtc| {
             let known = nvrtc.supported_archs().ok()?.into_iter();
             Some((known.filter(|known| *known <= arch).max()?, nvrtc))
         });

@@ -1,5 +1,7 @@
 //! What can be passed to a kernel.
 
+use std::ffi::c_void;
+
 use arrayvec::ArrayVec;
 use bytemuck::{NoUninit, Pod};
 
@@ -99,10 +101,17 @@ impl<'a, T: NoUninit> sealed::Arg<'a> for T {
 macro_rules! fits {
     (View, $argument:ty $(, $memory:ident)?) => {
         fits!(*const T, $argument $(, $memory)?);
+        fits!(@void *const c_void, $argument $(, $memory)?);
     };
     (ViewMut, $argument:ty $(, $memory:ident)?) => {
-        fits!(*const T, $argument $(, $memory)?);
+        fits!(View, $argument $(, $memory)?);
         fits!(*mut T, $argument $(, $memory)?);
+        fits!(@void *mut c_void, $argument $(, $memory)?);
+    };
+    (@void $pointer:ty, $argument:ty $(, $memory:ident)?) => {
+        #[diagnostic::do_not_recommend]
+        impl<'a, T: Pod $(, $memory)?> Fits<'a, $pointer> for $argument {}
+        impl<'a, T: Pod $(, $memory)?> super::typed::sealed::Fits<$pointer> for $argument {}
     };
     ($pointer:ty, $argument:ty $(, $memory:ident)?) => {
         #[diagnostic::do_not_recommend]

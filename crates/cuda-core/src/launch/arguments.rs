@@ -1,5 +1,6 @@
 //! Arguments for a pointer that may be null, and for one buffer that is several parameters.
 
+use std::ffi::c_void;
 use std::marker::PhantomData;
 
 use bytemuck::Pod;
@@ -93,3 +94,6 @@ impl<'a, T> sealed_arg::Arg<'a> for InPlaceInput<'a, T> {
 #[diagnostic::do_not_recommend]
 impl<'a, T: CppType> Fits<'a, *const T> for InPlaceInput<'a, T> {}
 impl<T: CppType> sealed_typed::Fits<*const T> for InPlaceInput<'_, T> {}
+#[diagnostic::do_not_recommend]
+impl<'a, T> Fits<'a, *const c_void> for InPlaceInput<'a, T> {}
+impl<T> sealed_typed::Fits<*const c_void> for InPlaceInput<'_, T> {}

@@ -9,7 +9,7 @@ use crate::base::text::c_string;
 use crate::device::Device;
 use crate::ffi::driver::Handle;
 use crate::ffi::{Status, sys};
-use crate::launch::{Module, Signature, Untyped};
+use crate::launch::{Module, Signature, Untyped, WithIndirect};
 
 /// A function that [`Stream::launch`](crate::Stream::launch) can run. It keeps its module loaded.
 ///
@@ -30,8 +30,11 @@ struct LoadedKernel {
 
 impl Kernel {
     pub(super) fn find(module: &Module, name: &str) -> Result<Self> {
+        Self::with_symbol(module, name, module.image().kernel_symbol(name)?)
+    }
+
+    pub(super) fn with_symbol(module: &Module, name: &str, symbol: String) -> Result<Self> {
         let image = module.image();
-        let symbol = image.kernel_symbol(name)?;
         let text = c_string("the kernel's name", &symbol)?;
         let _current = module.device().enter()?;
         // SAFETY: the module is loaded and the name is a C string.
@@ -86,7 +89,12 @@ impl Kernel {
     pub fn typed<S: Signature>(self) -> Result<Kernel<S>> {
         let declaration = self.module().image().declaration(&self.0.symbol)?;
         super::check_signature::<S>(self.name(), &declaration, self.parameter_sizes())?;
-        Ok(Kernel(self.0, PhantomData))
+        Ok(self.with_signature())
+    }
+
+    /// Gives the kernel a signature that is known to be right.
+    pub(super) fn with_signature<S>(self) -> Kernel<S> {
+        Kernel(self.0, PhantomData)
     }
 }
 
@@ -94,6 +102,27 @@ impl<S> Kernel<S> {
     /// The same kernel, for launches whose arguments are known only at run time.
     pub fn untyped(self) -> Kernel {
         Kernel(self.0, PhantomData)
+    }
+
+    /// The same kernel, for a launch that has one more argument: an [`Indirect`](crate::Indirect)
+    /// that fits the pointer type `P`. It costs nothing.
+    ///
+    /// ```no_run
+    /// # use cuda_core::{Indirect, Kernel, LaunchConfig};
+    /// # fn f(stream: cuda_core::Stream, clear: Kernel<fn(u64)>) -> cuda_core::Result<()> {
+    /// let mut x = stream.zeros::<f32>(8)?;
+    /// let args = (x.address(), Indirect(&mut x));
+    /// // SAFETY: the kernel writes 8 elements at the address.
+    /// unsafe { stream.launch(clear.indirect::<*mut f32>(), LaunchConfig::new(1, 8), args) }
+    /// # }
+    /// ```
+    #[inline(always)]
+    pub fn indirect<P>(&self) -> &Kernel<S::Extended>
+    where
+        S: WithIndirect<P>,
+    {
+        // SAFETY: the type is transparent over the same `Arc` for every `S`.
+        unsafe { &*std::ptr::from_ref(self).cast() }
     }
 
     #[inline(always)]

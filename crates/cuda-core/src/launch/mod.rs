@@ -4,6 +4,7 @@ mod args;
 pub mod arguments;
 mod attributes;
 mod config;
+pub mod embedded;
 mod extended;
 mod host;
 mod kernel;
@@ -34,7 +35,7 @@ pub(crate) use node::KernelNode;
 pub(crate) use symbols::{kernel_symbols, symbol_of};
 pub(crate) use typed::check_signature;
 pub(crate) use typed::sealed as sealed_typed;
-pub use typed::{Fits, Parameter, Signature, Untyped};
+pub use typed::{Fits, Parameter, Signature, Untyped, WithIndirect};
 
 use self::args::Lowered;
 use crate::base::error::{Error, Result};

@@ -1,7 +1,7 @@
 //! Rust signatures for kernels, and checking one against the C++ declaration.
 
 use std::any::type_name;
-use std::ffi::c_long;
+use std::ffi::{c_long, c_void};
 
 use self::sealed::Shape;
 use super::{Arg, Args, Indirect};
@@ -28,11 +28,19 @@ pub trait Signature: sealed::Signature {}
 /// | `T` | `T` | a `T` |
 /// | `*const T` | `const T*`, `const void*` | any borrow or view of a buffer of `T` |
 /// | `*mut T` | those, `T*`, `void*` | a mutable one |
+/// | `*const c_void`, `*mut c_void` | `const void*`, `void*` | the same, of a buffer of any type |
 /// | `TensorMap<*const T>`, `TensorMap<*mut T>` | `CUtensorMap` | `&map`, `&mut map` |
 /// | `Texture<*const T>` | `cudaTextureObject_t` | `&texture` |
 /// | `Surface<*const T>`, `Surface<*mut T>` | `cudaSurfaceObject_t` | `&surface`, `&mut surface` |
+/// | `TensorMap<c_void>`, `Texture<c_void>`, `Surface<c_void>` | the same | either reference, for any element type |
 /// | `Indirect<*const T>`, `Indirect<*mut T>` | no parameter | the same, in an [`Indirect`] |
 pub trait Parameter: sealed::Parameter {}
+
+/// A [`Signature`] that [`Kernel::indirect`](crate::Kernel::indirect) can add an `Indirect<P>` to.
+pub trait WithIndirect<P>: Signature {
+    /// The signature with that at its end.
+    type Extended;
+}
 
 /// An argument that can be passed for the [`Parameter`] `P`.
 #[diagnostic::on_unimplemented(
@@ -81,12 +89,28 @@ parameters! {
     Indirect<*mut T> => None
 }
 
+macro_rules! void_pointers {
+    ($($pointer:ty => $writes:literal),*) => {$(
+        impl Parameter for $pointer {}
+
+        impl sealed::Parameter for $pointer {
+            const SHAPE: Option<Shape> = Some(Shape::Pointer { element: "void", writes: $writes });
+        }
+    )*};
+}
+
+void_pointers!(*const c_void => false, *mut c_void => true);
+
 macro_rules! signatures {
     (@one $($A:ident $P:ident)*) => {
         impl<$($P: Parameter),*> Signature for fn($($P),*) {}
 
         impl<$($P: Parameter),*> sealed::Signature for fn($($P),*) {
             const SHAPES: &[Option<Shape>] = &[$($P::SHAPE),*];
+        }
+
+        impl<Pointer, $($P: Parameter),*> WithIndirect<Pointer> for fn($($P),*) {
+            type Extended = fn($($P,)* Indirect<Pointer>);
         }
 
         impl<'a, $($P, $A: Fits<'a, $P>),*> Args<'a, fn($($P),*)> for ($($A,)*) {}

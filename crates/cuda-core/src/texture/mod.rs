@@ -80,17 +80,25 @@ impl<T> BorrowedMut for ViewMut<'_, T> {}
 macro_rules! argument {
     ($wrapper:ident, $value:ty, $cpp:expr, mut) => {
         argument!($wrapper, $value, $cpp);
-        argument!(@parameter $wrapper<*mut T>, $value, $cpp);
+        argument!(@parameter <T> $wrapper<*mut T>, $value, $cpp);
+        argument!(@any_element &'a mut $wrapper<B>, BorrowedMut, $wrapper);
         argument!(@arg &'a mut $wrapper<B>, BorrowedMut, Write, $value, $wrapper<*const T>, $wrapper<*mut T>);
     };
     ($wrapper:ident, $value:ty, $cpp:expr) => {
-        argument!(@parameter $wrapper<*const T>, $value, $cpp);
+        argument!(@parameter <T> $wrapper<*const T>, $value, $cpp);
+        argument!(@parameter <> $wrapper<std::ffi::c_void>, $value, $cpp);
+        argument!(@any_element &'a $wrapper<B>, Borrowed, $wrapper);
         argument!(@arg &'a $wrapper<B>, Borrowed, Read, $value, $wrapper<*const T>);
     };
-    (@parameter $parameter:ty, $value:ty, $cpp:expr) => {
-        impl<T> Parameter for $parameter {}
+    (@any_element $argument:ty, $bound:ident, $wrapper:ident) => {
+        #[diagnostic::do_not_recommend]
+        impl<'a, B: $bound> Fits<'a, $wrapper<std::ffi::c_void>> for $argument {}
+        impl<'a, B: $bound> sealed_typed::Fits<$wrapper<std::ffi::c_void>> for $argument {}
+    };
+    (@parameter <$($element:ident)?> $parameter:ty, $value:ty, $cpp:expr) => {
+        impl<$($element)?> Parameter for $parameter {}
 
-        impl<T> sealed_typed::Parameter for $parameter {
+        impl<$($element)?> sealed_typed::Parameter for $parameter {
             const SHAPE: Option<Shape> = Some(Shape::Value { name: $cpp, size: size_of::<$value>() });
         }
     };

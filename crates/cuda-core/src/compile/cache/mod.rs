@@ -20,6 +20,8 @@ use crate::base::log::report;
 use crate::base::sync::lock;
 
 const VARIABLE: &str = "CUDA_CORE_CACHE";
+/// What starts the key of a [`Cache::put`], and no key of this crate's own.
+const CALLERS_KEY: &[u8] = b"caller's ";
 const MAX_MEMORY_BYTES: usize = 64 << 20;
 
 /// Where a [`Program`](crate::Program) keeps what it compiles.
@@ -74,6 +76,31 @@ impl Cache {
     /// Bounds the folder, in place of 512 MiB. What was used longest ago goes first.
     pub fn max_bytes(self, max_bytes: u64) -> Self {
         Self { max_bytes, ..self }
+    }
+
+    /// The byte strings that [`put`](Self::put) kept under this key, if they are still there.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if `CUDA_CORE_CACHE` has a bad value.
+    pub fn get(&self, key: &[u8]) -> Result<Option<Vec<Vec<u8>>>> {
+        let found = self.open()?.and_then(|store| store.get(&[CALLERS_KEY, key].concat()));
+        Ok(found.map(|fields| fields.iter().map(<[u8]>::to_vec).collect()))
+    }
+
+    /// Keeps a result of your own, such as another compiler's. The key must hold all that the result
+    /// depends on, and cannot clash with a program's.
+    ///
+    /// # Errors
+    ///
+    /// `InvalidInput` if `CUDA_CORE_CACHE` has a bad value.
+    pub fn put(&self, key: &[u8], values: &[impl AsRef<[u8]>]) -> Result<()> {
+        if let Some(store) = self.open()? {
+            let mut fields = Fields::default();
+            values.iter().for_each(|value| fields.push(value));
+            store.put([CALLERS_KEY, key].concat(), fields);
+        }
+        Ok(())
     }
 
     /// The same cache, with a relative folder taken from `base`.

@@ -4,7 +4,6 @@ use super::*;
 use crate::base::arch::Arch;
 use crate::compile::build::Build;
 use crate::compile::cache::{Fields, seal, unseal};
-use crate::compile::compiler::Nvrtc;
 use crate::compile::headers::survey::Headers;
 use crate::compile::{ImageKind, Program};
 
@@ -37,7 +36,7 @@ proptest! {
         let whole = fields(&[&code[..], b"log", &12000_u32.to_le_bytes(), b"_Z1kPf", b"_Z1pIFvPfEEvv"]);
         let (entry, program) = (Fields::from_bytes(&damaged(whole.into_bytes(), &damage)), Program::new("").export("k"));
         for kind in [ImageKind::Ptx, ImageKind::Cubin, ImageKind::LtoIr] {
-            if let Ok(image) = Build::new(&program, kind, Arch::new(8, 0)).unwrap().image(&entry, Nvrtc::usable().next().unwrap(), None) {
+            if let Ok(image) = Build::new(&program, kind, Arch::new(8, 0)).unwrap().image(&entry, program.compilers().unwrap().next().unwrap(), None) {
                 prop_assert_eq!(image.kind(), kind);
                 let symbols: std::collections::HashSet<_> = image.kernel_symbols().into_iter().collect();
 prop_assert_eq!(image.kernel_names().len(), symbols.len());

@@ -3,20 +3,24 @@
 //! NVRTC refuses a file that starts with a byte-order mark, and prefers a standard header in memory
 //! to the user's file of that name. A header in memory is matched by the name in the `#include`,
 //! and one name can mean different files in different folders. So such an `#include` is rewritten
-//! to the file's absolute path. The file that holds it must then come from memory too, under its
-//! own absolute path, and so on up to the source. No line moves, and other files are left alone.
+//! to the file's whole path. The file that holds it must then come from memory too, under its
+//! own path, and so on up to the source. No line moves, and other files are left alone.
 
 use std::collections::{HashMap, HashSet};
+use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::{fs, path};
 
 use super::standard::{self, Dialect};
 use super::{Text, as_nvcc_reads, real_path};
 
+/// No `#include` of the user's starts so. An absolute path would put the working directory into
+/// `__FILE__`, and so into the code.
+const FROM_HERE: &str = "././.";
+
 /// The source or one of the user's headers.
 struct File {
-    /// The name of a file on disk is its absolute path.
+    /// The name of a file on disk is its path, with [`FROM_HERE`] before one that is relative.
     text: Text,
     folder: PathBuf,
     is_in_memory: bool,
@@ -102,12 +106,12 @@ impl File {
 
     /// `None` leaves it to NVRTC, which reports a file that it needs and cannot read.
     fn read(path: &Path) -> Option<Self> {
-        let path = path::absolute(path).ok()?;
-        let name = path.as_os_str().as_encoded_bytes().to_vec();
+        let name = Path::new(FROM_HERE).join(path.strip_prefix(".").unwrap_or(path));
+        let name = name.as_os_str().as_encoded_bytes().to_vec();
         if name.contains(&b'"') || name.contains(&b'\n') {
             return None;
         }
-        let saved = fs::read(&path).ok()?;
+        let saved = fs::read(path).ok()?;
         let bytes = as_nvcc_reads(&saved).into_owned();
         let is_changed = bytes != saved;
         Some(Self::new(Text { name, bytes }, path.parent()?.to_owned(), is_changed))

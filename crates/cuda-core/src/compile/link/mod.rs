@@ -13,7 +13,7 @@ use self::gathered::Gathered;
 use self::nvjitlink::NvJitLink;
 use self::part::Part;
 use super::build::Build;
-use super::compiler::Nvrtc;
+use super::compiler::majors_to_try;
 use super::names::Names;
 use crate::base::arch::Arch;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -39,6 +39,7 @@ use cuda_loader::Version;
 pub struct Linker {
     inputs: Vec<Input>,
     options: Vec<String>,
+    cuda_major: Option<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -117,6 +118,12 @@ impl Linker {
         self
     }
 
+    /// Links with the nvJitLink of this CUDA major, whatever driver this machine has.
+    pub fn cuda_major(mut self, major: u32) -> Self {
+        self.cuda_major = Some(major);
+        self
+    }
+
     /// Links for an architecture. This needs nvJitLink, but no GPU.
     ///
     /// # Errors
@@ -143,9 +150,10 @@ impl Linker {
 
     /// The outer error is that no nvJitLink can be used, and the inner one that the link failed.
     fn with_nvjitlink(&self, arch: Arch) -> Result<Result<Image>> {
+        let usable = majors_to_try(self.cuda_major)?.into_iter().map(|major| NvJitLink { major });
         // LTO-IR is read only within its own major.
         let (mut linkers, others): (Vec<_>, Vec<_>) =
-            NvJitLink::usable().partition(|linker| self.has_lto_ir_of(linker.major.number()));
+            usable.partition(|linker| self.has_lto_ir_of(linker.major.number()));
         linkers.extend(others);
         let mut kind = ErrorKind::Unavailable;
         let mut reasons = Vec::new();
@@ -217,8 +225,11 @@ impl Linker {
                     (program.name.clone(), image)
                 }
                 Input::Program(program) => {
+                    let compilers: Vec<_> = program.compilers()?.collect();
                     let same_major = || {
-                        Nvrtc::usable()
+                        compilers
+                            .iter()
+                            .copied()
                             .filter(|nvrtc| optimizes && nvrtc.major.number() == release.major())
                     };
                     let image = match Build::new(program, ImageKind::LtoIr, arch)?.run(same_major())

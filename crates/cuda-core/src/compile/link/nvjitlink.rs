@@ -15,6 +15,8 @@ use cuda_loader::Version;
 const UNRECOGNIZED_OPTION: u32 = 1;
 const INCOMPATIBLE_OPTIONS: u32 = 11;
 
+const NO_CACHE: &str = "-no-cache";
+
 pub(super) const ADVICE: &str = "check that each part is relocatable, suits the architecture and is \
     no newer than the linker, and that each function is defined once";
 
@@ -25,11 +27,6 @@ pub(super) struct NvJitLink {
 }
 
 impl NvJitLink {
-    /// The linkers whose output the driver can load, newest first. With no driver, all of them.
-    pub(super) fn usable() -> impl Iterator<Item = Self> {
-        Major::usable().map(|major| Self { major })
-    }
-
     /// Opens the library, if it is installed and knows this architecture, and gives its release.
     pub(super) fn open_for(self, arch: Arch) -> Result<Version> {
         let loaded = library_of!(self.major, nvjitlink).load()?;
@@ -69,6 +66,11 @@ fn failure(call: &str, status: CallStatus) -> Error {
     Error::of_call(kind, call, status.name, status.code).advise(advice)
 }
 
+/// Whether `nvJitLinkCreate` failed because it does not know [`NO_CACHE`], which its log then names.
+fn lacks_no_cache(error: &Error) -> bool {
+    error.kind() == ErrorKind::InvalidInput && error.log().is_some_and(|log| log.contains(NO_CACHE))
+}
+
 /// One run of the linker.
 struct Link {
     major: Major,
@@ -80,8 +82,11 @@ impl Link {
     /// nvJitLink's own cache starts the driver, after which a forked child cannot use CUDA. The first
     /// releases have neither that cache nor the option to turn it off.
     fn new(major: Major, arch: Arch, options: &[String]) -> Result<Self> {
-        let uncached = [options, &["-no-cache".to_owned()]].concat();
-        Self::create(major, arch, &uncached).or_else(|_| Self::create(major, arch, options))
+        let uncached = [options, &[NO_CACHE.to_owned()]].concat();
+        Self::create(major, arch, &uncached).or_else(|error| match lacks_no_cache(&error) {
+            true => Self::create(major, arch, options),
+            false => Err(error),
+        })
     }
 
     fn create(major: Major, arch: Arch, options: &[String]) -> Result<Self> {

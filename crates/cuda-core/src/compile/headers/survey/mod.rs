@@ -221,6 +221,11 @@ impl<'a> Walk<'a> {
 }
 
 impl Headers {
+    /// The paths at which there was a file.
+    pub(in crate::compile) fn found(&self) -> impl Iterator<Item = &Path> {
+        self.stamps.iter().filter(|(_, stamp)| !stamp.is_empty()).map(|(path, _)| &**path)
+    }
+
     fn to_fields(&self) -> Option<Fields> {
         let mut fields = Fields::default();
         for hash in [self.contents, self.files, self.own_definitions] {
