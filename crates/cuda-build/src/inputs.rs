@@ -1,0 +1,89 @@
+//! The files that a module is compiled from.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::compiler::Compiler;
+use crate::module::Resolved;
+use crate::{Error, Result, cargo, committed};
+
+/// Text by which a source can ask which architecture it is being compiled for.
+const ARCH_MACROS: [&str; 5] = ["__CUDA_ARCH", "NV_IF_", "NV_DISPATCH_", "NV_TARGET_", "PTX_ARCH"];
+
+/// The state of a module's files, taken before it is compiled.
+#[derive(Default, PartialEq, Eq)]
+pub(crate) struct Inputs {
+    /// The sources and the user's own headers, each with its [`committed::hash`].
+    pub(crate) own: BTreeMap<String, String>,
+    pub(crate) toolkit: Vec<PathBuf>,
+    /// Text that changes with the exact bytes of any of those, or `None` if they cannot all be known.
+    pub(crate) digest: Option<String>,
+    /// Whether the user's code may declare other kernels or types for another architecture.
+    pub(crate) may_vary_by_arch: bool,
+}
+
+impl Inputs {
+    pub(crate) fn of(module: &Resolved, compiler: &Compiler) -> Result<Self> {
+        let mut inputs = Self { digest: Some(String::new()), ..Self::default() };
+        for path in module.sources.iter().chain(&module.binaries) {
+            let bytes = inputs.add_own(path.clone())?;
+            inputs.add_to_digest(xxh3_128(&bytes));
+        }
+        for unit in module.units() {
+            let Some(included) = compiler.included_files(unit)? else {
+                (inputs.digest, inputs.may_vary_by_arch) = (None, true);
+                continue;
+            };
+            inputs.add_to_digest(included.digest);
+            inputs.toolkit.extend(included.toolkit);
+            for header in &included.own {
+                inputs.add_own(spelling(module, header)?)?;
+            }
+        }
+        let options = &module.options;
+        let mut texts = options.defines.values().chain(options.headers.values());
+        inputs.may_vary_by_arch |= texts.any(|text| asks_for_arch(text));
+        Ok(inputs)
+    }
+
+    pub(crate) fn add_own(&mut self, path: String) -> Result<Vec<u8>> {
+        let bytes = fs::read(&path).map_err(Error::of_file("read", &path))?;
+        self.may_vary_by_arch |= asks_for_arch(&String::from_utf8_lossy(&bytes));
+        self.own.insert(path, committed::hash(&bytes));
+        Ok(bytes)
+    }
+
+    fn add_to_digest(&mut self, hash: u128) {
+        self.digest.iter_mut().for_each(|digest| *digest += &format!("{hash:x} "));
+    }
+}
+
+fn asks_for_arch(text: &str) -> bool {
+    ARCH_MACROS.iter().any(|name| text.contains(name))
+}
+
+/// The folders of a module's sources, and then its include folders.
+pub(crate) fn folders(module: &Resolved) -> impl Iterator<Item = PathBuf> {
+    let beside = module.sources.iter().filter_map(|source| Path::new(source).parent());
+    let folders = beside.chain(module.options.folders.iter().map(PathBuf::as_path));
+    folders.map(|folder| Path::new(".").join(folder))
+}
+
+/// A header's path as another checkout has it too: from the folder that the build script named, even
+/// if that is a link, or else from the crate's root.
+pub(crate) fn spelling(module: &Resolved, header: &Path) -> Result<String> {
+    let folder = Path::new(".").join(header.parent().unwrap_or(header));
+    let real = folder.canonicalize().map_err(Error::of_file("find", &folder))?;
+    let real = real.join(header.file_name().unwrap_or_default());
+    let below =
+        |folder: PathBuf| Some(folder.join(real.strip_prefix(folder.canonicalize().ok()?).ok()?));
+    let above_root = Path::new(".").canonicalize().map_err(Error::of_file("find", "."))?;
+    let parents = (0..above_root.components().count()).map(|count| {
+        [Component::CurDir].into_iter().chain(vec![Component::ParentDir; count]).collect()
+    });
+    let path = folders(module).chain(parents).find_map(below);
+    cargo::portable(&path.unwrap_or(real))
+}

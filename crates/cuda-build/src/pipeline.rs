@@ -1,0 +1,179 @@
+//! From a plan to its generated files: by the cache where it can, and else by the compiler.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use cuda_core::Arch;
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::archs::{self, Target};
+use crate::builder::Plan;
+use crate::compiled::Compiled;
+use crate::compiler::{Built, Compiler};
+use crate::inputs::{self, Inputs};
+use crate::module::{Resolved, Unit};
+use crate::reflect::{self, Interface};
+use crate::{Error, Result, cargo, generate, jobs};
+
+/// Generated files, by name.
+pub(crate) type Files = BTreeMap<String, Vec<u8>>;
+
+pub(crate) struct Output {
+    pub(crate) files: Files,
+    /// The user's files with their hashes, or else the source whose headers cannot all be known.
+    pub(crate) sources: Result<BTreeMap<String, String>, String>,
+}
+
+/// A hash of the code that decides what a module compiles to. A version would not do, since a crate
+/// that is taken from Git changes without a new one.
+static OWN_SOURCE: LazyLock<u128> = LazyLock::new(|| {
+    macro_rules! hashes {
+        ($($file:literal)*) => { [$(xxh3_128(include_bytes!($file))),*] };
+    }
+    let hashes = hashes!(
+        "archs.rs" "compiled.rs" "inputs.rs" "pipeline.rs"
+        "compiler/mod.rs" "compiler/nvcc.rs" "compiler/nvrtc.rs"
+        "generate/kernels.rs" "generate/mod.rs" "generate/names.rs" "generate/types.rs"
+        "reflect/dwarf.rs" "reflect/layout.rs" "reflect/mod.rs" "reflect/model.rs"
+        "reflect/probe.h" "reflect/probe.rs" "reflect/sections.rs" "reflect/symbols.rs"
+    );
+    hashes.into_iter().fold(0, u128::wrapping_add)
+});
+
+/// A module on its way through.
+struct Work<'a> {
+    module: &'a Resolved,
+    inputs: Inputs,
+    key: Option<Vec<u8>>,
+    compiled: Option<Compiled>,
+}
+
+enum Task<'a> {
+    Build(Target),
+    Reflect(Unit<'a>, Arch),
+}
+
+enum Done {
+    Built(Built),
+    Reflected(Arch, Interface),
+}
+
+pub(crate) fn run(plan: &Plan, compiler: &Compiler) -> Result<Output> {
+    let modules: Vec<_> = plan.modules.iter().collect();
+    let mut work = jobs::run(&modules, |module| look_up(plan, compiler, module))?;
+    compile_misses(plan, compiler, &mut work)?;
+
+    let (mut watched, mut warnings) = (BTreeSet::new(), Vec::new());
+    let (mut sources, mut finished) = (Ok(BTreeMap::new()), Vec::new());
+    for Work { module, mut inputs, compiled, .. } in work {
+        let compiled = compiled.unwrap_or_default();
+        let is_known = compiler.reports_files_read() || inputs.digest.is_some();
+        if compiler.reports_files_read() {
+            inputs = files_that_were_read(module, &compiled)?;
+        }
+        watched.extend(inputs.own.keys().map(PathBuf::from).chain(inputs.toolkit));
+        if module.is_linked() {
+            watched.extend(compiler.linker_path());
+        }
+        match &mut sources {
+            Ok(sources) if is_known => sources.extend(inputs.own),
+            _ if is_known => {}
+            _ => {
+                watched.extend(inputs::folders(module).filter(|folder| folder.is_dir()));
+                sources = Err(module.file().to_owned());
+            }
+        }
+        for warning in &compiled.warnings {
+            if !warnings.contains(warning) {
+                warnings.push(warning.clone());
+            }
+        }
+        finished.push((module, compiled));
+    }
+    watched.iter().try_for_each(cargo::watch_path)?;
+    warnings.iter().for_each(|warning| cargo::warn(warning));
+    Ok(Output { files: generate::files(plan, compiler, finished)?, sources })
+}
+
+fn look_up<'a>(plan: &Plan, compiler: &Compiler, module: &'a Resolved) -> Result<Work<'a>> {
+    let inputs = Inputs::of(module, compiler)?;
+    let mut settings = plan.shared_settings();
+    module.describe(&mut settings);
+    // Debug information names the working directory, and so does an absolute path.
+    let folder = std::env::current_dir().unwrap_or_default();
+    let key = inputs.digest.as_ref().map(|digest| {
+        let (own, compiler) = (*OWN_SOURCE, compiler.stamp(module.is_linked()));
+        format!("cuda-build {own:x} {compiler:?} {folder:?} {digest}\n{}", settings.0).into_bytes()
+    });
+    let fields = key.as_ref().map(|key| plan.cache.get(key)).transpose()?.flatten();
+    let compiled = fields.and_then(Compiled::from_fields);
+    let compiled = compiled.filter(|hit| hit.read.iter().all(|file| file.is_unchanged()));
+    Ok(Work { module, inputs, key, compiled })
+}
+
+/// Compiles all the modules that the cache lacked in one queue, so that no job is left idle.
+fn compile_misses(plan: &Plan, compiler: &Compiler, work: &mut [Work<'_>]) -> Result<()> {
+    let archs = plan.archs.clone().unwrap_or_else(|| archs::default_among(compiler.archs()));
+    let mut tasks = Vec::new();
+    for (index, work) in work.iter().enumerate().filter(|(_, work)| work.compiled.is_none()) {
+        let mut builds = archs::targets(&archs).into_iter().map(Task::Build);
+        let reflected =
+            archs.iter().take(if work.inputs.may_vary_by_arch { archs.len() } else { 1 });
+        let reflections = reflected
+            .flat_map(|&arch| work.module.units().map(move |unit| Task::Reflect(unit, arch)));
+        // A build comes first, so that a mistake in the source is reported from a plain compile.
+        // Reflections come next, since one may take several compiles in turn.
+        let ordered = builds.next().into_iter().chain(reflections).chain(builds);
+        tasks.extend(ordered.map(|task| (index, work.module, task)));
+    }
+    let done = jobs::run(&tasks, |(_, module, task)| match *task {
+        Task::Build(target) => compiler.build(module, target).map(Done::Built).map_err(|error| {
+            error.within(format_args!("cannot compile {} for {}", module.file(), target.arch))
+        }),
+        Task::Reflect(unit, arch) => match reflect::interface(compiler, unit, arch) {
+            Ok(interface) => Ok(Done::Reflected(arch, interface)),
+            Err(error) => Err(error
+                .within(format_args!("cannot read the signatures of {} for {arch}", unit.path))),
+        },
+    })?;
+    let mut by_module = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+    for ((index, ..), done) in tasks.iter().zip(done) {
+        let (builds, interfaces) = by_module.entry(*index).or_default();
+        match done {
+            Done::Built(built) => builds.push(built),
+            Done::Reflected(arch, interface) => interfaces.push((arch, interface)),
+        }
+    }
+    for (index, (builds, interfaces)) in by_module {
+        let Work { module, inputs, key, compiled } = &mut work[index];
+        let generated = generate::module(plan, compiler, module, builds, &interfaces)
+            .map_err(|error| error.within(module.file()))?;
+        if Inputs::of(module, compiler)? != *inputs {
+            // The signatures could be of one version and the code of another.
+            let file = module.file();
+            return Err(Error::new(format!("{file} changed while it was compiled: build again")));
+        }
+        if let Some(key) = key {
+            plan.cache.put(key, &generated.to_fields())?;
+        }
+        *compiled = Some(generated);
+    }
+    Ok(())
+}
+
+/// A module's inputs as the compiler reported them. The user's own are those that it reached by a
+/// relative path or in an include folder.
+fn files_that_were_read(module: &Resolved, compiled: &Compiled) -> Result<Inputs> {
+    let mut inputs = Inputs::default();
+    for path in module.sources.iter().chain(&module.binaries) {
+        inputs.add_own(path.clone())?;
+    }
+    for path in compiled.read.iter().map(|file| Path::new(&file.path)) {
+        match path.is_relative() || inputs::folders(module).any(|folder| path.starts_with(folder)) {
+            true => drop(inputs.add_own(inputs::spelling(module, path)?)?),
+            false => inputs.toolkit.push(path.to_owned()),
+        }
+    }
+    Ok(inputs)
+}
