@@ -82,10 +82,10 @@ impl Compiled {
                     name: text(second)?,
                     code: text(third)?,
                 }),
-                b"rust type" => drop(compiled.used_rust_types.insert(first)),
+                b"rust type" => compiled.used_rust_types.extend([first]),
                 b"warning" => compiled.warnings.push(first),
                 b"read" => {
-                    drop(compiled.read.insert(ReadFile { path: first, stamp: text(second)? }))
+                    compiled.read.extend([ReadFile { path: first, stamp: text(second)? }]);
                 }
                 b"file" => drop(compiled.files.insert(first, second)),
                 _ => return None,
