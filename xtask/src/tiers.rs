@@ -46,7 +46,7 @@ enum Tier {
     RealLibraries,
     /// Binaries that a real nvcc makes, with no GPU
     Nvcc,
-    /// cuBLAS, cuRAND and NCCL, which are downloaded only if this tier is required
+    /// cuBLAS, cuDNN and the other large libraries, which are downloaded only if this tier is required
     LargeLibraries,
     /// Real drivers, with no GPU
     RealDrivers,
@@ -181,7 +181,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     for &tier in Tier::value_variants() {
         if tier == Tier::LargeLibraries && !options.require.contains(&tier) {
             not_run
-                .push(format!("{}: it downloads 1.6 GB, so it runs only if required", name(tier)));
+                .push(format!("{}: it downloads 4.2 GB, so it runs only if required", name(tier)));
             continue;
         }
         match tier.prepare(workspace, &majors) {

@@ -59,7 +59,8 @@
 //! arguments.
 //!
 //! `system` adds the module of that name, which monitors GPUs. `nvvm` lets a [`Program`] be NVVM IR,
-//! and `nvfatbin` adds `Fatbin::pack`. `runtime`, `nvml`, `cufile`, `cublas`, `cublaslt`, `curand` and `nccl`
+//! and `nvfatbin` adds `Fatbin::pack`. `runtime`, `nvml`, `cufile`, `cublas`, `cublaslt`, `curand`,
+//! `cufft`, `cusparse`, `cusolver`, `cudnn` and `nccl`
 //! turn on those modules of the raw bindings.
 
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]

@@ -85,6 +85,19 @@ pub enum Reason {
     WrongVersion(Version),
     /// The system's loader would have taken the file from the working directory.
     WorkingDirectory,
+    /// The file has the right name, but was built for this other CUDA major.
+    WrongMajor(u32),
+    /// The file is of the right major, but the process has this other build of the library open.
+    OtherBuildOpen(PathBuf),
+    /// The file needs another library, of which no usable copy was found; the text says which.
+    LacksSibling(String),
+}
+
+impl Reason {
+    /// Whether the place has the library, but not one that goes with this major and this process.
+    pub(crate) fn is_mismatch(&self) -> bool {
+        matches!(self, Self::WrongMajor(_) | Self::OtherBuildOpen(_) | Self::LacksSibling(_))
+    }
 }
 
 impl fmt::Display for Attempt {
@@ -99,7 +112,7 @@ impl fmt::Display for Reason {
             Self::NoSuchFolder => f.write_str("no such folder"),
             Self::NoLibraries => f.write_str("holds no libraries"),
             Self::Absent => f.write_str("not there"),
-            Self::Unusable(why) => f.write_str(why),
+            Self::Unusable(why) | Self::LacksSibling(why) => f.write_str(why),
             Self::Stub => f.write_str(
                 "this is the toolkit's stub, which is only for linking; \
                  take its folder off the library path",
@@ -108,6 +121,13 @@ impl fmt::Display for Reason {
                 write!(f, "is from CUDA {found}, which is too old; update it")
             }
             Self::WrongVersion(found) => write!(f, "is from CUDA {found}"),
+            Self::WrongMajor(found) => write!(f, "is built for CUDA {found}"),
+            Self::OtherBuildOpen(open) => write!(
+                f,
+                "cannot be used beside {}, which this process has open; \
+                 use that build, or keep it out of the process",
+                open.display()
+            ),
             Self::WorkingDirectory => f.write_str(
                 "is in the working directory, which is never searched; \
                  remove the empty or `.` entry from LD_LIBRARY_PATH",
@@ -141,7 +161,8 @@ fn write_not_found(
     for attempt in attempts {
         writeln!(f, "  {attempt}")?;
     }
-    if crate::search_path::tried_only_the_variable(attempts) {
+    let is_mismatch = attempts.iter().any(|attempt| attempt.reason.is_mismatch());
+    if crate::search_path::tried_only_the_variable(attempts) && !is_mismatch {
         return write!(f, "Correct {PATH_VARIABLE}, or unset it to search the usual places.");
     }
     if let Some(remedy) = library.spec.remedy {

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use crate::folders::{self, Platform};
 use crate::search::Environment;
-use crate::search_path::SearchPath;
 
 /// The variables that name a toolkit.
 const TOOLKIT_VARIABLES: [&str; 2] = ["CUDA_PATH", "CUDA_HOME"];
@@ -20,13 +19,7 @@ pub(crate) const VARIABLES: [&str; 4] =
 /// another major. They are those that libraries are looked for in. Once a search path is set, they
 /// are only its folders, `CUDA_PATH` and `CUDA_HOME`.
 pub fn installations(major: u32) -> Vec<PathBuf> {
-    let environment = Environment {
-        platform: Platform::HOST,
-        explicit: SearchPath::current(),
-        variable: &|name| std::env::var_os(name),
-        compiler_root: None,
-    };
-    environment.installations(major)
+    Environment::host(None).installations(major)
 }
 
 impl Environment<'_> {

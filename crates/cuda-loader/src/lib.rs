@@ -19,6 +19,7 @@
 #[cfg(not(target_pointer_width = "64"))]
 compile_error!("CUDA 12 and 13 support 64-bit targets only");
 
+mod built_for;
 mod error;
 mod folders;
 mod function;
@@ -30,6 +31,7 @@ mod os;
 mod prediction;
 mod search;
 mod search_path;
+mod siblings;
 mod spec;
 #[cfg(test)]
 mod tests;

@@ -5,13 +5,12 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use crate::folders::{self, Platform};
+use crate::folders;
 use crate::function::GetProcAddress;
 use crate::identity::Identity;
 use crate::os::Handle;
 use crate::prediction::{self, Prediction};
 use crate::search::{self, Candidate, Environment};
-use crate::search_path::SearchPath;
 use crate::{Attempt, Error, Spec, Version, open};
 
 /// The CUDA driver, which the sys crates of all majors share.
@@ -21,6 +20,10 @@ pub static DRIVER: Library = Library::new(Spec::DRIVER);
 ///
 /// Compilers such as NVRTC and nvJitLink read each other's output, so all must come from there.
 static COMPILER_ROOTS: Mutex<BTreeMap<u32, PathBuf>> = Mutex::new(BTreeMap::new());
+
+/// Held while a library's major or siblings are checked and it is opened, or two threads could each
+/// find the way clear for another major's. It is never held together with [`COMPILER_ROOTS`].
+static PREPARING: Mutex<()> = Mutex::new(());
 
 /// One of NVIDIA's libraries, opened on first use.
 pub struct Library {
@@ -67,6 +70,8 @@ impl Library {
 
     fn search(&self) -> Result<Loaded, Vec<Attempt>> {
         let Some(major) = self.spec.major.filter(|_| self.spec.compiler) else {
+            let lock = || PREPARING.lock().unwrap_or_else(PoisonError::into_inner);
+            let _preparing = self.spec.needs_preparing().then(lock);
             return self.first_usable(None);
         };
         // The lock is held during the search, or two threads could each pick an installation.
@@ -77,13 +82,7 @@ impl Library {
     }
 
     fn candidates(&self, compiler_root: Option<&Path>) -> Vec<Candidate> {
-        let environment = Environment {
-            platform: Platform::HOST,
-            explicit: SearchPath::current(),
-            variable: &|name| std::env::var_os(name),
-            compiler_root,
-        };
-        search::candidates(&self.spec, &environment)
+        search::candidates(&self.spec, &Environment::host(compiler_root))
     }
 
     fn first_usable(&self, compiler_root: Option<&Path>) -> Result<Loaded, Vec<Attempt>> {
@@ -119,6 +118,8 @@ impl fmt::Debug for Library {
 #[derive(Debug)]
 pub struct Loaded {
     pub(crate) handle: Handle,
+    /// The siblings and parts that were opened for it.
+    pub(crate) siblings: Vec<Handle>,
     pub(crate) path: PathBuf,
     pub(crate) version: Option<Version>,
     /// `cuGetProcAddress_v2`, if the library is the driver.
@@ -126,6 +127,10 @@ pub struct Loaded {
 }
 
 impl Loaded {
+    pub(crate) fn into_handles(self) -> Vec<Handle> {
+        std::iter::once(self.handle).chain(self.siblings).collect()
+    }
+
     /// The file that the library was loaded from.
     pub fn path(&self) -> &Path {
         &self.path

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+pub(crate) use self::system::files as system_files;
 use crate::os;
 use crate::search::{Candidate, Source};
 
@@ -32,6 +33,10 @@ mod system {
     pub(super) fn predict(_: &str) -> super::Prediction {
         super::Prediction::Unknown
     }
+
+    pub(crate) fn files(_: &str) -> Option<Vec<std::path::PathBuf>> {
+        None
+    }
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -58,13 +63,7 @@ mod system {
         {
             return Prediction::File(first.clone());
         }
-        // The cache ends in a table of C strings, among them the path of each library.
-        let cache = fs::read("/etc/ld.so.cache").unwrap_or_default();
-        let listed = cache.split(|byte| *byte == 0).filter(|text| text.ends_with(name.as_bytes()));
-        let listed = listed.map(|text| Path::new(OsStr::from_bytes(text)));
-        let listed =
-            listed.filter(|file| file.is_absolute() && file.ends_with(name) && file.is_file());
-        let files: Vec<_> = listed.map(Path::to_owned).chain(files).collect();
+        let files: Vec<_> = cached_files(name).into_iter().chain(files).collect();
         let real = |file| fs::canonicalize(file).ok();
         match files.split_first() {
             None => Prediction::Absent,
@@ -73,6 +72,24 @@ mod system {
             }
             Some(_) => Prediction::Unknown,
         }
+    }
+
+    /// Every file that `dlopen` could take for a bare name, but one in a relative folder.
+    pub(crate) fn files(name: &str) -> Option<Vec<PathBuf>> {
+        let in_folders = search_folders()?.into_iter().map(|folder| folder.join(name));
+        let in_folders = in_folders.filter(|file| file.is_absolute() && file.is_file());
+        Some(in_folders.chain(cached_files(name)).collect())
+    }
+
+    /// The files of this name that `/etc/ld.so.cache` lists.
+    fn cached_files(name: &str) -> Vec<PathBuf> {
+        // The cache ends in a table of C strings, among them the path of each library.
+        let cache = fs::read("/etc/ld.so.cache").unwrap_or_default();
+        let listed = cache.split(|byte| *byte == 0).filter(|text| text.ends_with(name.as_bytes()));
+        let listed = listed.map(|text| Path::new(OsStr::from_bytes(text)));
+        let listed =
+            listed.filter(|file| file.is_absolute() && file.ends_with(name) && file.is_file());
+        listed.map(Path::to_owned).collect()
     }
 
     /// Every folder that `dlopen` searches for this program, in order, as `dlinfo` reports them.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::folders::{self, Platform};
 use crate::search_path::SearchPath;
-use crate::{Attempt, Reason, Spec, installations};
+use crate::{Attempt, Reason, Spec, installations, prediction};
 
 /// Everything outside the file system that a search depends on.
 pub(crate) struct Environment<'a> {
@@ -14,6 +14,18 @@ pub(crate) struct Environment<'a> {
     pub(crate) variable: &'a dyn Fn(&str) -> Option<OsString>,
     /// The installation that this major's first compiler library was loaded from.
     pub(crate) compiler_root: Option<&'a Path>,
+}
+
+impl<'a> Environment<'a> {
+    /// The environment of this process.
+    pub(crate) fn host(compiler_root: Option<&'a Path>) -> Self {
+        Self {
+            platform: Platform::HOST,
+            explicit: SearchPath::current(),
+            variable: &|name| std::env::var_os(name),
+            compiler_root,
+        }
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -43,7 +55,7 @@ impl Candidate {
 
 /// The places to try for a library, in order.
 pub(crate) fn candidates(spec: &Spec, env: &Environment<'_>) -> Vec<Candidate> {
-    let mut search = Search { files: spec.file_names(env.platform), env, found: Vec::new() };
+    let mut search = Search::new(spec, env);
     if search.reject_bad_explicit_folders() {
         return search.found;
     }
@@ -71,13 +83,33 @@ pub(crate) fn candidates(spec: &Spec, env: &Environment<'_>) -> Vec<Candidate> {
     search.found
 }
 
+/// The places to try for a sibling of a library in the installation `root`, in order.
+///
+/// The system's loader gives that library the copy that the process has, whatever else is opened.
+pub(crate) fn for_sibling(spec: &Spec, root: &Path, env: &Environment<'_>) -> Vec<Candidate> {
+    let mut search = Search::new(spec, env);
+    search.add_already_loaded();
+    search.add_installation("beside the library that needs it", root);
+    for Candidate { origin, source } in candidates(spec, env) {
+        search.push(origin, source);
+    }
+    search.found
+}
+
 struct Search<'a> {
     files: &'static [&'static str],
+    /// Whether each file on the system's path is a candidate of its own, in place of the bare name.
+    lists_system_files: bool,
     env: &'a Environment<'a>,
     found: Vec<Candidate>,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(spec: &Spec, env: &'a Environment<'a>) -> Self {
+        let files = spec.file_names(env.platform);
+        Self { files, lists_system_files: spec.needs_preparing(), env, found: Vec::new() }
+    }
+
     fn push(&mut self, origin: &'static str, source: Source) {
         if !self.found.iter().any(|earlier| earlier.source == source) {
             self.found.push(Candidate { origin, source });
@@ -150,7 +182,11 @@ impl Search<'_> {
         });
         for file in self.files {
             let in_working_directory = Path::new(".").join(file);
-            if searches_working_directory && in_working_directory.exists() {
+            let listed = self.lists_system_files.then(|| prediction::system_files(file)).flatten();
+            let listed = listed.filter(|files| !files.is_empty());
+            if let Some(files) = listed {
+                files.into_iter().for_each(|file| self.push(ORIGIN, Source::File(file)));
+            } else if searches_working_directory && in_working_directory.exists() {
                 self.push(ORIGIN, Source::Rejected(in_working_directory, Reason::WorkingDirectory));
             } else {
                 self.push(ORIGIN, Source::System(file));

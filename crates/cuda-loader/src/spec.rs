@@ -1,7 +1,8 @@
 //! The description of a library: its file names, where it is installed and how to get it.
 
-use crate::Version;
+use crate::built_for::Evidence;
 use crate::folders::Platform;
+use crate::{Library, Version};
 
 /// How to find and check one library, as a generated sys crate describes it.
 ///
@@ -21,6 +22,13 @@ pub struct Spec {
     companion: Option<(&'static str, &'static str)>,
     pub(crate) compiler: bool,
     pub(crate) same_name_in_every_major: bool,
+    /// What shows a file's major, if its name does not and no other major's will do.
+    pub(crate) evidence: Option<Evidence>,
+    pub(crate) needs: &'static [&'static Library],
+    pub(crate) may_open: &'static [&'static Library],
+    unix_parts: &'static [&'static str],
+    windows_parts: &'static [&'static str],
+    pub(crate) runtime_version_function: Option<&'static str>,
 }
 
 impl Spec {
@@ -45,6 +53,12 @@ impl Spec {
             companion: None,
             compiler: false,
             same_name_in_every_major: false,
+            evidence: None,
+            needs: &[],
+            may_open: &[],
+            unix_parts: &[],
+            windows_parts: &[],
+            runtime_version_function: None,
         }
     }
 
@@ -84,6 +98,52 @@ impl Spec {
         self
     }
 
+    /// Refuses a file whose linked CUDA runtime is of another major.
+    pub const fn major_from_linked_runtime(mut self) -> Self {
+        self.evidence = Some(Evidence::LinkedRuntime);
+        self
+    }
+
+    /// Refuses a file of another major, told by a function that it exports from CUDA 13 on.
+    pub const fn major_from_export_since_13(mut self, function: &'static str) -> Self {
+        self.evidence = Some(Evidence::ExportSince13(function));
+        self
+    }
+
+    /// Sets the libraries that it asks for by name and cannot do without, in the order to open them.
+    pub const fn needs(mut self, libraries: &'static [&'static Library]) -> Self {
+        self.needs = libraries;
+        self
+    }
+
+    /// Sets the libraries that it asks for by name for only some of its work.
+    pub const fn may_open(mut self, libraries: &'static [&'static Library]) -> Self {
+        self.may_open = libraries;
+        self
+    }
+
+    /// Sets the further files in its folder that it asks for by name, in the order to open them.
+    ///
+    /// The first must be there, and is the one that shows the library's major.
+    pub const fn part_files(
+        mut self,
+        unix: &'static [&'static str],
+        windows: &'static [&'static str],
+    ) -> Self {
+        (self.unix_parts, self.windows_parts) = (unix, windows);
+        self
+    }
+
+    /// Sets the function that returns the version of the CUDA runtime that it was built with.
+    ///
+    /// # Safety
+    ///
+    /// In the files named, that symbol must have the C type `size_t (void)`.
+    pub const unsafe fn runtime_version_function(mut self, symbol: &'static str) -> Self {
+        self.runtime_version_function = Some(symbol);
+        self
+    }
+
     /// Sets the function that reports the library's CUDA major and minor, such as `nvrtcVersion`.
     ///
     /// # Safety
@@ -115,6 +175,18 @@ impl Spec {
             Platform::Unix => self.unix,
             Platform::Windows => self.windows,
         }
+    }
+
+    pub(crate) fn parts(&self, platform: Platform) -> &'static [&'static str] {
+        match platform {
+            Platform::Unix => self.unix_parts,
+            Platform::Windows => self.windows_parts,
+        }
+    }
+
+    /// Whether a file must be checked, or have its siblings opened, before it is opened itself.
+    pub(crate) fn needs_preparing(&self) -> bool {
+        self.evidence.is_some() || !self.needs.is_empty() || !self.may_open.is_empty()
     }
 
     /// What the companion's name starts with, whatever the version.

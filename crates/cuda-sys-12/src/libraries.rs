@@ -53,6 +53,7 @@ pub static CUFILE: Library = Library::new({
     Spec::toolkit("cuFile", 12).files(&["libcufile.so.0"], &[])
         .remedy("Install a CUDA 12 toolkit, or run `pip install \"nvidia-cufile-cu12==1.*\"` in the active Python environment")
         .same_name_in_every_major()
+        .major_from_export_since_13("cuFileSetStatsLevel")
 });
 
 /// The library that these functions are taken from.
@@ -72,12 +73,15 @@ pub static CURAND: Library = Library::new({
     Spec::toolkit("cuRAND", 12).files(&["libcurand.so.10"], &["curand64_10.dll"])
         .remedy("Install a CUDA 12 toolkit, or run `pip install \"nvidia-curand-cu12==10.*\"` in the active Python environment")
         .same_name_in_every_major()
+        .major_from_linked_runtime()
 });
 
 /// The library that these functions are taken from.
 pub static CUFFT: Library = Library::new({
     Spec::toolkit("cuFFT", 12).files(&["libcufft.so.11"], &["cufft64_11.dll"])
         .remedy("Install a CUDA 12 toolkit, or run `pip install \"nvidia-cufft-cu12==11.*\"` in the active Python environment")
+        .needs(&[&NVJITLINK])
+        .may_open(&[&NVRTC])
 });
 
 /// The library that these functions are taken from.
@@ -85,24 +89,37 @@ pub static CUSPARSE: Library = Library::new({
     Spec::toolkit("cuSPARSE", 12).files(&["libcusparse.so.12"], &["cusparse64_12.dll"])
         .package("nvidia-cusparse-cu12")
         .same_name_in_every_major()
+        .major_from_linked_runtime()
+        .needs(&[&NVJITLINK])
 });
 
 /// The library that these functions are taken from.
 pub static CUSOLVER: Library = Library::new({
     Spec::toolkit("cuSOLVER", 12).files(&["libcusolver.so.11"], &["cusolver64_11.dll"])
         .remedy("Install a CUDA 12 toolkit, or run `pip install \"nvidia-cusolver-cu12==11.*\"` in the active Python environment")
+        .needs(&[&NVJITLINK, &CUSPARSE, &CUBLASLT, &CUBLAS])
 });
 
 /// The library that these functions are taken from.
 pub static CUDNN: Library = Library::new({
-    Spec::toolkit("cuDNN", 12).files(&["libcudnn.so.9"], &["cudnn64_9.dll"])
+    let spec = Spec::toolkit("cuDNN", 12).files(&["libcudnn.so.9"], &["cudnn64_9.dll"])
         .remedy("Install cuDNN, or run `pip install \"nvidia-cudnn-cu12==9.*\"` in the active Python environment")
+        .major_from_linked_runtime()
+        .needs(&[&CUBLASLT])
+        .may_open(&[&NVRTC])
+        .part_files(
+            &["libcudnn_graph.so.9", "libcudnn_ops.so.9", "libcudnn_cnn.so.9", "libcudnn_adv.so.9", "libcudnn_heuristic.so.9", "libcudnn_engines_precompiled.so.9", "libcudnn_engines_runtime_compiled.so.9", "libcudnn_engines_tensor_ir.so.9", "libcudnn_ext.so.9"],
+            &["cudnn_graph64_9.dll", "cudnn_ops64_9.dll", "cudnn_cnn64_9.dll", "cudnn_adv64_9.dll", "cudnn_heuristic64_9.dll", "cudnn_engines_precompiled64_9.dll", "cudnn_engines_runtime_compiled64_9.dll", "cudnn_engines_tensor_ir64_9.dll", "cudnn_ext64_9.dll"],
+        );
+    // SAFETY: the header declares it to return a `size_t`.
+    unsafe { spec.runtime_version_function("cudnnGetCudartVersion") }
 });
 
 /// The library that these functions are taken from.
 pub static NCCL: Library = Library::new({
     Spec::toolkit("NCCL", 12).files(&["libnccl.so.2"], &[])
         .remedy("Install NCCL, or run `pip install \"nvidia-nccl-cu12==2.*\"` in the active Python environment")
+        .major_from_linked_runtime()
 });
 
 /// Every library but the driver that this crate has a module for, whether or not it is on.

@@ -53,6 +53,7 @@ pub static CUFILE: Library = Library::new({
     Spec::toolkit("cuFile", 13).files(&["libcufile.so.0"], &[])
         .remedy("Install a CUDA 13 toolkit, or run `pip install \"nvidia-cufile==1.*\"` in the active Python environment")
         .same_name_in_every_major()
+        .major_from_export_since_13("cuFileSetStatsLevel")
 });
 
 /// The library that these functions are taken from.
@@ -72,12 +73,15 @@ pub static CURAND: Library = Library::new({
     Spec::toolkit("cuRAND", 13).files(&["libcurand.so.10"], &["curand64_10.dll"])
         .remedy("Install a CUDA 13 toolkit, or run `pip install \"nvidia-curand==10.*\"` in the active Python environment")
         .same_name_in_every_major()
+        .major_from_linked_runtime()
 });
 
 /// The library that these functions are taken from.
 pub static CUFFT: Library = Library::new({
     Spec::toolkit("cuFFT", 13).files(&["libcufft.so.12"], &["cufft64_12.dll"])
         .remedy("Install a CUDA 13 toolkit, or run `pip install \"nvidia-cufft==12.*\"` in the active Python environment")
+        .needs(&[&NVJITLINK])
+        .may_open(&[&NVRTC])
 });
 
 /// The library that these functions are taken from.
@@ -85,24 +89,37 @@ pub static CUSPARSE: Library = Library::new({
     Spec::toolkit("cuSPARSE", 13).files(&["libcusparse.so.12"], &["cusparse64_12.dll"])
         .remedy("Install a CUDA 13 toolkit, or run `pip install \"nvidia-cusparse==12.*\"` in the active Python environment")
         .same_name_in_every_major()
+        .major_from_linked_runtime()
+        .needs(&[&NVJITLINK])
 });
 
 /// The library that these functions are taken from.
 pub static CUSOLVER: Library = Library::new({
     Spec::toolkit("cuSOLVER", 13).files(&["libcusolver.so.12"], &["cusolver64_12.dll"])
         .remedy("Install a CUDA 13 toolkit, or run `pip install \"nvidia-cusolver==12.*\"` in the active Python environment")
+        .needs(&[&NVJITLINK, &CUSPARSE, &CUBLASLT, &CUBLAS])
 });
 
 /// The library that these functions are taken from.
 pub static CUDNN: Library = Library::new({
-    Spec::toolkit("cuDNN", 13).files(&["libcudnn.so.9"], &["cudnn64_9.dll"])
+    let spec = Spec::toolkit("cuDNN", 13).files(&["libcudnn.so.9"], &["cudnn64_9.dll"])
         .remedy("Install cuDNN, or run `pip install \"nvidia-cudnn-cu13==9.*\"` in the active Python environment")
+        .major_from_linked_runtime()
+        .needs(&[&CUBLASLT])
+        .may_open(&[&NVRTC])
+        .part_files(
+            &["libcudnn_graph.so.9", "libcudnn_ops.so.9", "libcudnn_cnn.so.9", "libcudnn_adv.so.9", "libcudnn_heuristic.so.9", "libcudnn_engines_precompiled.so.9", "libcudnn_engines_runtime_compiled.so.9", "libcudnn_engines_tensor_ir.so.9", "libcudnn_ext.so.9"],
+            &["cudnn_graph64_9.dll", "cudnn_ops64_9.dll", "cudnn_cnn64_9.dll", "cudnn_adv64_9.dll", "cudnn_heuristic64_9.dll", "cudnn_engines_precompiled64_9.dll", "cudnn_engines_runtime_compiled64_9.dll", "cudnn_engines_tensor_ir64_9.dll", "cudnn_ext64_9.dll"],
+        );
+    // SAFETY: the header declares it to return a `size_t`.
+    unsafe { spec.runtime_version_function("cudnnGetCudartVersion") }
 });
 
 /// The library that these functions are taken from.
 pub static NCCL: Library = Library::new({
     Spec::toolkit("NCCL", 13).files(&["libnccl.so.2"], &[])
         .remedy("Install NCCL, or run `pip install \"nvidia-nccl-cu13==2.*\"` in the active Python environment")
+        .major_from_linked_runtime()
 });
 
 /// Every library but the driver that this crate has a module for, whether or not it is on.

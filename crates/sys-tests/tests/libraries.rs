@@ -24,6 +24,24 @@ fn assert_is_in(library: &'static Library, folder: &Path) {
     assert!(library.load().unwrap().path().starts_with(folder), "{:?}", library.load());
 }
 
+/// What cuSPARSE's header declares and its file lacks, in order of name.
+fn left_out_of_cusparse() -> Vec<String> {
+    let routines =
+        "bsric02 bsrilu02 bsrsm2 bsrsv2 csr2gebsr csric02 csrilu02 gebsr2gebsc gebsr2gebsr"
+            .split(' ');
+    let mut names = vec!["cusparseXgebsr2csr".to_owned()];
+    for routine in routines {
+        names.extend(["C", "D", "S", "Z"].map(|of| format!("cusparse{of}{routine}_bufferSizeExt")));
+    }
+    names.sort();
+    names
+}
+
+fn left_out_of_cusolver() -> [String; 6] {
+    ["ForceDisable", "OpenFile", "SetCallback", "SetFile", "SetLevel", "SetMask"]
+        .map(|name| format!("cusolverDnLogger{name}"))
+}
+
 macro_rules! missing {
     ($module:ident) => {
         missing(&$module::LIBRARY, $module::functions::ALL)
@@ -55,12 +73,18 @@ macro_rules! libraries {
                         nccl::ncclAllReduce(null, null, 0, float, sum, ptr::null_mut(), stream),
                         cufile::cuFileStreamRegister(stream, 0).err,
                         nvml::nvmlInit(),
+                        cufft::cufftSetStream(0, stream),
+                        cusparse::cusparseSetStream(ptr::null_mut(), stream),
+                        cusolver::cusolverDnSetStream(ptr::null_mut(), stream),
+                        cudnn::cudnnSetStream(ptr::null_mut(), stream),
                     );
                     assert_eq!(
                         format!("{statuses:?}"),
                         "(cudaErrorSharedObjectInitFailed, CUBLAS_STATUS_NOT_INITIALIZED, \
                          CUBLAS_STATUS_NOT_INITIALIZED, CURAND_STATUS_INITIALIZATION_FAILED, \
-                         ncclSystemError, CU_FILE_DRIVER_NOT_INITIALIZED, NVML_ERROR_LIBRARY_NOT_FOUND)"
+                         ncclSystemError, CU_FILE_DRIVER_NOT_INITIALIZED, NVML_ERROR_LIBRARY_NOT_FOUND, \
+                         CUFFT_SETUP_FAILED, CUSPARSE_STATUS_NOT_INITIALIZED, \
+                         CUSOLVER_STATUS_NOT_INITIALIZED, CUDNN_STATUS_NOT_INITIALIZED)"
                     );
                 });
             }
@@ -74,6 +98,7 @@ macro_rules! libraries {
                     assert_eq!(cufile::cuFileRead(null, null, 1, 0, 0), -5001);
                     assert_eq!((cufile::cuFileUseCount(), cublaslt::cublasLtGetVersion()), (-1, 0));
                     assert_eq!(runtime::cudaCreateChannelDesc(8, 0, 0, 0, Default::default()).x, 0);
+                    assert_eq!(cusparse::cusparseGetMatType(ptr::null_mut()).0, u32::MAX);
                     let why = cublas::functions::cublasHgemm.address().unwrap_err();
                     assert!(matches!(why, Error::NotFound { .. }), "{why}");
                 });
@@ -85,15 +110,23 @@ macro_rules! libraries {
                 #[test]
                 #[ignore = "needs the small libraries"]
                 fn each_has_every_function_and_is_of_its_own_major() {
-                    let all = [missing!(runtime), missing!(nvvm), missing!(nvfatbin), missing!(cufile)];
+                    let all = [missing!(runtime), missing!(nvvm), missing!(nvfatbin)];
                     assert_eq!(all.concat(), [""; 0]);
-                    // These have the same file name in both majors, and both are on the path.
+                    // It has the same file name in both majors, and both are on the path.
                     assert_is_in(&nvvm::LIBRARY, &folder_of(CUDA_VERSION));
-                    assert_is_in(&cufile::LIBRARY, &folder_of(CUDA_VERSION));
                     let kind = runtime::cudaChannelFormatKind::cudaChannelFormatKindFloat;
                     // SAFETY: it only fills in the struct that it returns.
                     let format = unsafe { runtime::cudaCreateChannelDesc(1, 2, 3, 4, kind) };
                     assert_eq!((format.x, format.y, format.z, format.w, format.f), (1, 2, 3, 4, kind));
+                }
+
+                #[test]
+                #[ignore = "needs the small libraries"]
+                fn so_is_cufile_of_which_a_process_has_only_one_major() {
+                    isolate(&[()], |(), _| (), |()| {
+                        assert_eq!(missing!(cufile), [""; 0]);
+                        assert_is_in(&cufile::LIBRARY, &folder_of(CUDA_VERSION));
+                    });
                 }
             }
 
@@ -120,6 +153,29 @@ macro_rules! libraries {
                         }
                         let found = [of_nccl, of_curand].map(i32::cast_unsigned);
                         assert_eq!(found, [nccl::NCCL_VERSION_CODE, curand::CURAND_VERSION]);
+                    });
+                }
+
+                #[test]
+                #[ignore = "needs cuFFT, cuSPARSE, cuSOLVER and cuDNN"]
+                fn so_have_the_math_libraries_and_they_are_the_pinned_ones() {
+                    isolate(&[()], |(), _| (), |()| {
+                        assert_eq!([missing!(cufft), missing!(cudnn)].concat(), [""; 0]);
+                        assert_eq!(missing!(cusparse), left_out_of_cusparse());
+                        assert_eq!(missing!(cusolver), left_out_of_cusolver());
+                        let [mut of_cufft, mut of_cusparse, mut of_cusolver] = [0; 3];
+                        let minor = runtime::libraryPropertyType::MINOR_VERSION;
+                        // SAFETY: each writes one number or returns it.
+                        unsafe {
+                            assert_eq!(cufft::cufftGetVersion(&mut of_cufft).0, 0);
+                            assert_eq!(cusparse::cusparseGetProperty(minor, &mut of_cusparse).0, 0);
+                            assert_eq!(cusolver::cusolverGetVersion(&mut of_cusolver).0, 0);
+                            assert_eq!(cudnn::cudnnGetVersion(), cudnn::CUDNN_VERSION as usize);
+                        }
+                        assert_eq!(
+                            [of_cufft, of_cusparse, of_cusolver].map(i32::cast_unsigned),
+                            [cufft::CUFFT_VERSION, cusparse::CUSPARSE_VER_MINOR, cusolver::CUSOLVER_VERSION]
+                        );
                     });
                 }
             }

@@ -131,7 +131,22 @@ fn replace(text: &str, pin: &Pin, new: &Version) -> Result<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::moved;
+    use super::{moved, moved_standalone};
+    use crate::pins::CUDNN;
+
+    #[test]
+    fn a_missing_key_is_added_in_the_file_s_own_style() {
+        let move_in = |text| moved_standalone(text, &CUDNN, &"9.30.0".parse().unwrap());
+        assert_eq!(move_in("cudnn: {version: 9.29.0}").unwrap(), "cudnn: {version: 9.30.0}");
+        assert_eq!(
+            move_in("a: 1\r\nb: 2").unwrap(),
+            "a: 1\r\nb: 2\r\ncudnn:\r\n  version: \"9.30.0\"\r\n"
+        );
+        assert_eq!(
+            move_in("{a: 1}").unwrap_err().to_string(),
+            "versions.yml is not in block style, so add `cudnn.version` to it by hand"
+        );
+    }
 
     #[test]
     fn only_the_value_changes() {

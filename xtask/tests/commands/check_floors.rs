@@ -3,7 +3,8 @@ use crate::scratch::{CORE, Scratch, assert_has};
 const TABLE: &str = "major  pin       sys version  floor\n\
                      13     13.5.1    13.5.0       13.5.0\n\
                      12     12.9.1    12.9.0       12.9.0\n\
-                     NCCL   2.1.0\n";
+                     NCCL   2.1.0\n\
+                     cuDNN  9.29.0\n";
 const TO_13_5_0: &str = "cargo xtask move-floor 13.5.0 --reason pin";
 const TO_13_5_1: &str = "cargo xtask move-floor 13.5.1 --reason api --note \"<the API>\"";
 
@@ -282,4 +283,33 @@ fn an_nccl_pin_that_is_missing_or_differs_from_a_lock_is_a_problem() {
     assert_has(&stderr, "found 1 problem\n");
     scratch.replace("versions.yml", "nccl:", "ncl:");
     assert_has(&scratch.fails(&["check-floors"]), "there is no `nccl.version`");
+}
+
+#[test]
+fn a_cudnn_pin_must_be_in_each_lock_whatever_its_build_number() {
+    let scratch = Scratch::released();
+    scratch.replace("versions.yml", "nccl:", "cudnn: {version: 9.30.1}\nnccl:");
+    for (major, version) in [(13, "9.30.1.7"), (12, "9.30.10.7")] {
+        let cudnn =
+            format!("cudnn = {{ package = \"it\", version = \"{version}\", sha256 = {{}} }}");
+        let lock = format!("crates/cuda-sys-{major}/toolkit.lock");
+        scratch.replace(&lock, "[components]", &format!("[components]\n{cudnn}"));
+    }
+    let stderr = scratch.fails(&["check-floors"]);
+    assert_has(&stderr, "sys-12/toolkit.lock: the locked cuDNN disagrees with the pin 9.30.1");
+    assert_has(&stderr, "found 1 problem\n");
+}
+
+#[test]
+fn the_pins_and_locks_of_release_0_1_0_still_open() {
+    let scratch = Scratch::released();
+    for file in
+        ["versions.yml", "crates/cuda-sys-12/toolkit.lock", "crates/cuda-sys-13/toolkit.lock"]
+    {
+        let at_release = format!("45dee6f64d228b0d30b2d961029c7e243a5a4a5d:{file}");
+        let mut git = std::process::Command::new("git");
+        let shown = git.current_dir(crate::scratch::checkout()).args(["show", &at_release]);
+        scratch.write(file, &String::from_utf8(shown.output().unwrap().stdout).unwrap());
+    }
+    assert_eq!(scratch.passes(&["check-floors"]).stdout, TABLE.replace("2.1.0", "2.32.7"));
 }

@@ -16,8 +16,7 @@ fn a_dependant_written_against_13_0_survives_every_minor() {
         "nccl:\n  version: 2.1.0\n",
         &pins[pins.find("nccl:").unwrap()..],
     );
-    let all_libraries =
-        r#"features = ["nvrtc", "nvjitlink", "nvml", "cublaslt", "nccl"], optional"#;
+    let all_libraries = r#"features = ["nvrtc", "nvjitlink", "nvml", "cublaslt", "nccl", "cufft", "cusparse", "cusolver", "cudnn"], optional"#;
     scratch.replace(crate::scratch::CORE, "optional", all_libraries);
     scratch.write(CORE_SOURCE, include_str!("rehearsal/written_against_13_0.rs"));
     scratch.passes(&["regen-bindings"]);

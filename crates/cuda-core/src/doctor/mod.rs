@@ -80,6 +80,13 @@ fn report_on_libraries(device: Option<&Device>) -> Vec<LibraryReport> {
         loaded: library.load().map_err(Error::from),
         trial: None,
     };
+    // A process can have only one major's build of some libraries, so those that the driver can run
+    // are opened first.
+    for (major, libraries) in Major::all().zip(LIBRARIES) {
+        if Major::usable().any(|usable| usable == major) {
+            libraries.iter().for_each(|library| _ = library.load());
+        }
+    }
     let mut reports = vec![untried(&DRIVER)];
     for (major, libraries) in Major::all().zip(LIBRARIES) {
         for &library in *libraries {

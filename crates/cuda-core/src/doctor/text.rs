@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use cuda_loader::{Library, Reason};
+
 use super::{DeviceReport, Diagnosis, LibraryReport};
 
 impl fmt::Display for Diagnosis {
@@ -9,7 +11,7 @@ impl fmt::Display for Diagnosis {
         writeln!(f, "Libraries")?;
         for LibraryReport { library, loaded, trial } in &self.libraries {
             // If a missing library is what breaks CUDA, the last line lists the places tried.
-            let found = loaded.as_ref().map_or("not found".to_owned(), ToString::to_string);
+            let found = loaded.as_ref().map_or_else(|_| absence(library), ToString::to_string);
             match trial {
                 None => writeln!(f, "  {library}: {found}")?,
                 Some(Ok(())) => writeln!(f, "  {library}: {found}; it works")?,
@@ -40,4 +42,15 @@ impl fmt::Display for Diagnosis {
             Some(problem) => write!(f, "\nCUDA does not work: {problem}"),
         }
     }
+}
+
+/// What is said of a library that did not load: the copy that came nearest, if there is one.
+fn absence(library: &'static Library) -> String {
+    let Err(cuda_loader::Error::NotFound { attempts, .. }) = library.load() else {
+        return "not found".to_owned();
+    };
+    let is_near =
+        |reason: &Reason| matches!(reason, Reason::OtherBuildOpen(_) | Reason::LacksSibling(_));
+    let near = attempts.iter().find(|attempt| is_near(attempt.reason()));
+    near.map_or("not found".to_owned(), |attempt| format!("not opened: {attempt}"))
 }

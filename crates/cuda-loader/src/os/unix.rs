@@ -23,6 +23,16 @@ pub(crate) unsafe fn open(file: &Path) -> Result<Handle, libloading::Error> {
     unsafe { Handle::open(Some(file), FLAGS) }
 }
 
+/// Opens a path, and fails unless every symbol that it uses can be bound.
+///
+/// # Safety
+///
+/// As for [`open`].
+pub(crate) unsafe fn open_now(file: &Path) -> Result<Handle, libloading::Error> {
+    // SAFETY: the caller vouches for the initializers.
+    unsafe { Handle::open(Some(file), libc::RTLD_NOW | libc::RTLD_LOCAL) }
+}
+
 /// Asks `dlinfo` which file a handle was loaded from, and gives the handle back with the answer.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub(crate) fn path_of(handle: Handle) -> (Handle, Option<PathBuf>) {

@@ -30,6 +30,9 @@ pub(crate) unsafe fn open(file: &Path) -> Result<Handle, libloading::Error> {
     unsafe { Handle::load_with_flags(file, flags) }
 }
 
+// Windows always binds every symbol at once.
+pub(crate) use open as open_now;
+
 /// Asks Windows which file a handle was loaded from, and gives the handle back with the answer.
 pub(crate) fn path_of(handle: Handle) -> (Handle, Option<PathBuf>) {
     const LONGEST_PATH: u32 = 32_768;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anyhow::{Context, Result};
 
-use crate::bindings::libraries::{self, Binary, LIBRARIES, Library, Loading};
+use crate::bindings::libraries::{self, Binary, Evidence, LIBRARIES, Library, Loading};
 use crate::pins;
 use crate::toolkit::Lock;
 
@@ -61,7 +61,7 @@ fn spec(title: &str, binary: &Binary, lock: &Lock) -> Result<String> {
             format!("package({:?})", component.package)
         },
     ];
-    // NCCL's folder says nothing of its major.
+    // The folder of NCCL or cuDNN says nothing of its major.
     if !pins::is_standalone(binary.component) && !binary.unix[0].contains("major}") {
         steps.push("same_name_in_every_major()".to_owned());
     }
@@ -69,12 +69,32 @@ fn spec(title: &str, binary: &Binary, lock: &Lock) -> Result<String> {
         binary.companion.map(|(unix, windows)| format!("companion({unix:?}, {windows:?})")),
     );
     steps.extend(binary.compiler.then(|| "compiler()".to_owned()));
+    steps.extend(binary.evidence.as_ref().map(|evidence| match evidence {
+        Evidence::LinkedRuntime => "major_from_linked_runtime()".to_owned(),
+        Evidence::ExportSince13(function) => format!("major_from_export_since_13({function:?})"),
+    }));
+    for (method, modules) in [("needs", binary.needs), ("may_open", binary.may_open)] {
+        let statics = Vec::from_iter(modules.iter().map(|it| format!("&{}", it.to_uppercase())));
+        steps.extend((!modules.is_empty()).then(|| format!("{method}(&[{}])", statics.join(", "))));
+    }
+    if !binary.parts.is_empty() {
+        let [unix, windows] = [(&unix, ".so"), (&windows, "64_")].map(|(names, end_of_stem)| {
+            let name = |part| names[0].replacen(end_of_stem, &format!("_{part}{end_of_stem}"), 1);
+            Vec::from_iter(binary.parts.iter().map(name))
+        });
+        steps.push(format!(
+            "part_files(\n            &{unix:?},\n            &{windows:?},\n        )"
+        ));
+    }
     let spec = format!("Spec::{}", steps.join("\n        ."));
-    Ok(match binary.version_function {
-        Some(symbol) => format!(
-            "let spec = {spec};\n    // SAFETY: the header declares it with two pointers to integers.\n    \
-             unsafe {{ spec.version_function({symbol:?}) }}"
-        ),
-        None => spec,
-    })
+    let (method, symbol, declared) =
+        match (binary.version_function, binary.runtime_version_function) {
+            (Some(symbol), _) => ("version_function", symbol, "with two pointers to integers"),
+            (_, Some(symbol)) => ("runtime_version_function", symbol, "to return a `size_t`"),
+            (None, None) => return Ok(spec),
+        };
+    Ok(format!(
+        "let spec = {spec};\n    // SAFETY: the header declares it {declared}.\n    \
+         unsafe {{ spec.{method}({symbol:?}) }}"
+    ))
 }

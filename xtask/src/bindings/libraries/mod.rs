@@ -67,6 +67,25 @@ pub struct Binary {
     pub compiler: bool,
     /// The symbol that early releases export in place of `{name}`.
     pub early_symbol: Option<&'static str>,
+    /// What shows a file's CUDA major where its name does not. With none, any major's is taken.
+    pub evidence: Option<Evidence>,
+    /// The modules whose libraries it asks for by name and cannot do without, the lowest first.
+    pub needs: &'static [&'static str],
+    /// Those that it asks for by name for only some of its work.
+    pub may_open: &'static [&'static str],
+    /// Its further files, the lowest first. Each is named like its own, with `_part` after the stem.
+    pub parts: &'static [&'static str],
+    /// A function that returns the version of the CUDA runtime that it was built with.
+    pub runtime_version_function: Option<&'static str>,
+}
+
+/// What in a library's file shows the CUDA major that it was built for.
+#[derive(Debug)]
+pub enum Evidence {
+    /// The CUDA runtime that is linked into it.
+    LinkedRuntime,
+    /// A function that it exports from CUDA 13 on.
+    ExportSince13(&'static str),
 }
 
 /// Which libraries a command covers.

@@ -1,6 +1,6 @@
 //! The libraries that the sys crates cover. To add one, add a row.
 
-use super::{Binary, Library, Loading};
+use super::{Binary, Evidence, Library, Loading};
 
 const DRIVER: Library = Library {
     module: "driver",
@@ -40,11 +40,16 @@ const fn small(component: &'static str, unix: Names, windows: Names) -> Binary {
         companion: None,
         compiler: false,
         early_symbol: None,
+        evidence: None,
+        needs: &[],
+        may_open: &[],
+        parts: &[],
+        runtime_version_function: None,
     }
 }
 
-const fn large(component: &'static str, unix: Names, windows: Names) -> Loading {
-    Loading::Wheel(Binary { large: true, ..small(component, unix, windows) })
+const fn large(component: &'static str, unix: Names, windows: Names) -> Binary {
+    Binary { large: true, ..small(component, unix, windows) }
 }
 
 pub const LIBRARIES: &[Library] = &[
@@ -156,7 +161,11 @@ pub const LIBRARIES: &[Library] = &[
         status: "CUfileOpError",
         no_library: "CU_FILE_DRIVER_NOT_INITIALIZED",
         no_function: "CU_FILE_PLATFORM_NOT_SUPPORTED",
-        loading: Loading::Wheel(small("cufile", &["libcufile.so.0"], &[])),
+        loading: Loading::Wheel(Binary {
+            // The runtime that is linked into it is a major behind.
+            evidence: Some(Evidence::ExportSince13("cuFileSetStatsLevel")),
+            ..small("cufile", &["libcufile.so.0"], &[])
+        }),
         ..USUAL
     },
     Library {
@@ -170,7 +179,11 @@ pub const LIBRARIES: &[Library] = &[
         status: "cublasStatus_t",
         no_library: "CUBLAS_STATUS_NOT_INITIALIZED",
         no_function: "CUBLAS_STATUS_NOT_SUPPORTED",
-        loading: large("cublas", &["libcublas.so.{major}"], &["cublas64_{major}.dll"]),
+        loading: Loading::Wheel(large(
+            "cublas",
+            &["libcublas.so.{major}"],
+            &["cublas64_{major}.dll"],
+        )),
         ..USUAL
     },
     Library {
@@ -182,7 +195,11 @@ pub const LIBRARIES: &[Library] = &[
         status: "cublasStatus_t",
         no_library: "CUBLAS_STATUS_NOT_INITIALIZED",
         no_function: "CUBLAS_STATUS_NOT_SUPPORTED",
-        loading: large("cublas", &["libcublasLt.so.{major}"], &["cublasLt64_{major}.dll"]),
+        loading: Loading::Wheel(large(
+            "cublas",
+            &["libcublasLt.so.{major}"],
+            &["cublasLt64_{major}.dll"],
+        )),
         ..USUAL
     },
     Library {
@@ -194,7 +211,10 @@ pub const LIBRARIES: &[Library] = &[
         status: "curandStatus_t",
         no_library: "CURAND_STATUS_INITIALIZATION_FAILED",
         no_function: "CURAND_STATUS_VERSION_MISMATCH",
-        loading: large("curand", &["libcurand.so.10"], &["curand64_10.dll"]),
+        loading: Loading::Wheel(Binary {
+            evidence: Some(Evidence::LinkedRuntime),
+            ..large("curand", &["libcurand.so.10"], &["curand64_10.dll"])
+        }),
         ..USUAL
     },
     Library {
@@ -206,7 +226,11 @@ pub const LIBRARIES: &[Library] = &[
         status: "cufftResult",
         no_library: "CUFFT_SETUP_FAILED",
         no_function: "CUFFT_NOT_SUPPORTED",
-        loading: large("cufft", &["libcufft.so.{own_major}"], &["cufft64_{own_major}.dll"]),
+        loading: Loading::Wheel(Binary {
+            needs: &["nvjitlink"],
+            may_open: &["nvrtc"],
+            ..large("cufft", &["libcufft.so.{own_major}"], &["cufft64_{own_major}.dll"])
+        }),
         ..USUAL
     },
     Library {
@@ -218,7 +242,11 @@ pub const LIBRARIES: &[Library] = &[
         status: "cusparseStatus_t",
         no_library: "CUSPARSE_STATUS_NOT_INITIALIZED",
         no_function: "CUSPARSE_STATUS_NOT_SUPPORTED",
-        loading: large("cusparse", &["libcusparse.so.12"], &["cusparse64_12.dll"]),
+        loading: Loading::Wheel(Binary {
+            evidence: Some(Evidence::LinkedRuntime),
+            needs: &["nvjitlink"],
+            ..large("cusparse", &["libcusparse.so.12"], &["cusparse64_12.dll"])
+        }),
         ..USUAL
     },
     Library {
@@ -230,11 +258,10 @@ pub const LIBRARIES: &[Library] = &[
         status: "cusolverStatus_t",
         no_library: "CUSOLVER_STATUS_NOT_INITIALIZED",
         no_function: "CUSOLVER_STATUS_NOT_SUPPORTED",
-        loading: large(
-            "cusolver",
-            &["libcusolver.so.{own_major}"],
-            &["cusolver64_{own_major}.dll"],
-        ),
+        loading: Loading::Wheel(Binary {
+            needs: &["nvjitlink", "cusparse", "cublaslt", "cublas"],
+            ..large("cusolver", &["libcusolver.so.{own_major}"], &["cusolver64_{own_major}.dll"])
+        }),
         ..USUAL
     },
     Library {
@@ -246,7 +273,24 @@ pub const LIBRARIES: &[Library] = &[
         status: "cudnnStatus_t",
         no_library: "CUDNN_STATUS_NOT_INITIALIZED",
         no_function: "CUDNN_STATUS_NOT_SUPPORTED",
-        loading: large("cudnn", &["libcudnn.so.9"], &["cudnn64_9.dll"]),
+        loading: Loading::Wheel(Binary {
+            evidence: Some(Evidence::LinkedRuntime),
+            needs: &["cublaslt"],
+            may_open: &["nvrtc"],
+            parts: &[
+                "graph",
+                "ops",
+                "cnn",
+                "adv",
+                "heuristic",
+                "engines_precompiled",
+                "engines_runtime_compiled",
+                "engines_tensor_ir",
+                "ext",
+            ],
+            runtime_version_function: Some("cudnnGetCudartVersion"),
+            ..large("cudnn", &["libcudnn.so.9"], &["cudnn64_9.dll"])
+        }),
         ..USUAL
     },
     Library {
@@ -260,7 +304,10 @@ pub const LIBRARIES: &[Library] = &[
         status: "ncclResult_t",
         no_library: "ncclSystemError",
         no_function: "ncclInvalidUsage",
-        loading: large("nccl", &["libnccl.so.2"], &[]),
+        loading: Loading::Wheel(Binary {
+            evidence: Some(Evidence::LinkedRuntime),
+            ..large("nccl", &["libnccl.so.2"], &[])
+        }),
         ..USUAL
     },
 ];

@@ -62,6 +62,17 @@ fn nccl_moves_apart_from_the_toolkit_and_makes_a_patch() {
 
 #[test]
 #[ignore = "needs libclang"]
+fn cudnn_moves_apart_from_the_toolkit_and_gains_a_key_where_it_had_none() {
+    let scratch = generated();
+    let pins = scratch.read("versions.yml");
+    let stdout = scratch.passes(&["move-pin", "--cudnn", "9.30.0"]).stdout;
+    assert_has(&stdout, "  added    cudnn::cudnnNew\n");
+    assert_eq!(scratch.read("versions.yml"), format!("{pins}cudnn:\n  version: \"9.30.0\"\n"));
+    assert_has(&scratch.read("crates/cuda-sys-20/toolkit.lock"), "version = \"9.30.0.40\"");
+}
+
+#[test]
+#[ignore = "needs libclang"]
 fn a_new_patch_of_the_toolkit_gives_a_released_crate_a_new_version_in_a_clone_without_tags() {
     let scratch = generated();
     scratch.release(&["cuda-loader", "cuda-sys-20", "cuda-core"]);

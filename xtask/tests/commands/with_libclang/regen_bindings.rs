@@ -18,7 +18,8 @@ fn check_names_each_changed_missing_and_extra_file_and_regenerating_repairs_them
     let fresh = scratch.files();
     assert_eq!(
         scratch.passes(&["regen-bindings", "--check"]).stdout,
-        "Not checked without `--all`: cuBLAS, cuBLASLt, cuRAND, NCCL.\nThe bindings are up to date.\n"
+        "Not checked without `--all`: cuBLAS, cuBLASLt, cuRAND, cuFFT, cuSPARSE, cuSOLVER, cuDNN, NCCL.\n\
+         The bindings are up to date.\n"
     );
     scratch.replace(&format!("{SYS}/src/driver/calls.rs"), "pub unsafe fn", "damaged {");
     fs::remove_file(scratch.path(&format!("{SYS}/src/nvrtc/enums.rs"))).unwrap();
@@ -136,7 +137,7 @@ fn only_a_check_of_all_downloads_and_compares_the_large_libraries() {
     assert_eq!(
         scratch.fails(&["regen-bindings", "--check", "--all"]),
         format!(
-            "Downloading nvidia-nccl-cu20==2.1.0\n\
+            "Downloading nvidia-cudnn-cu20==9.29.0.40\nDownloading nvidia-nccl-cu20==2.1.0\n\
              error: the bindings are stale; run `cargo xtask regen-bindings`\n  \
              changed  {SYS}/src/nccl/enums.rs\n"
         )

@@ -23,7 +23,7 @@ CUresult cuNew(int a);
 #endif
 ";
 
-const HEADERS: [(&str, &str); 26] = [
+const HEADERS: [(&str, &str); 30] = [
     ("cudaTypedefs.h", "typedef CUresult (*PFN_cuOld_v2000)(int), (*PFN_cuNew_v20010)(int);"),
     ("cudaGL.h", "#ifdef _WIN32\nCUresult cuWGLGetDevice(int a);\n#endif"),
     ("nvrtc.h", "typedef enum { NVRTC_ERROR_INTERNAL_ERROR } nvrtcResult;"),
@@ -46,6 +46,10 @@ const HEADERS: [(&str, &str); 26] = [
         "#include <cublas_v2.h>\ntypedef struct { cublasStatus_t data; } cublasLtOpaque_t;",
     ),
     ("curand.h", CURAND_H),
+    ("cufft.h", "typedef enum { CUFFT_SETUP_FAILED, CUFFT_NOT_SUPPORTED } cufftResult;"),
+    ("cusparse.h", CUSPARSE_H),
+    ("cusolverDn.h", CUSOLVER_H),
+    ("cufftXt.h", ""),
     ("cublas_api.h", ""),
     ("cublasXt.h", ""),
     ("library_types.h", ""),
@@ -87,6 +91,20 @@ typedef enum { CU_FILE_DRIVER_NOT_INITIALIZED, CU_FILE_PLATFORM_NOT_SUPPORTED } 
 const CURAND_H: &str = "
 typedef enum { CURAND_STATUS_INITIALIZATION_FAILED, CURAND_STATUS_VERSION_MISMATCH } curandStatus_t;";
 
+const CUSPARSE_H: &str = "
+typedef enum { CUSPARSE_STATUS_NOT_INITIALIZED, CUSPARSE_STATUS_NOT_SUPPORTED } cusparseStatus_t;";
+
+const CUSOLVER_H: &str = "
+typedef enum { CUSOLVER_STATUS_NOT_INITIALIZED, CUSOLVER_STATUS_NOT_SUPPORTED } cusolverStatus_t;";
+
+/// cuDNN 9.30 adds a function.
+const CUDNN_H: &str = "
+typedef enum { CUDNN_STATUS_NOT_INITIALIZED, CUDNN_STATUS_NOT_SUPPORTED } cudnnStatus_t;
+#if CUDNN_MINOR == 30
+cudnnStatus_t cudnnNew(int a);
+#endif
+";
+
 /// NCCL 2.2 adds a function, and 2.3 takes it away.
 const NCCL_H: &str = "
 typedef enum { ncclSystemError, ncclInvalidUsage } ncclResult_t;
@@ -109,10 +127,19 @@ fn install_nccl(minor: u32, root: &Path) {
     fs::write(root.join("include/nccl.h"), format!("#define NCCL_MINOR {minor}{NCCL_H}")).unwrap();
 }
 
+fn install_cudnn(minor: u32, root: &Path) {
+    fs::create_dir_all(root.join("include")).unwrap();
+    let header = format!("#define CUDNN_MINOR {minor}{CUDNN_H}");
+    fs::write(root.join("include/cudnn.h"), header).unwrap();
+}
+
 fn wheel(index: &Path, name: &str, [minor, patch]: [u32; 2], metadata: &str) {
-    let (major, install): (_, fn(u32, &Path)) =
-        if name.contains("nccl") { (2, install_nccl) } else { (20, install) };
-    let (folder, version) = (tempfile::tempdir().unwrap(), format!("{major}.{minor}.{patch}"));
+    let (version, install): (_, fn(u32, &Path)) = match name {
+        "nvidia_nccl_cu20" => (format!("2.{minor}.{patch}"), install_nccl),
+        "nvidia_cudnn_cu20" => (format!("9.{minor}.{patch}.40"), install_cudnn),
+        _ => (format!("20.{minor}.{patch}"), install),
+    };
+    let folder = tempfile::tempdir().unwrap();
     let info = folder.path().join(format!("{name}-{version}.dist-info"));
     install(minor, &folder.path().join("nvidia"));
     fs::create_dir(&info).unwrap();
@@ -146,6 +173,9 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         }
         wheel(&folder, "made_up_cuda", [minor, 0], "");
         wheel(&folder, "nvidia_nccl_cu20", [minor + 1, 0], "");
+    }
+    for minor in [29, 30] {
+        wheel(&folder, "nvidia_cudnn_cu20", [minor, 0], "");
     }
     folder
 });

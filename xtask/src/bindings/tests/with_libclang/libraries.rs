@@ -92,6 +92,22 @@ fn a_result_that_cannot_be_given_without_the_library_is_refused() {
 
 #[test]
 #[ignore = "needs libclang"]
+fn the_habits_of_the_math_libraries_are_translated() {
+    let files = exported(
+        &EXPORTED,
+        "#define API __attribute__((visibility(\"default\")))\n\
+         typedef struct { float x, y; } Complex; typedef enum { LOWER, UPPER } Fill;\n\
+         Status API prune(Complex tolerance); Fill API fill(void); Status __set_12_7(int a);",
+    );
+    let all: String = files.unwrap().into_values().collect();
+    for expected in ["tolerance: Complex", "Self(!0)", r#""set", &[c"__set_12_7"])"#] {
+        assert!(all.contains(expected), "{expected} is not in {all}");
+    }
+    assert!(!all.contains("const API"), "{all}");
+}
+
+#[test]
+#[ignore = "needs libclang"]
 fn a_type_that_a_lower_module_has_is_shared_and_must_be_the_same() {
     let lower =
         translate(&EXPORTED, "typedef struct H *Low; typedef int N;", Vec::new(), &[]).unwrap();

@@ -32,6 +32,10 @@ impl Spec {
         self
     }
 
+    pub const unsafe fn runtime_version_function(self, _: &str) -> Self {
+        self
+    }
+
     settings! {
         files(&[&str], &[&str]);
         package(&str);
@@ -39,6 +43,11 @@ impl Spec {
         companion(&str, &str);
         compiler();
         same_name_in_every_major();
+        major_from_linked_runtime();
+        major_from_export_since_13(&str);
+        needs(&[&Library]);
+        may_open(&[&Library]);
+        part_files(&[&str], &[&str]);
     }
 }
 
