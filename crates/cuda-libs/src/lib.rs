@@ -19,12 +19,14 @@ pub mod blas;
 
 // fft
 
-// file
+#[cfg(feature = "file")]
+pub mod file;
 
 #[cfg(feature = "nccl")]
 pub mod nccl;
 
-// nvtx
+#[cfg(feature = "nvtx")]
+pub mod nvtx;
 
 // rand
 

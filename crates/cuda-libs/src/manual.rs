@@ -6,11 +6,15 @@
 
 // fft
 
-// file
+#[cfg(feature = "file")]
+#[doc = include_str!("../../../docs/file.md")]
+struct File;
 
 // nccl
 
-// nvtx
+#[cfg(feature = "nvtx")]
+#[doc = include_str!("../../../docs/nvtx.md")]
+struct Nvtx;
 
 // rand
 

@@ -14,11 +14,13 @@ mod matrix;
 
 // fft
 
-// file
+#[cfg(feature = "file")]
+mod file;
 
 // nccl
 
-// nvtx
+#[cfg(feature = "nvtx")]
+mod nvtx;
 
 // rand
 

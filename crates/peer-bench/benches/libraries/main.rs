@@ -13,7 +13,8 @@ mod python;
 
 // nccl
 
-// nvtx
+#[cfg(feature = "nvtx")]
+mod nvtx;
 
 // solver
 
@@ -28,7 +29,8 @@ fn main() {
 
     // nccl
 
-    // nvtx
+    #[cfg(feature = "nvtx")]
+    nvtx::run();
 
     // solver
 
