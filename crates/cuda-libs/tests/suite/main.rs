@@ -17,7 +17,8 @@ mod matrix;
 #[cfg(feature = "file")]
 mod file;
 
-// nccl
+#[cfg(feature = "nccl")]
+mod nccl;
 
 #[cfg(feature = "nvtx")]
 mod nvtx;
