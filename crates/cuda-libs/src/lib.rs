@@ -28,7 +28,8 @@ pub mod nccl;
 #[cfg(feature = "nvtx")]
 pub mod nvtx;
 
-// rand
+#[cfg(feature = "rand")]
+pub mod rand;
 
 // solver
 

@@ -10,13 +10,17 @@
 #[doc = include_str!("../../../docs/file.md")]
 struct File;
 
-// nccl
+#[cfg(feature = "nccl")]
+#[doc = include_str!("../../../docs/nccl.md")]
+struct Nccl;
 
 #[cfg(feature = "nvtx")]
 #[doc = include_str!("../../../docs/nvtx.md")]
 struct Nvtx;
 
-// rand
+#[cfg(feature = "rand")]
+#[doc = include_str!("../../../docs/rand.md")]
+struct Rand;
 
 // solver
 

@@ -18,7 +18,7 @@ pub struct Watch {
     /// The points on other streams that the streams of `latest` were waiting for.
     awaited: Vec<Point>,
     /// How many operations up to all those points were complete at the last look.
-    completed: u64,
+    completed: u128,
 }
 
 /// What became of an object's work since the last look.
@@ -83,13 +83,14 @@ impl Watch {
         FailureReporter { device, allocation: Arc::downgrade(&self.allocation) }
     }
 
-    fn count_completed(&self) -> Result<u64> {
-        let mut sum = 0_u64;
+    fn count_completed(&self) -> Result<u128> {
+        // The last number of a stream that was dropped is `u64::MAX`.
+        let mut sum = 0;
         for Point { timeline, number } in self.latest.iter().chain(&self.awaited) {
             let next =
-                || Point { timeline: Arc::clone(timeline), number: timeline.completed() + 1 };
+                || Point { timeline: Arc::clone(timeline), number: timeline.completed().saturating_add(1) };
             while timeline.completed() < *number && next().poll()? {}
-            sum += timeline.completed().min(*number);
+            sum += u128::from(timeline.completed().min(*number));
         }
         Ok(sum)
     }

@@ -19,8 +19,9 @@ use crate::common::lock;
 
 /// How long the thread that found the device idle stays with the freeing, to keep host functions out.
 const LONGEST_RELEASE: Duration = Duration::from_secs(1);
-/// How long an exit waits for communicators that were dropped to send what they have left.
-const LONGEST_WAIT_AT_EXIT: Duration = Duration::from_secs(2);
+/// How long an exit waits for communicators that were dropped to send what they have left, and
+/// for the watchdogs to end work that is stuck, which the driver would wait for.
+const LONGEST_WAIT_AT_EXIT: Duration = Duration::from_secs(3);
 
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 /// The communicators that an exit may have to wait for, and the process that made each.
@@ -113,23 +114,24 @@ fn follow(
     health: &Health,
     closing: &Closing,
 ) -> Result<()> {
-    loop {
+    let is_last_owner = loop {
         // Asked first, so that no work can come after the look.
         let is_last_owner = watch.is_last_owner();
-        if is_exiting() && !is_last_owner {
-            return Ok(());
-        }
         // A look fails when the context is lost, which ends all work.
         match watch.look().unwrap_or(Progress::Idle) {
-            Progress::Idle if is_last_owner => break,
+            Progress::Idle if is_last_owner || is_exiting() => break is_last_owner,
             Progress::Idle => _ = health.idle_looks.fetch_add(1, Ordering::Relaxed),
             Progress::Advancing => _ = health.advances.fetch_add(1, Ordering::Relaxed),
             _ => {}
         }
         thread::sleep(health.pause());
-    }
+    };
     // Taking it ends the watchdog, or waits for its abort.
     let control = lock(&health.control).take();
+    if !is_last_owner {
+        // The process is exiting, and what still holds the communicator would keep NCCL waiting.
+        return Ok(());
+    }
     // This leads to `DataCommunicator::destroy`, when the device is idle.
     drop(watch);
     drop(closing.changed.wait_while(lock(&closing.state), |state| !state.may_free));

@@ -20,6 +20,8 @@ use crate::common::lock;
 /// The pause between looks is this fraction of the time limit, up to the bound.
 const LOOKS_PER_LIMIT: u32 = 20;
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+/// An exit waits for the kernels that are running, so it cannot wait for a rank as a program can.
+const TIME_LIMIT_AT_EXIT: Duration = Duration::from_secs(1);
 /// How long the ranks on this machine have to hear the alarm, before the abort can reach them.
 const TIME_TO_HEAR_ALARM: Duration = Duration::from_millis(100);
 
@@ -120,7 +122,7 @@ pub(super) fn run(health: &Health, alarm: &Alarm) -> Result<()> {
     while health.check().is_ok() {
         alarmed_by = alarm.listen(health.pause());
         let control = lock(&health.control);
-        let Some(raw) = control.filter(|_| !closing::is_exiting()) else { return Ok(()) };
+        let Some(raw) = *control else { return Ok(()) };
         // SAFETY: it is alive while it is under the lock.
         let status = unsafe { raw.background_status() };
         // Time in which the whole process was stopped, as in a debugger, is nobody's fault.
@@ -128,7 +130,8 @@ pub(super) fn run(health: &Health, alarm: &Alarm) -> Result<()> {
         let elapsed = elapsed.min(LONGEST_PAUSE * 4);
         let [calls, idle_looks, advances] = [&health.calls, &health.idle_looks, &health.advances]
             .map(|count| count.load(Ordering::Relaxed));
-        let limit = health.time_limit();
+        let longest = if closing::is_exiting() { TIME_LIMIT_AT_EXIT } else { Duration::MAX };
+        let limit = health.time_limit().min(longest);
         let is_device_stuck = device.update((idle_looks, advances), elapsed) > limit;
         let is_call_stuck = call.update((calls, advances), elapsed) > limit && calls % 2 == 1;
 

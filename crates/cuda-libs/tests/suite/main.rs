@@ -23,7 +23,8 @@ mod nccl;
 #[cfg(feature = "nvtx")]
 mod nvtx;
 
-// rand
+#[cfg(feature = "rand")]
+mod rand;
 
 // solver
 

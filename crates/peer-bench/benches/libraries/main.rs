@@ -11,7 +11,8 @@ mod python;
 
 // fft
 
-// nccl
+#[cfg(feature = "nccl")]
+mod nccl;
 
 #[cfg(feature = "nvtx")]
 mod nvtx;
@@ -27,7 +28,8 @@ fn main() {
 
     // fft
 
-    // nccl
+    #[cfg(feature = "nccl")]
+    nccl::run();
 
     #[cfg(feature = "nvtx")]
     nvtx::run();

@@ -44,6 +44,7 @@ fn while_the_other_hangs(own: &Rank, what: &str, world: Communicator, body: impl
     assert_eq!(lost(own.stream.synchronize()), text);
     assert_eq!(own.stream.device().clear_failure().unwrap().to_string(), text);
     own.stream.synchronize().unwrap();
+    own.note("recovered");
 }
 
 #[test]

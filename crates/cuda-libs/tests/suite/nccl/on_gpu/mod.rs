@@ -34,6 +34,11 @@ struct Rank {
 /// Runs this test again in a process for each rank, and `body` there.
 fn on_ranks(ranks: usize, body: impl FnOnce(&Rank)) {
     if let (Ok(rank), Some(folder)) = (env::var(RANK_VARIABLE), env::var_os(FOLDER_VARIABLE)) {
+        // A panic on one of the communicator's own threads must fail the test too.
+        std::panic::set_hook(Box::new(|panic| {
+            eprintln!("{panic}");
+            std::process::exit(101);
+        }));
         thread::spawn(|| {
             thread::sleep(PATIENCE);
             std::process::abort();
