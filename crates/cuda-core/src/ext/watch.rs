@@ -87,8 +87,10 @@ impl Watch {
         // The last number of a stream that was dropped is `u64::MAX`.
         let mut sum = 0;
         for Point { timeline, number } in self.latest.iter().chain(&self.awaited) {
-            let next =
-                || Point { timeline: Arc::clone(timeline), number: timeline.completed().saturating_add(1) };
+            let next = || Point {
+                timeline: Arc::clone(timeline),
+                number: timeline.completed().saturating_add(1),
+            };
             while timeline.completed() < *number && next().poll()? {}
             sum += u128::from(timeline.completed().min(*number));
         }

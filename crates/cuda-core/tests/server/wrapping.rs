@@ -241,3 +241,61 @@ mod held {
         assert_eq!((value(&server.b, &y), destroyed()), (9, [1, 1]));
     }
 }
+
+fn watched(server: &Server, state: &Word) -> (Object<Plan<false>>, ext::Watch) {
+    server.device.synchronize().unwrap();
+    let plan = Plan { state: state.address(), destroyed: Arc::default() };
+    Object::watched(&server.device, plan).unwrap()
+}
+
+test!(a_watch_sees_progress_on_the_streams_that_held_work_waits_for: fake);
+fn a_watch_sees_progress_on_the_streams_that_held_work_waits_for(server: &Server) {
+    use ext::Progress::{Advancing, Idle, Unchanged};
+    let (state, x) = (word(&server.a, 0), word(&server.a, 1));
+    let (mut plan, mut watch) = watched(server, &state);
+    assert_eq!(watch.look().unwrap(), Idle);
+    let short_lived = server.device.stream().unwrap();
+    let (first, last) = (server.hold(&short_lived), server.hold(&server.b));
+    store(&short_lived, &x, &mut plan).unwrap();
+    let stored = short_lived.record().unwrap();
+    drop(short_lived);
+    store(&server.b, &x, &mut plan).unwrap();
+    assert_eq!([(); 2].map(|()| watch.look().unwrap()), [Advancing, Unchanged]);
+    first.release();
+    stored.synchronize().unwrap();
+    assert_eq!([(); 2].map(|()| watch.look().unwrap()), [Advancing, Unchanged]);
+    last.release();
+    server.b.synchronize().unwrap();
+    assert_eq!((watch.look().unwrap(), watch.is_last_owner()), (Idle, false));
+    drop(plan);
+    assert!(watch.is_last_owner());
+}
+
+test!(a_reported_failure_fails_waits_until_it_is_cleared_and_its_graphs_for_good: fake);
+fn a_reported_failure_fails_waits_until_it_is_cleared_and_its_graphs_for_good(server: &Server) {
+    let (state, x, mut y) = (word(&server.a, 0), word(&server.a, 1), word(&server.a, 0));
+    let (mut plan, watch) = watched(server, &state);
+    let holding = server.a.capture(|stream| store(stream, &x, &mut plan));
+    let unrelated = server.a.capture(|stream| copy(stream, &x, &mut y));
+    let [mut holding, mut unrelated] =
+        [holding, unrelated].map(|it| it.unwrap().instantiate().unwrap());
+    let (pinned, event) = (server.a.alloc_pinned::<u32>(1).unwrap(), server.a.record().unwrap());
+    watch.failure_reporter().report(Error::new(ErrorKind::Communication, "lost"));
+    for outcome in [
+        server.b.synchronize(),
+        server.b.is_complete().map(drop),
+        server.b.download(&x).map(drop),
+        pollster::block_on(server.b.download_async(&x)).map(drop),
+        pollster::block_on(event.synchronize_async()),
+        event.synchronize(),
+        event.is_complete().map(drop),
+        pinned.read().map(drop),
+        server.device.synchronize(),
+    ] {
+        assert_eq!(outcome.unwrap_err().to_string(), "lost");
+    }
+    assert_eq!(server.device.clear_failure().unwrap().kind(), ErrorKind::Communication);
+    assert_eq!(server.a.replay(&mut holding).unwrap_err().to_string(), "lost");
+    server.a.replay(&mut unrelated).unwrap();
+    assert_eq!(value(&server.b, &y), 1);
+}

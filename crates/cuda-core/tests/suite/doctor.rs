@@ -53,8 +53,7 @@ fn without_nvrtc_it_still_describes_the_devices() {
 fn it_lists_every_library_whatever_the_features() {
     run(Config::cuda(13, 0), |_| {
         let (text, major) = (Diagnosis::run().to_string(), raw::CUDA_VERSION / 1000);
-        let titles =
-            "NVRTC,nvJitLink,NVVM,nvFatbin,the CUDA runtime,cuFile,cuBLAS,cuBLASLt,cuRAND,cuFFT,cuSPARSE,cuSOLVER,cuDNN,NCCL";
+        let titles = "NVRTC,nvJitLink,NVVM,nvFatbin,the CUDA runtime,cuFile,cuBLAS,cuBLASLt,cuRAND,cuFFT,cuSPARSE,cuSOLVER,cuDNN,NCCL";
         for title in titles.split(',') {
             assert!(text.contains(&format!("\n  {title} for CUDA {major}: not found\n")), "{text}");
         }

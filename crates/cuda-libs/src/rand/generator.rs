@@ -105,8 +105,9 @@ impl Generator {
     ) -> Result<()> {
         if !(0.0..=Self::MAX_LAMBDA).contains(&lambda) {
             let message = format!("lambda is {lambda}, and must be from 0 to {}", Self::MAX_LAMBDA);
-            return Err(invalid(message)
-                .advise("for a larger one, use `normal` with that mean and its root as deviation"));
+            return Err(invalid(message).advise(
+                "for a larger one, use `normal` with that mean and its root as deviation",
+            ));
         }
         self.fill(stream, output.into(), Distribution::Poisson { lambda })
     }
@@ -122,8 +123,10 @@ impl Generator {
 
     fn fill_bytes(&mut self, stream: &Stream, output: ViewMut<'_, u8>, fill: Fill) -> Result<()> {
         if stream.is_capturing() {
-            return Err(invalid("a captured fill would give the same random numbers at each replay")
-                .advise("have the graph read a buffer, and fill that before each replay"));
+            return Err(invalid(
+                "a captured fill would give the same random numbers at each replay",
+            )
+            .advise("have the graph read a buffer, and fill that before each replay"));
         }
         if output.is_empty() {
             return Ok(());

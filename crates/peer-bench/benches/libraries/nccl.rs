@@ -76,7 +76,8 @@ fn raw<'a>(stream: &'a Stream, id: &[u8], rank: usize) -> Result<Contender<'a>> 
         let (float, sum) = (ncclDataType_t::ncclFloat32, ncclRedOp_t::ncclSum);
         round(stream, || {
             // SAFETY: both buffers have that length, and nothing else uses them.
-            let status = unsafe { ncclAllReduce(from, to, LEN, float, sum, communicator, raw_stream) };
+            let status =
+                unsafe { ncclAllReduce(from, to, LEN, float, sum, communicator, raw_stream) };
             assert_eq!(status, ncclResult_t::ncclSuccess);
         })
     };

@@ -40,7 +40,8 @@ fn an_id_survives_as_bytes_and_any_change_to_them_is_refused() {
 fn ranks_devices_and_time_limits_are_checked_first() {
     on_fake(|stream| {
         let (device, id) = (stream.device(), UniqueId::from_bytes(&well_formed_id()).unwrap());
-        let new = |rank, ranks, config| refusal(Communicator::new(device, &id, rank, ranks, &config));
+        let new =
+            |rank, ranks, config| refusal(Communicator::new(device, &id, rank, ranks, &config));
         assert_eq!(new(2, 2, config()), "the rank is 2, but there are 2 ranks: count from 0");
         assert!(new(0, 0, config()).contains("there are 0 ranks"));
         assert!(new(0, 1 << 31, config()).contains("the number of ranks is 2147483648"));

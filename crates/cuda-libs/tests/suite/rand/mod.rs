@@ -11,7 +11,8 @@ use crate::support::{error_of, on_fake, refusal};
 #[test]
 fn wrong_parameters_are_refused_and_leave_the_offset() {
     on_fake(|stream| {
-        let (mut x, mut counts) = (stream.zeros::<f32>(3).unwrap(), stream.zeros::<u32>(3).unwrap());
+        let (mut x, mut counts) =
+            (stream.zeros::<f32>(3).unwrap(), stream.zeros::<u32>(3).unwrap());
         let mut generator = Generator::with_offset(1, 5);
         for wrong in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
             let text = refusal(generator.normal(stream, &mut x, wrong, 1.0));

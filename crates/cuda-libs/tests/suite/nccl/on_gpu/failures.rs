@@ -26,7 +26,12 @@ fn warm(own: &Rank) -> (Communicator, Buffer<u32>) {
 }
 
 /// Runs `body` on rank 0 while rank 1 hangs, and then has both recover.
-fn while_the_other_hangs(own: &Rank, what: &str, world: Communicator, body: impl FnOnce(&Communicator)) {
+fn while_the_other_hangs(
+    own: &Rank,
+    what: &str,
+    world: Communicator,
+    body: impl FnOnce(&Communicator),
+) {
     own.meet(&[]);
     own.note(what);
     if own.rank == 0 {
@@ -39,7 +44,10 @@ fn while_the_other_hangs(own: &Rank, what: &str, world: Communicator, body: impl
     own.meet(&[]);
     // Rank 1 had nothing queued, and its limit is minutes away. It has heard the alarm.
     let text = lost(world.check());
-    assert!(text.starts_with(["a collective made no progress", "rank 0 gave up"][own.rank]), "{text}");
+    assert!(
+        text.starts_with(["a collective made no progress", "rank 0 gave up"][own.rank]),
+        "{text}"
+    );
     drop(world);
     assert_eq!(lost(own.stream.synchronize()), text);
     assert_eq!(own.stream.device().clear_failure().unwrap().to_string(), text);
@@ -54,7 +62,9 @@ fn a_rank_that_hangs_fails_every_kind_of_wait_and_graph() {
         let (stream, other) = (&own.stream, crate::support::stream());
         let mut x = stream.zeros::<u32>(1).unwrap();
         while_the_other_hangs(own, "the first connection", own.communicator(), |world| {
-            lost(world.all_reduce_in_place(stream, &mut x, Sum).and_then(|()| stream.synchronize()));
+            lost(
+                world.all_reduce_in_place(stream, &mut x, Sum).and_then(|()| stream.synchronize()),
+            );
         });
 
         let (world, mut x) = warm(own);

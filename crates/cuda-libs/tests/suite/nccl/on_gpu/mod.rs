@@ -50,11 +50,20 @@ fn on_ranks(ranks: usize, body: impl FnOnce(&Rank)) {
     let folder = tempfile::tempdir().unwrap();
     let start = |rank: usize| {
         Command::new(env::current_exe().unwrap())
-            .args([thread::current().name().unwrap(), "--exact", "--include-ignored", "--nocapture"])
+            .args([
+                thread::current().name().unwrap(),
+                "--exact",
+                "--include-ignored",
+                "--nocapture",
+            ])
             .env(RANK_VARIABLE, rank.to_string())
             .env(FOLDER_VARIABLE, folder.path())
             .env("NCCL_HOSTID", format!("rank-{rank}"))
-            .envs([("NCCL_SOCKET_IFNAME", "lo"), ("NCCL_IB_DISABLE", "1"), ("NCCL_RAS_ENABLE", "0")])
+            .envs([
+                ("NCCL_SOCKET_IFNAME", "lo"),
+                ("NCCL_IB_DISABLE", "1"),
+                ("NCCL_RAS_ENABLE", "0"),
+            ])
             .stdout(Stdio::null())
             .spawn()
             .unwrap()

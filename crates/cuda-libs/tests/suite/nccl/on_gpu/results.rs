@@ -141,7 +141,9 @@ pub(super) fn refusals_leave_it_usable(own: &Rank, world: &Communicator) {
     assert!(refusal(world.all_to_all(stream, &five, &mut three)).contains("equally long"));
     assert!(refusal(world.all_gather_in_place(stream, &mut three)).contains("cannot share"));
     assert!(refusal(world.all_to_all_in_place(stream, &mut three)).contains("cannot share"));
-    assert!(refusal(world.broadcast_in_place(stream, &mut three, ranks)).starts_with("the root is"));
+    assert!(
+        refusal(world.broadcast_in_place(stream, &mut three, ranks)).starts_with("the root is")
+    );
     assert!(refusal(world.send(stream, &five, ranks)).starts_with("the receiving rank is"));
     assert!(refusal(world.send(stream, &five, rank)).contains("only in a group"));
     let overrun = nccl::group(|group| {
