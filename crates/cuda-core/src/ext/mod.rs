@@ -6,7 +6,7 @@
 //! | Keep a handle or plan alive for queued work and for graphs | [`Object`], [`Destroy`] |
 //! | Cut short work that may never end, such as a collective | [`Object::watched`], [`Watch`], [`FailureReporter`] |
 //! | Scratch memory for one call | [`Workspace`] |
-//! | Create a handle or plan, or make a call that queues nothing | [`set_up`], [`with_context`] |
+//! | Create a handle or plan, or make a call that queues nothing | [`set_up`], [`set_up_between_captures`], [`with_context`] |
 //! | Choose the library's CUDA major at run time, and call it | [`Major`], [`library_call!`], [`with_bindings!`] |
 //! | Report a failure | [`CallStatus`], [`Error::new`](crate::Error::new), [`Error::with_source`](crate::Error::with_source) |
 //!
@@ -35,7 +35,7 @@ use std::ffi::c_void;
 
 pub use object::{Destroy, DestroyCost, Object};
 pub use operands::{Operand, OperandList, Operands};
-pub use set_up::{set_up, with_context};
+pub use set_up::{set_up, set_up_between_captures, with_context};
 pub use watch::{FailureReporter, Progress, Watch};
 pub use workspace::Workspace;
 

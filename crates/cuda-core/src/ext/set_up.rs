@@ -30,6 +30,27 @@ pub fn set_up<R>(device: &Device, mut calls: impl FnMut() -> Result<R>) -> Resul
     )
 }
 
+/// As [`set_up`], for calls that wait for the whole context, which voids every capture in it.
+///
+/// It first waits for other threads' captures to end, and keeps new ones from beginning. `what` says
+/// what the calls do, as in "plan this transform". Never call this inside `set_up`.
+///
+/// # Errors
+///
+/// Those of `set_up`, and [`InvalidInput`](ErrorKind::InvalidInput) in a capture, which goes on.
+pub fn set_up_between_captures<R>(
+    device: &Device,
+    what: &str,
+    mut calls: impl FnMut() -> Result<R>,
+) -> Result<R> {
+    deferred::hold_to_bound(device)?;
+    housekeeping::retry_with_room_if(
+        device,
+        |error| error.kind() == ErrorKind::OutOfMemory,
+        || device.stall_between_captures(what, || with_context(device, &mut calls)),
+    )
+}
+
 /// Runs calls with the device's context current, and in a mode that voids no capture, whichever
 /// library or thread has one under way. Both are then as they were.
 pub fn with_context<R>(device: &Device, calls: impl FnOnce() -> Result<R>) -> Result<R> {

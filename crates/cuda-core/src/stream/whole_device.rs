@@ -100,11 +100,11 @@ impl Device {
 
     /// Runs a driver call that waits for the whole device, while no capture or host function is
     /// under way. `what` is for the error within one of those.
-    pub(super) fn stall_between_captures(
+    pub(crate) fn stall_between_captures<R>(
         &self,
         what: &str,
-        call: impl FnOnce() -> Result<()>,
-    ) -> Result<()> {
+        call: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
         if CAPTURES_OF_THIS_THREAD.get() > 0 {
             let message = format!("a capture cannot {what}, which waits for the device");
             return Err(Error::invalid(message).advise("do this before the capture"));

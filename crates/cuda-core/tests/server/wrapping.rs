@@ -187,6 +187,18 @@ fn setting_up_voids_no_graph_capture(server: &Server) {
     assert_eq!(ext::with_context(&server.device, free).unwrap(), 0);
 }
 
+test!(setting_up_between_graph_captures_is_refused_in_one: fake, gpu);
+fn setting_up_between_graph_captures_is_refused_in_one(server: &Server) {
+    let plan = || ext::set_up_between_captures(&server.device, "plan", || Ok(current_context()));
+    let graph = server.a.capture(|_| {
+        let message = error_of(plan(), ErrorKind::InvalidInput).to_string();
+        assert!(message.starts_with("a capture cannot plan, which waits"), "{message}");
+        Ok(())
+    });
+    graph.unwrap();
+    assert_eq!(plan().unwrap(), server.device.raw_context().unwrap().addr());
+}
+
 test!(a_librarys_failure_after_a_fault_is_blamed_on_the_fault: fake);
 fn a_librarys_failure_after_a_fault_is_blamed_on_the_fault(server: &Server) {
     let status = CallStatus::new("vendorRun", 13, Some("VENDOR_EXECUTION_FAILED"));
