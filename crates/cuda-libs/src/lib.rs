@@ -17,7 +17,8 @@ pub mod blas;
 
 // dnn
 
-// fft
+#[cfg(feature = "fft")]
+pub mod fft;
 
 #[cfg(feature = "file")]
 pub mod file;
@@ -33,7 +34,8 @@ pub mod rand;
 
 // solver
 
-// sparse
+#[cfg(feature = "sparse")]
+pub mod sparse;
 
 #[cfg(doctest)]
 mod manual;

@@ -4,7 +4,9 @@
 
 // dnn
 
-// fft
+#[cfg(feature = "fft")]
+#[doc = include_str!("../../../docs/fft.md")]
+struct Fft;
 
 #[cfg(feature = "file")]
 #[doc = include_str!("../../../docs/file.md")]
@@ -24,4 +26,6 @@ struct Rand;
 
 // solver
 
-// sparse
+#[cfg(feature = "sparse")]
+#[doc = include_str!("../../../docs/sparse.md")]
+struct Sparse;

@@ -62,12 +62,22 @@ impl<K: PartialEq + Clone, T: Destroy> ObjectCache<K, T> {
         key: &K,
         make: impl FnMut() -> Result<T>,
     ) -> Result<Lease<'_, K, T>> {
+        self.lease_or_else(stream, key, || ext::set_up(stream.device(), make))
+    }
+
+    /// As [`lease`](Self::lease), for a `make` that itself chooses how it is set up.
+    pub(crate) fn lease_or_else(
+        &self,
+        stream: &Stream,
+        key: &K,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<Lease<'_, K, T>> {
         let (device, last_stream) = (stream.device(), ext::stream_id(stream));
         if let Some(entry) = self.take_free(stream, key)? {
             let entry = Some(Entry { last_stream, ..entry });
             return Ok(Lease { cache: self, entry, is_new: false });
         }
-        let object = Object::new(device, ext::set_up(device, make)?)?;
+        let object = Object::new(device, make()?)?;
         let (ordinal, device_bytes) = (device.ordinal(), object.device_bytes());
         let entry = Some(Entry { key: key.clone(), ordinal, last_stream, device_bytes, object });
         Ok(Lease { cache: self, entry, is_new: true })

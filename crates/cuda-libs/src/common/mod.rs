@@ -3,6 +3,7 @@
 pub(crate) mod cache;
 pub(crate) mod first_use;
 pub(crate) mod library;
+pub(crate) mod shipped;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -12,7 +12,10 @@ mod matrix;
 
 // dnn
 
-// fft
+#[cfg(feature = "fft")]
+mod fft;
+#[cfg(any(feature = "fft", feature = "sparse"))]
+mod shipped_ptx;
 
 #[cfg(feature = "file")]
 mod file;
@@ -28,4 +31,5 @@ mod rand;
 
 // solver
 
-// sparse
+#[cfg(all(feature = "sparse", feature = "num-complex"))]
+mod sparse;

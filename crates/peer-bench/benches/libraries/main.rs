@@ -9,7 +9,8 @@ mod python;
 
 // dnn
 
-// fft
+#[cfg(feature = "fft")]
+mod fft;
 
 #[cfg(feature = "nccl")]
 mod nccl;
@@ -19,14 +20,16 @@ mod nvtx;
 
 // solver
 
-// sparse
+#[cfg(feature = "sparse")]
+mod sparse;
 
 fn main() {
     // blas
 
     // dnn
 
-    // fft
+    #[cfg(feature = "fft")]
+    fft::run();
 
     #[cfg(feature = "nccl")]
     nccl::run();
@@ -36,5 +39,6 @@ fn main() {
 
     // solver
 
-    // sparse
+    #[cfg(feature = "sparse")]
+    sparse::run();
 }

@@ -1,6 +1,8 @@
 //! What the tests of all libraries share.
 
 mod hold;
+#[cfg(feature = "num-complex")]
+pub mod strided;
 
 use std::fmt::Debug;
 

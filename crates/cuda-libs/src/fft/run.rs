@@ -1,0 +1,158 @@
+//! One transform from start to end: checks, copies for what cuFFT cannot take, and scaling.
+
+use cuda_core::{Result, Stream, View, ViewMut};
+
+use super::geometry::{Geometry, INPUT, Kind, OUTPUT, Side};
+use super::operand::Operand;
+use super::passes::Pass;
+use super::plan::{self, Input};
+use super::{Direction, Normalization, Precision, Transform};
+use crate::common::invalid;
+
+/// What a public function asks for.
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    pub(super) precision: Precision,
+    pub(super) direction: Direction,
+    pub(super) is_real: bool,
+}
+
+/// Transforms `input` into `output`, or with no input `output` in place.
+pub(super) fn run(
+    stream: &Stream,
+    transform: &Transform,
+    request: Request,
+    input: Option<View<'_, u8>>,
+    mut output: ViewMut<'_, u8>,
+) -> Result<()> {
+    let input_bytes = input.map(|input| input.len());
+    let Some(given) = request.check(transform, input_bytes, output.len())? else { return Ok(()) };
+    let Request { precision, direction, .. } = request;
+    let kind = given.kind;
+
+    // cuFFT wants real arrays aligned as complex ones too.
+    let can_take = |side, address: u64| {
+        address.is_multiple_of(2 * precision.bytes() as u64)
+            && (given.is_packed(side) || given.embedding(side).is_some())
+    };
+    let takes_output = can_take(OUTPUT, output.address());
+    let takes_input = match input {
+        Some(input) => can_take(INPUT, input.address()) && !may_overwrite_input(&given),
+        None => takes_output && can_take(INPUT, output.address()) && given.can_run_in_place(),
+    };
+    let mut planned = given;
+    let mut stage = |side| stream.alloc::<u8>(planned.pack(side) * request.element_bytes(side));
+    let mut staged_input = (!takes_input).then(|| stage(INPUT)).transpose()?;
+    let mut staged_output = (!takes_output).then(|| stage(OUTPUT)).transpose()?;
+
+    // The transform is linear, so the first pass that is needed anyway does the scaling.
+    let mut factor = request.factor(transform.normalization, &given);
+    let mut take_factor = || std::mem::replace(&mut factor, 1.0);
+    let pass = |side, from, to| Pass::new(precision, side, from, to);
+    // SAFETY: the user's views hold the `given` layouts, and those that are written do not overlap
+    // themselves. A temporary holds its `planned` layout, which is otherwise the given one.
+    unsafe {
+        let source = match (&mut staged_input, input) {
+            (Some(staged), _) => {
+                let source = input.unwrap_or(output.view());
+                pass(INPUT, &given, &planned).copy(stream, source, staged.into(), take_factor())?;
+                Input::Scratch(staged.into())
+            }
+            (None, Some(input)) => Input::Shared(input),
+            (None, None) if kind == Kind::ComplexToReal => {
+                pass(INPUT, &given, &given).scale(stream, output.view_mut(), take_factor())?;
+                Input::InPlace
+            }
+            (None, None) => Input::InPlace,
+        };
+        let destination = staged_output.as_mut().map_or(output.view_mut(), ViewMut::from);
+        plan::execute(stream, &planned, (precision, direction), source, destination)?;
+        match (&staged_output, take_factor()) {
+            (Some(staged), factor) => {
+                pass(OUTPUT, &planned, &given).copy(stream, staged.into(), output, factor)
+            }
+            (None, 1.0) => Ok(()),
+            (None, factor) => pass(OUTPUT, &given, &given).scale(stream, output, factor),
+        }
+    }
+}
+
+/// cuFFT uses a complex-to-real input as scratch, and may so use a real one that has a stride.
+fn may_overwrite_input(geometry: &Geometry) -> bool {
+    match geometry.kind {
+        Kind::Complex => false,
+        Kind::RealToComplex => geometry.axes()[geometry.rank - 1].strides[INPUT] != 1,
+        Kind::ComplexToReal => true,
+    }
+}
+
+impl Request {
+    fn kind(self) -> Kind {
+        match (self.is_real, self.direction) {
+            (false, _) => Kind::Complex,
+            (true, Direction::Forward) => Kind::RealToComplex,
+            (true, Direction::Inverse) => Kind::ComplexToReal,
+        }
+    }
+
+    fn element_bytes(self, side: Side) -> usize {
+        self.precision.bytes() << u8::from(self.kind().is_complex(side))
+    }
+
+    /// Checks the operands against their views' sizes. An empty transform has no geometry.
+    #[inline]
+    fn check(
+        self,
+        transform: &Transform,
+        input_bytes: Option<usize>,
+        output_bytes: usize,
+    ) -> Result<Option<Geometry>> {
+        let is_in_place = input_bytes.is_none();
+        let mut signal = Operand::signal(transform, is_in_place && self.is_real);
+        let mut spectrum = Operand::spectrum(transform, self.is_real);
+        if is_in_place && transform.signal_strides.or(transform.spectrum_strides).is_some() {
+            signal.allow_longer_view();
+            spectrum.allow_longer_view();
+        } else if is_in_place && self.is_real {
+            check_padded(transform, output_bytes / self.precision.bytes())?;
+        }
+        let (input, output) = match self.direction {
+            Direction::Forward => (&signal, &spectrum),
+            Direction::Inverse => (&spectrum, &signal),
+        };
+        let elements = |bytes: usize, side| bytes >> self.element_bytes(side).trailing_zeros();
+        // An input that is transformed in place is written too.
+        input.check(elements(input_bytes.unwrap_or(output_bytes), INPUT), is_in_place)?;
+        output.check(elements(output_bytes, OUTPUT), true)?;
+        let strides = [&input.strides, &output.strides];
+        Ok((!signal.is_empty()).then(|| Geometry::new(transform, self.kind(), strides)))
+    }
+
+    fn factor(self, normalization: Normalization, geometry: &Geometry) -> f64 {
+        let len = || geometry.transformed().iter().map(|axis| axis.len).product::<usize>() as f64;
+        match (normalization, self.direction) {
+            (Normalization::Orthonormal, _) => len().sqrt().recip(),
+            (Normalization::Backward, Direction::Inverse)
+            | (Normalization::Forward, Direction::Forward) => len().recip(),
+            _ => 1.0,
+        }
+    }
+}
+
+fn check_padded(transform: &Transform, len: usize) -> Result<()> {
+    let needed = 2 * transform.half_spectrum_len();
+    if len == needed {
+        return Ok(());
+    }
+    let Transform { halved, shape, .. } = *transform;
+    Err(invalid(format!(
+        "a real signal of shape {:?} needs {needed} elements to be transformed in place, but its \
+         view has {len}",
+        transform.shape()
+    ))
+    .advise(format!(
+        "pad axis {halved} from {} to {} elements, which is the room that its spectrum takes",
+        shape[halved],
+        2 * transform.halved_shape()[halved]
+    )))
+}

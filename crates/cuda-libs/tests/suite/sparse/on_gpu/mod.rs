@@ -1,0 +1,5 @@
+mod conversions;
+mod products;
+mod reference;
+mod server;
+mod solves;
