@@ -84,6 +84,11 @@ pub(crate) fn targets(archs: &[Arch]) -> Vec<Target> {
     cubins.chain(ptx.map(|arch| Target { kind: ImageKind::Ptx, arch })).collect()
 }
 
+/// PTX for each of the `archs`, and no cubin.
+pub(crate) fn ptx_targets(archs: &[Arch]) -> Vec<Target> {
+    archs.iter().map(|&arch| Target { kind: ImageKind::Ptx, arch }).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

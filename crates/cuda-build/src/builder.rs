@@ -32,6 +32,7 @@ pub struct Build {
     modules: Vec<Module>,
     options: Options,
     archs: Option<Vec<String>>,
+    is_ptx_only: bool,
     choice: Choice,
     rust_types: BTreeMap<String, RustType>,
     name: Option<String>,
@@ -65,6 +66,13 @@ impl Build {
     /// PTX. The default covers every GPU since Turing that the compiler knows.
     pub fn archs(mut self, archs: impl IntoIterator<Item = impl ToString>) -> Self {
         self.archs = Some(archs.into_iter().map(|arch| arch.to_string()).collect());
+        self
+    }
+
+    /// Makes PTX for each architecture, and no cubin. With one old architecture that is the smallest
+    /// output, and the driver compiles it as it is first loaded on each machine.
+    pub fn ptx_only(mut self, is_ptx_only: bool) -> Self {
+        self.is_ptx_only = is_ptx_only;
         self
     }
 
@@ -177,6 +185,7 @@ impl Build {
             name: names::checked(self.name.as_deref().unwrap_or("kernels"))?.replace("r#", ""),
             modules,
             archs: self.archs.as_deref().map(archs::parse).transpose()?,
+            is_ptx_only: self.is_ptx_only,
             choice: self.choice,
             rust_types: self.rust_types.clone(),
             cache: self.cache.clone(),
@@ -191,6 +200,7 @@ pub(crate) struct Plan {
     pub(crate) modules: Vec<Resolved>,
     /// Sorted, or `None` for the default.
     pub(crate) archs: Option<Vec<Arch>>,
+    pub(crate) is_ptx_only: bool,
     pub(crate) choice: Choice,
     pub(crate) rust_types: BTreeMap<String, RustType>,
     pub(crate) cache: Cache,
@@ -202,6 +212,9 @@ impl Plan {
         let mut settings = Settings::default();
         settings.add("name", &[&self.name]);
         self.archs.iter().flatten().for_each(|arch| settings.add("arch", &[&arch.to_string()]));
+        if self.is_ptx_only {
+            settings.add("ptx_only", &[]);
+        }
         if let Some(major) = self.choice.cuda_major {
             settings.add("cuda_major", &[&major.to_string()]);
         }

@@ -115,9 +115,11 @@ fn look_up<'a>(plan: &Plan, compiler: &Compiler, module: &'a Resolved) -> Result
 /// Compiles all the modules that the cache lacked in one queue, so that no job is left idle.
 fn compile_misses(plan: &Plan, compiler: &Compiler, work: &mut [Work<'_>]) -> Result<()> {
     let archs = plan.archs.clone().unwrap_or_else(|| archs::default_among(compiler.archs()));
+    let targets =
+        if plan.is_ptx_only { archs::ptx_targets(&archs) } else { archs::targets(&archs) };
     let mut tasks = Vec::new();
     for (index, work) in work.iter().enumerate().filter(|(_, work)| work.compiled.is_none()) {
-        let mut builds = archs::targets(&archs).into_iter().map(Task::Build);
+        let mut builds = targets.iter().copied().map(Task::Build);
         let reflected =
             archs.iter().take(if work.inputs.may_vary_by_arch { archs.len() } else { 1 });
         let reflections = reflected
