@@ -1,5 +1,7 @@
 //! `cargo xtask gpu-bundle`: the GPU tests, examples and benchmarks, for a machine with no Rust.
 
+mod older_drivers;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -42,6 +44,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     build(workspace, &peers, &staging.path().join("peers"))?;
     let proof = ["--package", "proof", "--bench", "*", "--test", "proof"];
     build(workspace, &proof, &staging.path().join("proof"))?;
+    older_drivers::build_shims(&staging.path().join("older-drivers"))?;
 
     let out = options.out.clone().unwrap_or_else(|| workspace.target_dir().join("gpu-bundle"));
     fs::create_dir_all(&out)?;
@@ -49,9 +52,10 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     let mut tar = Command::new("tar");
     tar.env("XZ_OPT", "-2 -T0").arg("-cJf").arg(&archive).arg("-C").arg(staging.path()).arg(".");
     process::run(&mut tar)?;
+    let compiler = fs::copy(older_drivers::compiler_archive()?, out.join("cuda-12.tar.xz"))?;
     // Copied rather than written, so that it keeps its permission to execute.
     fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/src/bundle/run"), out.join("run"))?;
-    let mebibytes = archive.metadata()?.len() as f64 / f64::from(1 << 20);
+    let mebibytes = (archive.metadata()?.len() + compiler) as f64 / f64::from(1 << 20);
     println!("Wrote {} ({mebibytes:.1} MiB). On the GPU machine, start its `run`.", out.display());
     Ok(())
 }
