@@ -34,12 +34,21 @@ proptest! {
     fn damaged_fields_are_an_error_or_an_image_of_the_kind_asked_for(damage in binary_damage()) {
         let code = b".version 8.0\n.target sm_80\n.entry _Z1kPf(.param .u64 a)\0";
         let whole = fields(&[&code[..], b"log", &12000_u32.to_le_bytes(), b"_Z1kPf", b"_Z1pIFvPfEEvv"]);
-        let (entry, program) = (Fields::from_bytes(&damaged(whole.into_bytes(), &damage)), Program::new("").export("k"));
+        let program = Program::new("").export("k");
+        let read = |entry: &Fields, kind| {
+            Build::new(&program, kind, Arch::new(8, 0)).unwrap().image(entry, program.compilers().unwrap().next().unwrap(), None)
+        };
+        prop_assert_eq!(read(&whole, ImageKind::Ptx).unwrap().kernel_names(), ["k"]);
+        let entry = Fields::from_bytes(&damaged(whole.into_bytes(), &damage));
+        let has_whole_code = entry.iter().next() == Some(code);
         for kind in [ImageKind::Ptx, ImageKind::Cubin, ImageKind::LtoIr] {
-            if let Ok(image) = Build::new(&program, kind, Arch::new(8, 0)).unwrap().image(&entry, program.compilers().unwrap().next().unwrap(), None) {
+            let read = read(&entry, kind);
+            // The code is PTX, and LTO-IR is taken unread.
+            prop_assert!(!has_whole_code || read.is_ok() == (kind != ImageKind::Cubin), "{:?}", kind);
+            if let Ok(image) = read {
                 prop_assert_eq!(image.kind(), kind);
                 let symbols: std::collections::HashSet<_> = image.kernel_symbols().into_iter().collect();
-prop_assert_eq!(image.kernel_names().len(), symbols.len());
+                prop_assert_eq!(image.kernel_names().len(), symbols.len());
             }
         }
     }
@@ -50,7 +59,8 @@ prop_assert_eq!(image.kernel_names().len(), symbols.len());
         prop_assert_eq!(Headers::if_current(&whole).unwrap().contents, 7);
         let entry = Fields::from_bytes(&damaged(whole.into_bytes(), &damage));
         if let Some(headers) = Headers::if_current(&entry) {
-            prop_assert_eq!(entry.iter().next(), Some(&headers.contents.to_le_bytes()[..]));
+            let hash = headers.contents.to_le_bytes();
+            prop_assert_eq!(entry.iter().next(), Some(&hash[..]));
         }
     }
 }

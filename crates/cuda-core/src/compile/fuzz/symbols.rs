@@ -52,9 +52,8 @@ proptest! {
             prop_assert!(!fits(found) || found.parameters.len() == 1);
         }
         let image = Image::from_ptx(&format!(".version 8.0 .target sm_80 .entry {symbol}()")).unwrap();
-        for name in image.kernel_names().iter().filter(|_| !symbol.is_empty()) {
-            prop_assert_eq!(&image.kernel_symbol(name).unwrap(), &symbol);
-        }
+        let found: Vec<_> = image.kernel_names().iter().map(|name| image.kernel_symbol(name).ok()).collect();
+        prop_assert!(symbol.is_empty() || found == [Some(symbol)], "{:?}", found);
     }
 }
 
