@@ -4,6 +4,7 @@
 //! of the key. Keys are compared in full, so two with one hash only take turns.
 
 use std::fs::{self, DirBuilder, File, Metadata};
+use std::io::ErrorKind::PermissionDenied;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -38,13 +39,16 @@ impl Disk {
     pub(super) fn get(&self, key: &[u8]) -> Option<Fields> {
         // A file holds code to run, so one that another user could have written is not trusted.
         fs::metadata(&self.folder).ok().filter(is_private)?;
-        let mut file = File::open(self.path(key)).ok()?;
+        let path = self.path(key);
+        let mut file = File::open(&path).ok()?;
         file.metadata().ok().filter(is_private)?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).ok()?;
         let value = unseal(key, &bytes)?;
-        // This marks it as used. On a read-only disk nothing is evicted either.
-        _ = file.set_modified(SystemTime::now());
+        // This marks it as used, for which Windows wants a handle that may write. On a read-only
+        // disk nothing is evicted either.
+        let writable = File::options().write(true).open(path);
+        _ = writable.and_then(|file| file.set_modified(SystemTime::now()));
         Some(value)
     }
 
@@ -67,7 +71,13 @@ impl Disk {
         let mut temporary = tempfile::Builder::new().prefix(&prefix).tempfile_in(&self.folder)?;
         // There is no need to flush: a file that a power cut leaves partial fails its hash.
         temporary.write_all(&bytes)?;
-        Ok(temporary.into_temp_path().persist(path)?)
+        match temporary.into_temp_path().persist(&path).map_err(io::Error::from) {
+            // Windows replaces no file that is open. Its reader has a result for this key already.
+            Err(error) if cfg!(windows) && error.kind() == PermissionDenied && path.is_file() => {
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 
     /// Removes the least recently used entries until the rest fit in `room` bytes.
