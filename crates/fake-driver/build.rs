@@ -12,6 +12,7 @@ fn main() {
         rustc.args(["--edition=2024", "--crate-type=cdylib", "-Copt-level=2", "-Cstrip=symbols"]);
         rustc.args(["--target", &variable("TARGET"), &format!("shim/{name}.rs"), "-o"]);
         rustc.arg(Path::new(&variable("OUT_DIR")).join(name));
+        rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
         if variable("CARGO_CFG_TARGET_OS") == "linux" {
             rustc.arg("-Clink-arg=-Wl,-soname,libcuda.so.1");
         }

@@ -12,5 +12,6 @@ fn main() {
     rustc
         .args(["--target", &variable("TARGET"), "-o"])
         .arg(Path::new(&variable("OUT_DIR")).join("nvml"));
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     assert!(rustc.status().expect("rustc starts").success(), "shim/nvml.rs did not build");
 }

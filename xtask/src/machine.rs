@@ -1,6 +1,6 @@
 //! What this machine has, and the NVIDIA libraries that can be fetched for it.
 
-use std::ffi::{OsString, c_int, c_uint, c_void};
+use std::ffi::{OsStr, OsString, c_int, c_uint, c_void};
 use std::path::PathBuf;
 use std::process::Command;
 use std::ptr::NonNull;
@@ -45,6 +45,16 @@ pub fn is_installed(binary: &Binary, major: u64) -> Result<bool> {
 
 /// The pinned libraries of a major, in one folder as `pip install` would leave them.
 pub fn libraries(workspace: &Workspace, major: u64, scope: Scope) -> Result<PathBuf> {
+    libraries_for(Platform::host()?, workspace, major, scope)
+}
+
+/// [`libraries`], for any platform.
+pub fn libraries_for(
+    platform: Platform,
+    workspace: &Workspace,
+    major: u64,
+    scope: Scope,
+) -> Result<PathBuf> {
     let lock = Lock::read(workspace, major)?;
     let binaries = scope.libraries().filter_map(|library| library.binary());
     let mut extras: Vec<_> =
@@ -55,7 +65,7 @@ pub fn libraries(workspace: &Workspace, major: u64, scope: Scope) -> Result<Path
     // The last has headers that kernels include.
     for extra in extras.into_iter().chain(["cccl"]) {
         let component = lock.component(extra)?;
-        let platform = if extra == "cccl" { Platform::HEADERS } else { Platform::host()? };
+        let platform = if extra == "cccl" { Platform::HEADERS } else { platform };
         if !component.sha256.contains_key(platform.name()) {
             continue;
         }
@@ -114,7 +124,8 @@ fn conda_package(name: &str, version: &str) -> Result<PathBuf> {
     conda_prefix(&format!("{name}-{version}"), &[&format!("{name}={version}")])
 }
 
-fn conda_prefix(name: &str, packages: &[&str]) -> Result<PathBuf> {
+/// A cached conda prefix with these packages of conda-forge.
+pub fn conda_prefix(name: &str, packages: &[impl AsRef<OsStr>]) -> Result<PathBuf> {
     ensure!(Platform::host()? == Platform::LinuxX64, "they are packaged for x86-64 Linux only");
     cache::folder(name, |prefix| {
         eprintln!("Downloading {name}");

@@ -12,10 +12,12 @@ mod layers;
 mod machine;
 mod nvcc;
 mod pins;
+mod platforms;
 mod process;
 mod release;
 mod releases;
 mod remove_waits;
+mod tally;
 mod tiers;
 mod toolkit;
 mod workspace;
@@ -43,6 +45,10 @@ enum Command {
     Demo,
     /// Run every test that this machine can, under each choice of features
     Test(tiers::Options),
+    /// Run the tests that need no GPU for another platform, under an emulator
+    TestPlatform(platforms::Options),
+    /// Build the published crates for the other platforms, with the oldest Rust that they promise
+    CheckPlatforms,
     /// Write a folder that runs the GPU tests, examples and benchmarks on a machine without Rust
     GpuBundle(bundle::Options),
     /// Remove each wait from a copy of cuda-core in turn, and check that a test then fails
@@ -72,6 +78,8 @@ fn main() -> ExitCode {
     let outcome = Workspace::new(cli.root.as_deref()).and_then(|workspace| match &cli.command {
         Command::Demo => demo::run(&workspace),
         Command::Test(options) => tiers::run(&workspace, options),
+        Command::TestPlatform(options) => platforms::test(&workspace, options),
+        Command::CheckPlatforms => platforms::check(&workspace),
         Command::GpuBundle(options) => bundle::run(&workspace, options),
         Command::RemoveWaits(options) => remove_waits::run(&workspace, options),
         Command::RegenBindings(options) => bindings::run(&workspace, options),

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 
 use crate::bindings::libraries::Scope;
+use crate::tally::Tally;
 use crate::workspace::Workspace;
 use crate::{bindings, machine, nvcc, pins, process, toolkit};
 
@@ -23,7 +24,7 @@ const REAL_DRIVERS: [&str; 2] = ["12.9.1", "13.2.0"];
 const INSTALLED_TOOLKITS: [&str; 2] = ["12.9", "13.2"];
 
 /// Releases that differ from the pinned ones in their PTX versions, or in finding their builtins.
-const OTHER_NVRTCS: [&str; 3] = [
+pub const OTHER_NVRTCS: [&str; 3] = [
     "nvidia-cuda-nvrtc-cu12==12.4.127",
     "nvidia-cuda-nvrtc-cu12==12.6.85",
     "nvidia-cuda-nvrtc==13.0.88",
@@ -202,14 +203,15 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     selections.extend(
         feature_choices(&majors).into_iter().map(|choice| (choice.selection, choice.needs)),
     );
+    let mut tally = Tally::default();
     for (selection, needs) in &selections {
         let cargo_test = || {
             let mut command = workspace.cargo();
-            command.args(["test", "--quiet"]).args(selection);
+            command.arg("test").args(selection);
             command
         };
         eprintln!("\n== {}", selection.join(" "));
-        process::run(&mut cargo_test())?;
+        tally.run(cargo_test(), &[])?;
         for (tier, variables) in &ready {
             if *tier == Tier::Gpu && machine::driver_major() < Some(*needs) {
                 not_run.push(format!("gpu with only cuda-{needs}: the driver is older"));
@@ -217,22 +219,23 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
             }
             eprintln!("\n== {}: tier {}", selection.join(" "), name(*tier));
             let mut command = cargo_test();
-            command.args(["--tests", "--", "--ignored", tier.word()]);
+            command.arg("--tests").envs(variables.iter().cloned());
+            let mut filters = vec![tier.word()];
             let has_nvcc = variables.iter().any(|(name, _)| *name == "TEST_NVCC");
             if *tier == Tier::Gpu && !(has_nvcc && machine::driver_major() >= Some(nvcc::MAJOR)) {
-                command.args(["--skip", "nvcc::"]);
+                filters.extend(["--skip", "nvcc::"]);
                 not_run.push("gpu with nvcc: there is no nvcc, or the driver is older".to_owned());
             }
-            process::run(command.envs(variables.iter().cloned()))?;
+            tally.run_ignored(command, &filters)?;
         }
     }
 
     let ran: Vec<_> = ready.iter().map(|(tier, _)| name(*tier)).collect();
-    println!("\nPassed: unit, fake-driver, {}", ran.join(", "));
+    println!("\nTiers that ran: unit, fake-driver, {}", ran.join(", "));
     not_run.dedup();
     println!("Tiers that could not run:{}", if not_run.is_empty() { " none" } else { "" });
     not_run.iter().for_each(|line| println!("  {line}"));
-    Ok(())
+    tally.finish()
 }
 
 /// Checks that every pinned library, the large ones too, has the functions of its bindings.

@@ -9,6 +9,18 @@ pub const LOADER_PATH: &str = "CUDA_LOADER_PATH";
 
 const CASE_INDEX_VARIABLE: &str = "FAKE_DRIVER_CASE";
 
+/// Names the emulator that this program runs under, if the system cannot start it directly.
+const EMULATOR_VARIABLE: &str = "TEST_EMULATOR";
+
+/// A command that starts this test program again.
+pub fn this_program() -> Command {
+    let program = env::current_exe().unwrap();
+    let Some(emulator) = env::var_os(EMULATOR_VARIABLE) else { return Command::new(program) };
+    let mut command = Command::new(emulator);
+    command.arg(program);
+    command
+}
+
 /// For each case, starts this test again in a process that `prepare` sets up, and runs `body` there.
 ///
 /// A test may call this once. Code before the call runs in the parent and in every child.
@@ -22,7 +34,7 @@ pub fn isolate<T: Debug>(
     }
     let test = thread::current().name().expect("the harness names a test's thread").to_owned();
     for (index, case) in cases.iter().enumerate() {
-        let mut command = Command::new(env::current_exe().unwrap());
+        let mut command = this_program();
         command
             .args([&test, "--exact", "--include-ignored", "--nocapture"])
             .env(CASE_INDEX_VARIABLE, index.to_string());

@@ -37,7 +37,7 @@ pub use faults::{InjectedFault, calls_since_fork};
 #[cfg(unix)]
 pub use fork::in_child;
 pub use harness::{Fake, PausedCall, Shim, run, run_each};
-pub use isolate::{LOADER_PATH, isolate};
+pub use isolate::{LOADER_PATH, isolate, this_program};
 pub use requests::{
     BufferKind, DeclaredBuffer, Expectation, HostWait, OpenRequest, ProgramStream, Request,
     RequestId, Scratch, Use,

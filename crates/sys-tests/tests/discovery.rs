@@ -1,12 +1,12 @@
 //! Finding libraries through the real dynamic loader.
 
-#![cfg(target_os = "linux")]
+#![cfg(any(target_os = "linux", windows))]
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use cuda_loader::{DRIVER, Error, Reason};
+use cuda_loader::{DRIVER, Error};
 use fake_driver::{LOADER_PATH, Shim, isolate};
 
 /// Where a test's files are, in the test's own process.
@@ -22,7 +22,9 @@ fn on_a_bare_machine<T: std::fmt::Debug>(
 ) {
     let mut folders = Vec::new();
     let set_up = |case: &T, command: &mut Command| {
-        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        // Under Wine, that folder has no drive until it is made absolute.
+        let parent = std::path::absolute(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let folder = tempfile::tempdir_in(parent).unwrap();
         for name in [
             LOADER_PATH,
             "LD_LIBRARY_PATH",
@@ -40,6 +42,7 @@ fn on_a_bare_machine<T: std::fmt::Debug>(
 }
 
 #[test]
+#[cfg(unix)]
 fn a_driver_with_only_its_versioned_name_is_found_on_the_systems_path() {
     let prepare = |(): &(), folder: &Path, command: &mut Command| {
         Shim::Idle.write_to(folder);
@@ -82,6 +85,7 @@ fn the_call_wins_over_the_variable_and_comes_only_once() {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_working_directory_is_not_searched_even_through_an_empty_entry() {
     let prepare = |path: &&str, folder: &Path, command: &mut Command| {
         Shim::Idle.write_to(folder);
@@ -89,7 +93,7 @@ fn the_working_directory_is_not_searched_even_through_an_empty_entry() {
     };
     on_a_bare_machine(&[":/opt/x", "/opt/x:", "./"], prepare, |_| match DRIVER.load() {
         Err(Error::NotFound { attempts, .. }) => {
-            assert_eq!(attempts[1].reason(), &Reason::WorkingDirectory)
+            assert_eq!(attempts[1].reason(), &cuda_loader::Reason::WorkingDirectory)
         }
         other => assert!(other.unwrap().path().is_absolute()),
     });
@@ -98,7 +102,25 @@ fn the_working_directory_is_not_searched_even_through_an_empty_entry() {
 mod no_driver {
     use super::*;
 
+    /// Windows itself would look in both.
     #[test]
+    #[cfg(windows)]
+    #[ignore = "needs a machine with no driver"]
+    fn a_driver_in_the_working_directory_or_on_the_path_is_not_taken() {
+        let prepare = |(): &(), folder: &Path, command: &mut Command| {
+            Shim::Idle.write_to(folder);
+            command.current_dir(folder).env("PATH", folder);
+        };
+        on_a_bare_machine(&[()], prepare, |()| {
+            let Err(Error::NotFound { attempts, .. }) = DRIVER.load() else { panic!("it loaded") };
+            assert_eq!(attempts.len(), 2);
+            // SAFETY: the shim has no initializers.
+            unsafe { libloading::Library::new("nvcuda.dll") }.unwrap();
+        });
+    }
+
+    #[test]
+    #[cfg(unix)]
     #[ignore = "needs a machine with no driver"]
     fn the_stub_is_called_the_stub_and_given_by_its_path() {
         let prepare = |(): &(), folder: &Path, command: &mut Command| {
@@ -141,41 +163,59 @@ mod real_libraries {
         }
     }
 
+    /// NVRTC 13.0 and its builtins, its folder in its wheel, and NVRTC 12's name.
+    const NAMES: ([&str; 2], &str, &str) = if cfg!(windows) {
+        (
+            ["nvrtc64_130_0.dll", "nvrtc-builtins64_130.dll"],
+            "nvidia/cu13/bin/x86_64",
+            "nvrtc64_120_0.dll",
+        )
+    } else {
+        (["libnvrtc.so.13", "libnvrtc-builtins.so.13.0"], "nvidia/cu13/lib", "libnvrtc.so.12")
+    };
+
+    /// Variables that lead to an installation, each with NVRTC's folder under it.
+    const LAYOUTS: &[(&str, &str)] = if cfg!(windows) {
+        &[
+            ("VIRTUAL_ENV", "Lib/site-packages/nvidia/cu13/bin/x86_64"),
+            ("CONDA_PREFIX", "Library/bin/x64"),
+            ("CUDA_PATH", "bin/x64"),
+            ("ProgramFiles", "NVIDIA GPU Computing Toolkit/CUDA/v13.0/bin/x64"),
+            ("PATH", ""),
+        ]
+    } else {
+        &[("VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/cu13/lib"), ("CONDA_PREFIX", "lib")]
+    };
+
     /// NVRTC 13.0 is the release that cannot find its builtins by itself.
     fn install(files: &[&str], folder: &Path) {
+        let ([_, builtins], in_wheel, _) = NAMES;
         let wheels = env::var_os("TEST_NVRTCS").unwrap();
-        let mut libraries = env::split_paths(&wheels).map(|wheel| wheel.join("nvidia/cu13/lib"));
-        let library =
-            libraries.find(|library| library.join("libnvrtc-builtins.so.13.0").exists()).unwrap();
+        let mut libraries = env::split_paths(&wheels).map(|wheel| wheel.join(in_wheel));
+        let library = libraries.find(|library| library.join(builtins).exists()).unwrap();
         fs::create_dir_all(folder).unwrap();
         files.iter().for_each(|file| _ = fs::copy(library.join(file), folder.join(file)).unwrap());
     }
 
     #[test]
     #[ignore = "needs NVRTC"]
-    fn nvrtc_in_a_python_environment_compiles_or_names_its_missing_builtins() {
-        let (venv, both) = (
-            "lib/python3.12/site-packages/nvidia/cu13/lib",
-            ["libnvrtc.so.13", "libnvrtc-builtins.so.13.0"],
-        );
-        let cases = [
-            ("VIRTUAL_ENV", venv, &both[..]),
-            ("CONDA_PREFIX", "lib", &both),
-            ("VIRTUAL_ENV", venv, &both[..1]),
-        ];
-        let prepare = |(variable, layout, files): &(&str, &str, &[&str]),
+    fn nvrtc_in_each_kind_of_installation_compiles_or_names_its_missing_builtins() {
+        let (both, ..) = &NAMES;
+        let whole = LAYOUTS.iter().map(|layout| (*layout, &both[..]));
+        let cases: Vec<_> = whole.chain([(LAYOUTS[0], &both[..1])]).collect();
+        let prepare = |((variable, layout), files): &((&str, &str), &[&str]),
                        folder: &Path,
                        command: &mut Command| {
             install(files, &folder.join(layout));
             command.env(variable, folder);
         };
-        on_a_bare_machine(&cases, prepare, |(_, layout, files)| {
+        on_a_bare_machine(&cases, prepare, |((_, layout), files)| {
             assert_eq!(LIBRARY.load().unwrap().path(), scratch().join(layout).join(both[0]));
             let (status, log) = compile();
             if files.len() == 2 {
                 assert_eq!((status, &*log), (nvrtcResult::NVRTC_SUCCESS, ""));
             } else {
-                assert!(log.contains("libnvrtc-builtins.so.13.0"), "{status:?}: {log}");
+                assert!(log.contains(both[1]), "{status:?}: {log}");
             }
         });
     }
@@ -183,17 +223,16 @@ mod real_libraries {
     #[test]
     #[ignore = "needs NVRTC"]
     fn a_library_of_another_major_under_the_wanted_name_is_turned_down() {
+        let ([name_of_13, _], _, name_of_12) = NAMES;
         let prepare = |(): &(), folder: &Path, command: &mut Command| {
-            install(&["libnvrtc.so.13"], folder);
-            fs::rename(folder.join("libnvrtc.so.13"), folder.join("libnvrtc.so.12")).unwrap();
+            install(&[name_of_13], folder);
+            fs::rename(folder.join(name_of_13), folder.join(name_of_12)).unwrap();
             command.env(LOADER_PATH, folder);
         };
         on_a_bare_machine(&[()], prepare, |()| {
             let error = cuda_sys_12::nvrtc::LIBRARY.load().unwrap_err().to_string();
-            assert!(
-                error.contains("libnvrtc.so.12 (CUDA_LOADER_PATH): is from CUDA 13.0\n"),
-                "{error}"
-            );
+            let line = format!("{name_of_12} (CUDA_LOADER_PATH): is from CUDA 13.0\n");
+            assert!(error.contains(&line), "{error}");
         });
     }
 }

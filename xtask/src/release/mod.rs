@@ -12,7 +12,7 @@ use crate::floors::notes::{self, Notes};
 use crate::floors::{gate, literal};
 use crate::releases::{self, record};
 use crate::workspace::{ABOVE_CORE, CORE, LOADER, Workspace, crate_dir};
-use crate::{bindings, git, process, tiers};
+use crate::{bindings, git, platforms, process, tiers};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -68,6 +68,8 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     if workspace.path(crate_dir(tiers::SYS_TESTS)).is_dir() {
         println!("== Every library");
         tiers::every_library(workspace)?;
+        println!("== The other platforms");
+        platforms::test_all(workspace)?;
     }
     println!("== The public API");
     needed.iter().try_for_each(|package| compatibility::check_release(workspace, package))?;

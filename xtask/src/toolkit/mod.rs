@@ -84,9 +84,15 @@ pub fn resolve(
 
 /// A wheel that no lock names, for this host: a test's specimen of another release.
 pub fn fetch_unlocked(requirement: &str) -> Result<PathBuf> {
-    cache::folder(requirement, |folder| {
+    fetch_unlocked_for(Platform::host()?, requirement)
+}
+
+/// [`fetch_unlocked`], for any platform.
+pub fn fetch_unlocked_for(platform: Platform, requirement: &str) -> Result<PathBuf> {
+    let is_host = platform == Platform::host()?;
+    let name = if is_host { requirement } else { &format!("{requirement}-{}", platform.name()) };
+    cache::folder(name, |folder| {
         eprintln!("Downloading {requirement}");
-        let platform = Platform::host()?;
         pip::unpack(requirement, &pip::hash_of(requirement, platform)?, platform, folder)
     })
 }

@@ -2,7 +2,7 @@
 
 mod held {
     use std::io::{BufRead, BufReader, Read};
-    use std::process::{Command, Stdio};
+    use std::process::Stdio;
     use std::time::Duration;
     use std::{env, fs, thread};
 
@@ -192,7 +192,7 @@ mod held {
             return server.trim();
         }
         let file = tempfile::NamedTempFile::new().unwrap();
-        let mut exporter = Command::new(env::current_exe().unwrap())
+        let mut exporter = fake_driver::this_program()
             .args([thread::current().name().unwrap(), "--exact", "--ignored", "--nocapture"])
             .env(HANDLE_FILE, file.path())
             .stdin(Stdio::piped())

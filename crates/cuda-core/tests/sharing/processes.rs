@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::os::fd::AsFd;
-use std::process::Command;
 
 use cuda_core::sharing::*;
 use cuda_core::{Ability, ErrorKind};
@@ -89,7 +88,7 @@ fn on_gpu_another_process_reads_and_writes_a_pools_buffers() {
     let (from, to) =
         (pool.offset_of(&input).unwrap(), pool.offset_of(output.slice(1..).unwrap()).unwrap());
     let IpcHandle::FileDescriptor(file) = pool.export().unwrap() else { unreachable!() };
-    let child = Command::new(std::env::current_exe().unwrap())
+    let child = fake_driver::this_program()
         .args([std::thread::current().name().unwrap(), "--exact", "--ignored"])
         .env(OFFSETS, format!("{from} {to}"))
         .stdin(file)

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::io::{Read, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::Arc;
 
 use cuda_core::{Buffer, BufferHandle, Device, ErrorKind, Event, EventHandle, Stream, Tensor};
@@ -149,7 +149,7 @@ fn another_process_waits_for_an_event_and_updates_a_buffer_on_gpu() {
         assert_eq!(rig.a.download(&shared).unwrap(), [7, 7, 7]);
         return rig.b.fill(shared.slice_mut(1..).unwrap(), 8).unwrap();
     }
-    let mut command = Command::new(std::env::current_exe().unwrap());
+    let mut command = fake_driver::this_program();
     command
         .args([std::thread::current().name().unwrap(), "--exact", "--ignored", "--nocapture"])
         .env(IMPORTER, "1");

@@ -94,9 +94,6 @@ fn without_nvjitlink_the_driver_links_on_gpu() {
 }
 
 mod real_libraries {
-    use std::fs;
-    use std::process::Command;
-
     use super::*;
 
     const SM_90: Arch = Arch::new(9, 0);
@@ -259,6 +256,9 @@ mod real_libraries {
     #[ignore = "needs NVRTC, nvJitLink and binutils"]
     #[cfg(target_os = "linux")]
     fn a_library_an_object_and_a_fatbin_each_supply_a_function() {
+        use std::fs;
+        use std::process::Command;
+
         let source = r#"extern "C" __global__ void k(int* out) { *out = cudaGetLastError(); }"#;
         let caller = Linker::new().image(&build(source, ImageKind::Cubin, SM_90));
         // The linker adds the runtime itself for a caller, so only a bystander shows what a file adds.

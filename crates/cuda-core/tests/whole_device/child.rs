@@ -1,7 +1,7 @@
 //! Running a part of a test in a child process, which talks through its standard input and output.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{ChildStdout, Command, Stdio};
+use std::process::{ChildStdout, Stdio};
 
 const IS_CHILD: &str = "WHOLE_DEVICE_CHILD";
 
@@ -15,7 +15,7 @@ impl Child {
             part();
             return None;
         }
-        let mut command = Command::new(std::env::current_exe().unwrap());
+        let mut command = fake_driver::this_program();
         command.arg(std::thread::current().name().unwrap());
         command.args(["--exact", "--include-ignored", "--nocapture"]).env(IS_CHILD, "1");
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -23,6 +23,7 @@ impl Child {
         Some(Self(child, output))
     }
 
+    #[cfg(target_os = "linux")]
     pub fn id(&self) -> u32 {
         self.0.id()
     }
