@@ -51,8 +51,8 @@ fn stamp(file: &Path) -> Option<String> {
         use std::os::unix::fs::MetadataExt;
         (metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
     };
-    #[cfg(not(unix))]
-    let changed = metadata.created().ok();
+    #[cfg(windows)]
+    let changed = crate::os::index_and_change_time(file)?;
     Some(format!("{real:?} {} {:?} {changed:?}\n", metadata.len(), metadata.modified().ok()?))
 }
 

@@ -42,6 +42,7 @@ mod system {
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod system {
     use std::ffi::{CStr, OsStr, c_char, c_uint};
+    use std::io::Read;
     use std::os::unix::ffi::OsStrExt;
     use std::path::{Path, PathBuf};
     use std::{env, fs};
@@ -56,7 +57,7 @@ mod system {
     pub(super) fn predict(name: &str) -> Prediction {
         let Some(folders) = search_folders() else { return Prediction::Unknown };
         let mut files: Vec<_> = folders.iter().map(|folder| folder.join(name)).collect();
-        files.retain(|file| file.is_file());
+        files.retain(|file| would_try(file));
         let variable = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
         if let Some(first) = files.first()
             && env::split_paths(&variable).any(|folder| folder.join(name) == *first)
@@ -77,7 +78,7 @@ mod system {
     /// Every file that `dlopen` could take for a bare name, but one in a relative folder.
     pub(crate) fn files(name: &str) -> Option<Vec<PathBuf>> {
         let in_folders = search_folders()?.into_iter().map(|folder| folder.join(name));
-        let in_folders = in_folders.filter(|file| file.is_absolute() && file.is_file());
+        let in_folders = in_folders.filter(|file| file.is_absolute() && would_try(file));
         Some(in_folders.chain(cached_files(name)).collect())
     }
 
@@ -88,8 +89,20 @@ mod system {
         let listed = cache.split(|byte| *byte == 0).filter(|text| text.ends_with(name.as_bytes()));
         let listed = listed.map(|text| Path::new(OsStr::from_bytes(text)));
         let listed =
-            listed.filter(|file| file.is_absolute() && file.ends_with(name) && file.is_file());
+            listed.filter(|file| file.is_absolute() && file.ends_with(name) && would_try(file));
         listed.map(Path::to_owned).collect()
+    }
+
+    /// Whether there is a file that `dlopen` would not pass over as built for another processor.
+    fn would_try(file: &Path) -> bool {
+        /// The `e_machine` field of an ELF file.
+        fn processor(file: &Path) -> Option<[u8; 2]> {
+            let mut header = [0; 20];
+            fs::File::open(file).ok()?.read_exact(&mut header).ok()?;
+            header.starts_with(b"\x7fELF").then_some([header[18], header[19]])
+        }
+        let processors = || processor(file).zip(processor(Path::new("/proc/self/exe")));
+        file.is_file() && processors().is_none_or(|(theirs, ours)| theirs == ours)
     }
 
     /// Every folder that `dlopen` searches for this program, in order, as `dlinfo` reports them.
@@ -120,7 +133,7 @@ mod system {
 
     #[test]
     fn the_prediction_is_the_file_that_the_system_opens() {
-        // Some of these are absent, or have a 32-bit twin that leaves the prediction unknown.
+        // Some of these are absent. Under an emulator, the cache lists the host's.
         let names = ["libm.so.6", "libz.so.1", "liblzma.so.5", "libacl.so.1", "libcrypt.so.1"];
         let mut compared = 0;
         for name in names {

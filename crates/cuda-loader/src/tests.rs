@@ -47,7 +47,7 @@ impl Machine {
             compiler_root: self.compiler_root.as_deref(),
         };
         let show = |path: &Path| {
-            let path = if path.is_relative() { path } else { path.strip_prefix(root).ok()? };
+            let path = if path.has_root() { path.strip_prefix(root).ok()? } else { path };
             Some(path.to_string_lossy().replace('\\', "/"))
         };
         let describe = |candidate: search::Candidate| match candidate.source {

@@ -180,7 +180,8 @@ mod real_libraries {
             ("VIRTUAL_ENV", "Lib/site-packages/nvidia/cu13/bin/x86_64"),
             ("CONDA_PREFIX", "Library/bin/x64"),
             ("CUDA_PATH", "bin/x64"),
-            ("ProgramFiles", "NVIDIA GPU Computing Toolkit/CUDA/v13.0/bin/x64"),
+            // Windows sets each new process's `ProgramFiles` from this.
+            ("ProgramW6432", "NVIDIA GPU Computing Toolkit/CUDA/v13.0/bin/x64"),
             ("PATH", ""),
         ]
     } else {

@@ -6,6 +6,8 @@ use std::{env, ptr};
 use cuda_loader::{Error, Function, Library};
 use fake_driver::{LOADER_PATH, isolate};
 
+const NOT_FOR_WINDOWS: &str = "NVIDIA has none for this operating system";
+
 /// The functions that a library's header declares and its file lacks.
 fn missing(library: &'static Library, functions: &[&Function]) -> Vec<&'static str> {
     let loaded = library.load().unwrap_or_else(|error| panic!("{error}"));
@@ -199,7 +201,11 @@ mod no_driver {
                 for (library, remedy) in [
                     (
                         &::cuda_sys_13::nccl::LIBRARY,
-                        "Install NCCL, or run `pip install \"nvidia-nccl-cu13==2.*\"`",
+                        if cfg!(windows) {
+                            NOT_FOR_WINDOWS
+                        } else {
+                            "Install NCCL, or run `pip install \"nvidia-nccl-cu13==2.*\"`"
+                        },
                     ),
                     (
                         &::cuda_sys_12::curand::LIBRARY,
@@ -214,12 +220,12 @@ mod no_driver {
     }
 }
 
+#[cfg(unix)]
 mod real_drivers {
     use super::*;
 
     #[test]
     #[ignore = "needs NVML's stub"]
-    #[cfg(unix)]
     fn the_pinned_nvml_has_every_function() {
         use ::cuda_sys_12::nvml;
         let (folder, stub) = (tempfile::tempdir().unwrap(), env::var_os("TEST_NVML_STUB").unwrap());

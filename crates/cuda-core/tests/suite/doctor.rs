@@ -9,6 +9,10 @@ use crate::support::*;
 const TRIED: [&str; 8] =
     ["cuBLAS", "cuBLASLt", "cuRAND", "NCCL", "cuFFT", "cuSPARSE", "cuSOLVER", "cuDNN"];
 
+fn driver_file() -> String {
+    cuda_loader::DRIVER.load().unwrap().path().display().to_string()
+}
+
 fn problem() -> String {
     let diagnosis = Diagnosis::run();
     let (problem, json) = (
@@ -26,7 +30,8 @@ fn without_nvrtc_it_still_describes_the_devices() {
         assert!(problem().starts_with("could not load NVRTC for CUDA 1"), "{}", problem());
         let diagnosis = Diagnosis::run();
         let text = diagnosis.to_string();
-        assert!(text.starts_with("Libraries\n  the CUDA driver: 13.0 at /"), "{text}");
+        let start = format!("Libraries\n  the CUDA driver: 13.0 at {}\n", driver_file());
+        assert!(text.starts_with(&start), "{text}");
         assert!(text.contains("\nDevice 1: Fake 1, sm_90, 1024 MiB\n"), "{text}");
         assert!(
             text.contains("\n  no   DevicePools: this device or platform cannot do it\n"),
@@ -80,7 +85,8 @@ fn a_driver_that_differs_from_the_kernel_module_is_named_by_its_path() {
         fake.fail_next("cuInit", 803);
         let problem = problem();
         assert!(
-            problem.contains("(803): the driver library (CUDA 13.0 at /")
+            problem
+                .contains(&format!("(803): the driver library (CUDA 13.0 at {})", driver_file()))
                 && problem.contains("reboot"),
             "{problem}"
         );

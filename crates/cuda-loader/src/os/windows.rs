@@ -2,10 +2,15 @@
 
 use std::ffi::OsString;
 use std::os::windows::ffi::OsStringExt;
+use std::os::windows::io::AsRawHandle;
 use std::path::{Path, PathBuf};
 
 pub(crate) use libloading::os::windows::Library as Handle;
 use windows_sys::Win32::Foundation::HMODULE;
+use windows_sys::Win32::Storage::FileSystem::{
+    BY_HANDLE_FILE_INFORMATION, FILE_BASIC_INFO, FileBasicInfo, GetFileInformationByHandle,
+    GetFileInformationByHandleEx,
+};
 use windows_sys::Win32::System::LibraryLoader::{
     GetModuleFileNameW, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS, LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR,
 };
@@ -44,4 +49,22 @@ pub(crate) fn path_of(handle: Handle) -> (Handle, Option<PathBuf>) {
     let handle = unsafe { Handle::from_raw(raw) };
     name.truncate(len as usize);
     (handle, (len > 0).then(|| OsString::from_wide(&name).into()))
+}
+
+/// A file's number on its volume and its time of change, which the standard library does not give.
+///
+/// The time of creation is no substitute: NTFS hands it on to a file that replaces another.
+pub(crate) fn index_and_change_time(file: &Path) -> Option<([u32; 2], i64)> {
+    let file = std::fs::File::open(file).ok()?;
+    let mut about = BY_HANDLE_FILE_INFORMATION::default();
+    let mut times = FILE_BASIC_INFO::default();
+    let size = size_of::<FILE_BASIC_INFO>() as u32;
+    let handle = file.as_raw_handle();
+    // SAFETY: the handle is open, and each call is given the struct that it fills.
+    let succeeded = unsafe {
+        GetFileInformationByHandle(handle, &mut about) != 0
+            && GetFileInformationByHandleEx(handle, FileBasicInfo, (&raw mut times).cast(), size)
+                != 0
+    };
+    succeeded.then_some(([about.nFileIndexHigh, about.nFileIndexLow], times.ChangeTime))
 }

@@ -161,7 +161,8 @@ fn the_doctor_lists_nvml_once_with_its_file() {
     with_nvml(1, || {
         let text = Diagnosis::run().to_string();
         let lines: Vec<_> = text.lines().filter(|line| line.starts_with("  NVML")).collect();
-        assert!(matches!(lines[..], [line] if line.starts_with("  NVML: /")), "{text}");
+        let files = Vec::from_iter(lines.iter().filter_map(|line| line.strip_prefix("  NVML: ")));
+        assert!(matches!(files[..], [file] if std::path::Path::new(file).is_file()), "{text}");
     });
 }
 
