@@ -26,6 +26,8 @@ mod select;
 mod stack;
 mod target;
 mod toolkit;
+#[cfg(windows)]
+mod windows_path;
 
 pub use cache::Cache;
 pub use fatbin::Fatbin;

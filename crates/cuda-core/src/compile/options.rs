@@ -152,7 +152,11 @@ fn folder_option(folder: &Path) -> Vec<u8> {
     let name = folder.as_os_str().as_encoded_bytes();
     let is_bare = name.trim_ascii().len() == name.len();
     let folder = if is_bare { folder.to_owned() } else { Path::new(".").join(folder).join("") };
-    [b"--include-path=", folder.as_os_str().as_encoded_bytes()].concat()
+    #[cfg(windows)]
+    let name = &super::windows_path::in_code_page(&folder);
+    #[cfg(not(windows))]
+    let name = folder.as_os_str().as_encoded_bytes();
+    [&b"--include-path="[..], name].concat()
 }
 
 /// The `std` of `--std=c++20`.

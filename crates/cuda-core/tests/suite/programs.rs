@@ -78,6 +78,24 @@ mod real_libraries {
         assert_eq!(saved, clean);
     }
 
+    /// Only NVRTC itself can open a header that a macro names, as it does the toolkit's.
+    #[test]
+    #[ignore = "needs NVRTC"]
+    fn names_and_folders_may_be_in_any_script() {
+        for name in ["José", "中文"] {
+            let folder = tempfile::Builder::new().prefix(name).tempdir().unwrap();
+            fs::write(folder.path().join("a.h"), "#define A 1000").unwrap();
+            let source = format!(
+                "#define H <a.h>\n#include H\n#include \"{name}.h\"\n__device__ int answer = A + B;"
+            );
+            let program = Program::new(source)
+                .name(format!("{name}.cu"))
+                .header(format!("{name}.h"), "#define B 7")
+                .include_folder(folder.path());
+            assert_eq!(crate::support::sources::answer(&program), 1007);
+        }
+    }
+
     #[test]
     #[ignore = "needs NVRTC"]
     fn characters_that_nvrtc_refuses_are_named_as_the_cause() {
@@ -90,10 +108,13 @@ mod real_libraries {
             ),
             ("__device__ int é;", "characters outside ASCII only in comments and strings"),
         ] {
-            let error = error_of(
-                ptx(&Program::new(source).include_folder(folder.path())),
-                ErrorKind::Compilation,
-            );
+            let outcome = ptx(&Program::new(source).include_folder(folder.path()));
+            // NVRTC for Windows takes the mark in a file that it reads itself.
+            if cfg!(windows) && cause.ends_with("byte-order mark") {
+                outcome.unwrap();
+                continue;
+            }
+            let error = error_of(outcome, ErrorKind::Compilation);
             assert!(error.to_string().contains(cause), "{error}");
         }
     }
@@ -150,8 +171,9 @@ mod real_libraries {
         let program =
             Program::new("#include <cuda_fp17.h>").name("here/k.cu").include_folder("mine");
         let error = error_of(ptx(&program), ErrorKind::Compilation).to_string();
-        let (_, folders) =
-            error.split_once("cuda_fp17.h is in none of [\"./here\", \"mine\", \"").unwrap();
+        let here = std::path::Path::new(".").join("here");
+        let start = format!("cuda_fp17.h is in none of [{here:?}, \"mine\", \"");
+        let (_, folders) = error.split_once(&start).expect(&error);
         let toolkit = std::path::Path::new(folders.split('"').next().unwrap());
         assert!(toolkit.join("cuda_fp16.h").is_file(), "{error}");
     }

@@ -5,6 +5,9 @@
 //! and one name can mean different files in different folders. So such an `#include` is rewritten
 //! to the file's whole path. The file that holds it must then come from memory too, under its
 //! own path, and so on up to the source. No line moves, and other files are left alone.
+//!
+//! On Windows, NVRTC reads paths in the system's code page, and misses a text in memory whose name
+//! is not ASCII. So there a file with such a path comes from memory too, and all names are escaped.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -61,6 +64,7 @@ pub(in crate::compile) fn texts(
         }
     }
     let users = files.iter().filter(|file| file.is_in_memory).map(|file| rewritten(file, &files));
+    let users = users.map(|text| if cfg!(windows) { with_ascii_names(text) } else { text });
     users.chain(standard.iter().map(|(name, text)| Text::new(name, text.as_bytes()))).collect()
 }
 
@@ -113,8 +117,8 @@ impl File {
         }
         let saved = fs::read(path).ok()?;
         let bytes = as_nvcc_reads(&saved).into_owned();
-        let is_changed = bytes != saved;
-        Some(Self::new(Text { name, bytes }, path.parent()?.to_owned(), is_changed))
+        let would_be_misread = bytes != saved || cfg!(windows) && !name.is_ascii();
+        Some(Self::new(Text { name, bytes }, path.parent()?.to_owned(), would_be_misread))
     }
 }
 
@@ -129,6 +133,20 @@ fn rewritten(file: &File, files: &[File]) -> Text {
     }
     bytes.extend(&file.text.bytes[copied..]);
     Text { name: file.text.name.clone(), bytes }
+}
+
+/// The same text, with `%E9` for each `é` in its own name and in the names that it includes.
+fn with_ascii_names(text: Text) -> Text {
+    let escape = |name: &[u8]| -> Vec<u8> {
+        let name = String::from_utf8_lossy(name);
+        let spell = |c: char| if c.is_ascii() { c.into() } else { format!("%{:X}", c as u32) };
+        name.chars().map(spell).collect::<String>().into()
+    };
+    let mut bytes = text.bytes;
+    for (span, name, _) in plain_includes(&bytes).into_iter().rev() {
+        bytes.splice(span.start + 1..span.end - 1, escape(name.as_bytes()));
+    }
+    Text { name: escape(&text.name), bytes }
 }
 
 /// For each line that is an `#include` of a literal name: the span of the name, the name, and

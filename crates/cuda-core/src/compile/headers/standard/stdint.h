@@ -1,13 +1,28 @@
 // <stdint.h>, <cstdint>, <inttypes.h> and <cinttypes>. The types are those that libcu++ declares
 // under NVRTC, so that a kernel can include both.
 typedef signed char int8_t, int_least8_t, int_fast8_t;
-typedef short int16_t, int_least16_t, int_fast16_t;
+typedef short int16_t, int_least16_t;
 typedef int int32_t, int_least32_t, int_fast32_t;
 typedef long long int64_t, int_least64_t, int_fast64_t, intptr_t, intmax_t;
 typedef unsigned char uint8_t, uint_least8_t, uint_fast8_t;
-typedef unsigned short uint16_t, uint_least16_t, uint_fast16_t;
+typedef unsigned short uint16_t, uint_least16_t;
 typedef unsigned int uint32_t, uint_least32_t, uint_fast32_t;
 typedef unsigned long long uint64_t, uint_least64_t, uint_fast64_t, uintptr_t, uintmax_t;
+
+// From CUDA 13.5 on, libcu++ follows Microsoft's widths on Windows.
+#if defined(_WIN64) && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1305
+typedef int int_fast16_t;
+typedef unsigned int uint_fast16_t;
+#define INT_FAST16_MAX INT32_MAX
+#define INT_FAST16_MIN INT32_MIN
+#define UINT_FAST16_MAX UINT32_MAX
+#else
+typedef short int_fast16_t;
+typedef unsigned short uint_fast16_t;
+#define INT_FAST16_MAX INT16_MAX
+#define INT_FAST16_MIN INT16_MIN
+#define UINT_FAST16_MAX UINT16_MAX
+#endif
 
 namespace std {
 using ::int8_t; using ::int16_t; using ::int32_t; using ::int64_t;
@@ -38,9 +53,6 @@ using ::uintptr_t; using ::uintmax_t;
 #define INT_LEAST16_MAX INT16_MAX
 #define INT_LEAST16_MIN INT16_MIN
 #define UINT_LEAST16_MAX UINT16_MAX
-#define INT_FAST16_MAX INT16_MAX
-#define INT_FAST16_MIN INT16_MIN
-#define UINT_FAST16_MAX UINT16_MAX
 #define INT16_C(value) value
 #define UINT16_C(value) value
 
