@@ -125,6 +125,10 @@ macro_rules! libraries {
                 #[test]
                 #[ignore = "needs the small libraries"]
                 fn so_is_cufile_of_which_a_process_has_only_one_major() {
+                    if cfg!(windows) {
+                        let error = cufile::LIBRARY.load().unwrap_err().to_string();
+                        return assert!(error.ends_with(NOT_FOR_WINDOWS), "{error}");
+                    }
                     isolate(&[()], |(), _| (), |()| {
                         assert_eq!(missing!(cufile), [""; 0]);
                         assert_is_in(&cufile::LIBRARY, &folder_of(CUDA_VERSION));

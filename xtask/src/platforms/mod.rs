@@ -109,7 +109,7 @@ pub fn test(workspace: &Workspace, options: &Options) -> Result<()> {
     let selection = test_selection(workspace)?;
     let cargo_test = || {
         let mut command = cargo(workspace, &rust, "test", target);
-        command.args(&selection).envs(emulation.iter().cloned());
+        command.args(&selection).envs(emulation.iter().cloned()).env("TEST_FEW_DRIVERS", "1");
         command
     };
     let mut tally = Tally::default();

@@ -57,7 +57,12 @@ pub fn drivers() -> Vec<Config> {
 }
 
 /// Every minor so far, and two drivers that do not exist yet.
+///
+/// Each costs a process, which an emulator is slow to start, so there it is only the two ends.
 pub fn every_driver() -> Vec<Config> {
+    if std::env::var_os("TEST_FEW_DRIVERS").is_some() {
+        return usable([(12, 0), (13, 5)]);
+    }
     let released = (0..=9).map(|minor| (12, minor)).chain((0..=5).map(|minor| (13, minor)));
     usable(released.chain([(13, 99), (14, 0)]))
 }
