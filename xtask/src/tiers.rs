@@ -30,6 +30,9 @@ pub const OTHER_NVRTCS: [&str; 3] = [
     "nvidia-cuda-nvrtc==13.0.88",
 ];
 
+/// The libcu++ of CUDA 12.4, whose files include each other by the standard headers' names.
+pub const EARLY_LIBCUDACXX: &str = "nvidia-cuda-cccl-cu12==12.4.127.post1";
+
 #[derive(Debug, clap::Args)]
 pub struct Options {
     /// Fail if one of these tiers cannot run
@@ -102,7 +105,9 @@ impl Tier {
             Self::NoDriver => Ok(Vec::new()),
             Self::RealLibraries => {
                 let others = machine::search_path(OTHER_NVRTCS.map(toolkit::fetch_unlocked))?;
-                Ok([libraries(Scope::Small)?, vec![("TEST_NVRTCS", others)]].concat())
+                let early = toolkit::fetch_unlocked(EARLY_LIBCUDACXX)?.into();
+                let specimens = vec![("TEST_NVRTCS", others), ("TEST_EARLY_LIBCUDACXX", early)];
+                Ok([libraries(Scope::Small)?, specimens].concat())
             }
             Self::Nvcc => with_nvcc(),
             Self::LargeLibraries => libraries(Scope::All),

@@ -101,9 +101,11 @@ pub fn test(workspace: &Workspace, options: &Options) -> Result<()> {
         .iter()
         .map(|pin| machine::libraries_for(wheels, workspace, pin.version.major, Scope::Small));
     let others = tiers::OTHER_NVRTCS.iter().map(|nvrtc| toolkit::fetch_unlocked_for(wheels, nvrtc));
+    let early_headers = toolkit::fetch_unlocked(tiers::EARLY_LIBCUDACXX);
     let libraries = [
         (machine::LOADER_PATH, target.search_path(pinned)?),
         ("TEST_NVRTCS", target.search_path(others)?),
+        ("TEST_EARLY_LIBCUDACXX", target.search_path([early_headers].into_iter())?),
     ];
 
     let selection = test_selection(workspace)?;

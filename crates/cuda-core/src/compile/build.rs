@@ -203,7 +203,7 @@ impl<'a> Build<'a> {
         release: Version,
         toolkit: &[PathBuf],
     ) -> Result<Fields> {
-        let texts = overlay::texts(&self.texts, &self.options.folders, dialect);
+        let texts = overlay::texts(&self.texts, &self.options.folders, toolkit, dialect);
         let texts = texts.iter().map(c_strings).collect::<Result<Vec<_>>>()?;
         let (name, source) = &texts[0];
         let mut compilation = Compilation::new(nvrtc, source, name, &texts[1..])?;

@@ -151,6 +151,10 @@ fn the_driver_and_load_both_choose_the_device_s_own_build_on_gpu() {
     let device = Device::new(0).unwrap();
     let (stream, own) = (device.stream().unwrap(), device.arch().to_string());
     let mut archs = vec!["sm_75", "sm_80", "sm_120"];
+    let packs_one = Fatbin::pack([&build(ImageKind::Cubin, &own)]);
+    if lacks_part_of_12("nvFatbin", &packs_one) {
+        return;
+    }
     archs.retain(|arch| *arch != own);
     archs.insert(1, &own);
     let images: Vec<_> = archs.iter().map(|arch| build(ImageKind::Cubin, arch)).collect();

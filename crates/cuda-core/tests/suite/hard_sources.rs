@@ -89,12 +89,14 @@ fn a_kernel_launches_a_kernel_on_gpu() {
 fn launch_a_kernel_from_a_kernel() {
     let rig = Rig::new();
     let program = Program::new(NESTED_LAUNCH);
+    let loaded = program.load(&rig.device);
+    if lacks_part_of_12("libcudadevrt.a", &loaded) {
+        return;
+    }
     let relocatable = program.clone().relocatable(true);
-    for module in [
-        program.load(&rig.device),
-        relocatable.load(&rig.device),
-        Linker::new().program(program).load(&rig.device),
-    ] {
+    for module in
+        [loaded, relocatable.load(&rig.device), Linker::new().program(program).load(&rig.device)]
+    {
         assert_eq!(result_of(&rig, &module.unwrap()), 42);
     }
     let unlinked = relocatable.compile(ImageKind::Cubin, rig.device.arch()).unwrap();
@@ -115,7 +117,8 @@ fn compiling_and_linking_do_not_start_the_driver_on_gpu() {
             let program = Program::new("__global__ void k() {}").cache(Cache::off());
             program.compile(ImageKind::Cubin, Arch::new(8, 0)).unwrap();
             let image = program.relocatable(true).compile(ImageKind::Ptx, Arch::new(8, 0)).unwrap();
-            cuda_core::Linker::new().image(&image).link(Arch::new(8, 0)).unwrap();
+            let linked = Linker::new().image(&image).link(Arch::new(8, 0));
+            assert!(linked.is_ok() || lacks_part_of_12("nvJitLink", &linked), "{linked:?}");
             let mut count = 0;
             // SAFETY: the count is all that it writes.
             let status = unsafe { raw::cuDeviceGetCount(&mut count) };

@@ -85,6 +85,28 @@ mod real_libraries {
 
     #[test]
     #[ignore = "needs NVRTC"]
+    #[cfg(feature = "cuda-12")]
+    fn the_cpp_headers_mix_with_the_libcudacxx_of_cuda_12_4() {
+        let first_in = |name| std::env::split_paths(&std::env::var_os(name).unwrap()).next();
+        let prepare = |(): &(), command: &mut std::process::Command| {
+            let wheels =
+                ["TEST_NVRTCS", "TEST_EARLY_LIBCUDACXX"].map(first_in).into_iter().flatten();
+            command.env("CUDA_LOADER_PATH", std::env::join_paths(wheels).unwrap());
+            command.env_remove("CUDA_PATH").env_remove("CUDA_HOME");
+        };
+        fake_driver::isolate(&[()], prepare, |()| {
+            let folder = tempfile::tempdir().unwrap();
+            write(folder.path(), "mine.h", "#include <cstdint>\n#include <limits>\n");
+            let source = "#include <cuda/std/array>\n#include <cuda/std/limits>\n#include <mine.h>\n\
+                #include <algorithm>\n#include <cmath>\n#include <tuple>\n\
+                __device__ int answer = std::numeric_limits<std::int16_t>::max() + std::clamp(9, 0, 4)\
+                + std::get<1>(std::make_tuple(1, 20)) + cuda::std::array<int, 2>{0, 100}[1];";
+            assert_eq!(answer(&Program::new(source).include_folder(folder.path())), 32891);
+        });
+    }
+
+    #[test]
+    #[ignore = "needs NVRTC"]
     fn the_cpp_headers_mix_with_the_c_ones_and_libcudacxx_with_no_warning() {
         let c = "#include <cmath>\n#include <cstdint>\n#include <climits>\n#include <cfloat>\n";
         let cpp = "#include <limits>\n#include <type_traits>\n#include <cuda/std/cstdint>\n";

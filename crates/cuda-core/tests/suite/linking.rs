@@ -80,6 +80,9 @@ fn without_nvjitlink_the_driver_links_on_gpu() {
             std::os::unix::fs::symlink(file.path(), folder.path().join(file.file_name())).unwrap();
         }
     }
+    // The driver stays the same, though the search path may be what names it.
+    let driver = cuda_loader::DRIVER.load().unwrap().path();
+    std::os::unix::fs::symlink(driver, folder.path().join("libcuda.so.1")).unwrap();
     let prepare = |(): &(), command: &mut std::process::Command| {
         _ = command.env(fake_driver::LOADER_PATH, folder.path())
     };

@@ -160,7 +160,11 @@ fn it_runs_alone_and_linked_with_cpp_on_gpu() {
         stream.download(&x).unwrap()[0]
     };
     let caller = from_ir(&calling("triple"));
-    let lto_ir = caller.compile(ImageKind::LtoIr, device.arch()).unwrap();
+    let lto_ir = caller.compile(ImageKind::LtoIr, device.arch());
+    if lacks_part_of_12("NVVM", &lto_ir) {
+        return;
+    }
+    let lto_ir = lto_ir.unwrap();
     let modules = [
         root().load(&device),
         Linker::new().program(caller).program(triple()).load(&device),

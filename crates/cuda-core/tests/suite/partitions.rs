@@ -55,6 +55,11 @@ fn a_split_that_cannot_be_made_says_what_can() {
     });
 }
 
+/// Whether the driver predates green contexts, and says so.
+fn lacks_partitions(device: &Device) -> bool {
+    is_too_old((12, 5), || device.split(&[8]))
+}
+
 /// The buffer's history, and a user's event, outlive the part that they speak of.
 fn work_outlives_its_part(rig: &Rig, check_kept: impl FnOnce()) {
     let (source, mut copy) = (rig.a.upload(&[7, 8]).unwrap(), rig.a.zeros::<u32>(2).unwrap());
@@ -109,7 +114,10 @@ fn a_graph_keeps_the_parts_that_it_was_captured_on() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_part_lives_as_long_as_its_streams_and_their_work_on_gpu() {
-    work_outlives_its_part(&Rig::new(), || ());
+    let rig = Rig::new();
+    if !lacks_partitions(&rig.device) {
+        work_outlives_its_part(&rig, || ());
+    }
 }
 
 /// Each block writes the number of its multiprocessor.
@@ -133,6 +141,9 @@ fn multiprocessors_of(part: &Partition, locate: &Kernel) -> BTreeSet<u32> {
 #[ignore = "needs a GPU"]
 fn the_kernels_of_two_parts_never_share_a_multiprocessor_on_gpu() {
     let device = Device::new(0).unwrap();
+    if lacks_partitions(&device) {
+        return;
+    }
     let is_structured = cuda_core::driver_version().unwrap() >= cuda_core::Version::new(13, 1);
     assert_eq!(
         device.supports(Ability::NativeSplit).is_ok(),
@@ -156,6 +167,9 @@ fn the_kernels_of_two_parts_never_share_a_multiprocessor_on_gpu() {
 #[ignore = "needs a GPU"]
 fn a_graph_keeps_the_part_where_it_was_captured_and_stays_on_it_on_gpu() {
     let device = Device::new(0).unwrap();
+    if lacks_partitions(&device) {
+        return;
+    }
     let (locate, whole) = (locate(&device), device.stream().unwrap());
     let (parts, rest) = device.split(&[8, 16]).unwrap();
     let expected = multiprocessors_of(&parts[0], &locate);

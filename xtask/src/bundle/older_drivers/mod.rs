@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::{cache, process, toolkit};
+use crate::{cache, process, tiers, toolkit};
 
 /// Each driver's CUDA version, and the newest PTX that it takes.
 const DRIVERS: [((u32, u32), (u32, u32)); 3] =
@@ -16,7 +16,7 @@ const DRIVERS: [((u32, u32), (u32, u32)); 3] =
 const COMPILER_WHEELS: [&str; 3] = [
     "nvidia-cuda-nvrtc-cu12==12.4.127",
     "nvidia-cuda-runtime-cu12==12.4.127",
-    "nvidia-cuda-cccl-cu12==12.4.127.post1",
+    tiers::EARLY_LIBCUDACXX,
 ];
 
 /// Compiles `shim.rs` to `folder/VERSION/libcuda.so.1`, for each driver.

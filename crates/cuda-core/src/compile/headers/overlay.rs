@@ -6,6 +6,10 @@
 //! to the file's whole path. The file that holds it must then come from memory too, under its
 //! own path, and so on up to the source. No line moves, and other files are left alone.
 //!
+//! The files of an early libcu++ include each other by names such as `"cmath"`, for which NVRTC would
+//! take our standard headers. Beside such a libcu++, ours get other names, and the user's `#include`s
+//! are rewritten to those.
+//!
 //! On Windows, NVRTC reads paths in the system's code page, and misses a text in memory whose name
 //! is not ASCII. So there a file with such a path comes from memory too, and all names are escaped.
 
@@ -20,6 +24,9 @@ use super::{Text, as_nvcc_reads, real_path};
 /// No `#include` of the user's starts so. An absolute path would put the working directory into
 /// `__FILE__`, and so into the code.
 const FROM_HERE: &str = "././.";
+
+/// What goes before the name of a standard header that an early libcu++ has a file of.
+const RENAMED: &str = "__cuda_core/std/";
 
 /// The source or one of the user's headers.
 struct File {
@@ -41,10 +48,11 @@ struct Include {
 }
 
 /// The texts to give NVRTC, the source first. `given` is the source and the user's headers in
-/// memory, and `folders` are the user's include folders.
+/// memory, and `folders` are the user's include folders, beside the `toolkit`'s.
 pub(in crate::compile) fn texts(
     given: &[Text],
     folders: &[PathBuf],
+    toolkit: &[PathBuf],
     dialect: Dialect,
 ) -> Vec<Text> {
     let own_names: HashSet<_> = given.iter().skip(1).map(|header| &*header.name).collect();
@@ -53,9 +61,17 @@ pub(in crate::compile) fn texts(
             || folders.iter().any(|folder| folder.join(name).is_file())
     };
     let standard: Vec<_> = standard::all(dialect).filter(|(name, _)| !is_users(name)).collect();
-    let standard_names = standard.iter().map(|(name, _)| *name).collect();
+    let standard_names: HashSet<_> = standard.iter().map(|(name, _)| *name).collect();
+    let has_rival = toolkit.iter().any(|folder| has_early_libcudacxx(folder));
+    let is_renamed = |name: &str| has_rival && !name.contains('.') && standard_names.contains(name);
+    let rename =
+        |name: &str| if is_renamed(name) { format!("{RENAMED}{name}") } else { name.into() };
 
     let mut files = read_all(given, folders, &own_names, &standard_names);
+    for file in files.iter_mut().filter(|_| has_rival) {
+        let includes = plain_includes(&file.text.bytes);
+        file.is_in_memory |= includes.iter().any(|(_, name, _)| is_renamed(name));
+    }
     let mut pending: Vec<_> = (0..files.len()).filter(|&index| files[index].is_in_memory).collect();
     while let Some(index) = pending.pop() {
         for includer in std::mem::take(&mut files[index].includers) {
@@ -64,8 +80,16 @@ pub(in crate::compile) fn texts(
         }
     }
     let users = files.iter().filter(|file| file.is_in_memory).map(|file| rewritten(file, &files));
+    let users = users.map(|text| if has_rival { with_includes(text, rename) } else { text });
     let users = users.map(|text| if cfg!(windows) { with_ascii_names(text) } else { text });
-    users.chain(standard.iter().map(|(name, text)| Text::new(name, text.as_bytes()))).collect()
+    let standard = standard.iter().map(|(name, text)| Text::new(&rename(name), text.as_bytes()));
+    users.chain(standard).collect()
+}
+
+/// Whether a folder has a libcu++ that includes its own files by relative names, as CUDA 12.4's does.
+fn has_early_libcudacxx(folder: &Path) -> bool {
+    let header = fs::read_to_string(folder.join("cuda/std/type_traits"));
+    header.is_ok_and(|text| text.contains("#include \"detail/"))
 }
 
 /// The given texts, and then each file that they reach outside the toolkit.
@@ -137,16 +161,18 @@ fn rewritten(file: &File, files: &[File]) -> Text {
 
 /// The same text, with `%E9` for each `é` in its own name and in the names that it includes.
 fn with_ascii_names(text: Text) -> Text {
-    let escape = |name: &[u8]| -> Vec<u8> {
-        let name = String::from_utf8_lossy(name);
-        let spell = |c: char| if c.is_ascii() { c.into() } else { format!("%{:X}", c as u32) };
-        name.chars().map(spell).collect::<String>().into()
-    };
-    let mut bytes = text.bytes;
-    for (span, name, _) in plain_includes(&bytes).into_iter().rev() {
-        bytes.splice(span.start + 1..span.end - 1, escape(name.as_bytes()));
+    let spell = |c: char| if c.is_ascii() { c.into() } else { format!("%{:X}", c as u32) };
+    let escape = |name: &str| name.chars().map(spell).collect::<String>();
+    let name = escape(&text.name()).into();
+    with_includes(Text { name, ..text }, escape)
+}
+
+/// The same text, with `rename` applied to each name that it includes.
+fn with_includes(mut text: Text, rename: impl Fn(&str) -> String) -> Text {
+    for (span, name, _) in plain_includes(&text.bytes).into_iter().rev() {
+        text.bytes.splice(span.start + 1..span.end - 1, rename(&name).into_bytes());
     }
-    Text { name: escape(&text.name), bytes }
+    text
 }
 
 /// For each line that is an `#include` of a literal name: the span of the name, the name, and

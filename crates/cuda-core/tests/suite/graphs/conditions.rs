@@ -8,6 +8,14 @@ fn setting(rig: &Rig, word: &mut Word, value: u32) -> Graph {
     rig.a.capture(|stream| stream.fill(word, value)).unwrap()
 }
 
+/// Whether the driver predates `switch` nodes, and says so.
+fn lacks_switch(rig: &Rig) -> bool {
+    is_too_old((12, 8), || {
+        let [choice, mut x] = words(&rig.a, [0; 2]);
+        Graph::new(&rig.device)?.add_switch(&[], &choice, &[&setting(rig, &mut x, 1)])
+    })
+}
+
 #[test]
 fn each_driver_takes_the_nodes_that_it_has_and_orders_their_bodies() {
     run_each(every_driver(), |fake| {
@@ -57,6 +65,9 @@ fn what_a_body_or_a_condition_cannot_be_is_refused() {
 #[ignore = "needs a GPU"]
 fn if_and_switch_choose_anew_at_each_replay_on_gpu() {
     let rig = Rig::new();
+    if lacks_switch(&rig) {
+        return;
+    }
     let [mut choice, mut x, mut y, mut z] = words(&rig.a, [0; 4]);
     let mut graph = Graph::new(&rig.device).unwrap();
     graph.add_if(&[], &choice, &setting(&rig, &mut x, 1), None).unwrap();
@@ -101,6 +112,9 @@ fn collatz(rig: &Rig, module: &Module, start: u32) -> (Graph, Word) {
 #[ignore = "needs a GPU"]
 fn conditionals_nest_update_and_may_be_dropped_while_queued_on_gpu() {
     let rig = Rig::new();
+    if lacks_switch(&rig) {
+        return;
+    }
     let module = collatz_steps(&rig);
     let (graph, first) = collatz(&rig, &module, 27);
     let mut instance = graph.instantiate().unwrap();
@@ -119,6 +133,9 @@ fn conditionals_nest_update_and_may_be_dropped_while_queued_on_gpu() {
 #[ignore = "needs a GPU"]
 fn an_update_leaves_a_queued_replay_of_conditionals_alone_on_gpu() {
     let rig = Rig::new();
+    if lacks_switch(&rig) {
+        return;
+    }
     let module = collatz_steps(&rig);
     let ((graph, first), (other, second)) =
         (collatz(&rig, &module, 27), collatz(&rig, &module, 97));
@@ -135,6 +152,9 @@ fn an_update_leaves_a_queued_replay_of_conditionals_alone_on_gpu() {
 #[ignore = "needs a GPU"]
 fn a_queued_replay_of_conditionals_outlives_its_instance_on_gpu() {
     let rig = Rig::new();
+    if lacks_switch(&rig) {
+        return;
+    }
     let module = collatz_steps(&rig);
     let (graph, steps) = collatz(&rig, &module, 27);
     let mut instance = graph.instantiate().unwrap();
@@ -185,7 +205,11 @@ fn a_while_node_iterates_a_solver_to_convergence_on_gpu() {
         stream.copy(&next, &mut x)
     });
     let mut solve = Graph::new(device).unwrap();
-    solve.add_fill(&[], &mut again, 1).and(solve.add_while(&[], &again, &round.unwrap())).unwrap();
+    let round = round.unwrap();
+    if is_too_old((12, 3), || solve.add_while(&[], &again, &round)) {
+        return;
+    }
+    solve.add_fill(&[], &mut again, 1).and(solve.add_while(&[], &again, &round)).unwrap();
     run_once(a, &solve);
     assert_eq!((value(a, &sweeps), a.download(&x).unwrap()), (rounds, expected));
 }

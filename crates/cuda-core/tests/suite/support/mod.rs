@@ -119,6 +119,28 @@ pub fn error_of<T: Debug>(result: Result<T>, kind: ErrorKind) -> Error {
     error
 }
 
+/// Whether the driver is older than a test needs. If it is, `attempt` must be `Unsupported`.
+#[track_caller]
+pub fn is_too_old<T: Debug>(needs: (u32, u32), attempt: impl FnOnce() -> Result<T>) -> bool {
+    let found = cuda_core::driver_version().unwrap();
+    let is_too_old = (found.major(), found.minor()) < needs;
+    if is_too_old {
+        let error = error_of(attempt(), ErrorKind::Unsupported).to_string();
+        assert!(error.contains("needs a driver for CUDA"), "{error}");
+    }
+    is_too_old
+}
+
+/// Whether a call failed for want of this part of CUDA 12, of which the GPU bundle has only NVRTC.
+///
+/// Where CUDA 13 can be used, no part may be missing.
+pub fn lacks_part_of_12<T>(part: &str, outcome: &Result<T>) -> bool {
+    let uses_12 = !cfg!(feature = "cuda-13") || cuda_core::driver_version().unwrap().major() == 12;
+    let is_about_part =
+        |error: &Error| error.kind() == ErrorKind::Unavailable && error.to_string().contains(part);
+    uses_12 && outcome.as_ref().is_err_and(is_about_part)
+}
+
 /// The text of an error about a wrong argument.
 #[track_caller]
 pub fn refusal<T: Debug>(result: Result<T>) -> String {
