@@ -71,10 +71,10 @@ impl<T: Destroy> Object<T> {
         Self::with_tracker(device, value, Tracker::never_plain())
     }
 
-    /// As [`new`](Self::new), with a [`Watch`] for a watchdog. An event then follows each operation
-    /// that uses the object.
+    /// As [`new`](Self::new), with a [`Watch`] for a watchdog. It sees each replay complete, and at
+    /// least every eighth of the other operations that use the object.
     pub fn watched(device: &Device, value: T) -> Result<(Self, Watch)> {
-        let object = Self::with_tracker(device, value, Tracker::awaited_by_host())?;
+        let object = Self::with_tracker(device, value, Tracker::watched())?;
         let watch = Watch::new(Arc::clone(&object.allocation));
         Ok((object, watch))
     }

@@ -196,6 +196,7 @@ impl Timeline {
                 used.note(self, number);
             }
         }
-        self.after_new_work(uses.iter().any(|used| used.allocation.tracker.is_awaited_by_host()))
+        let unrecorded = number.saturating_sub(self.recorded());
+        self.after_new_work(uses.iter().any(|used| used.allocation.tracker.needs_event(unrecorded)))
     }
 }

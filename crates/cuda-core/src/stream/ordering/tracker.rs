@@ -17,6 +17,8 @@ use crate::base::sync::{Guard, Mutex, OnceLock, lock, unshared};
 const NOBODY: u64 = 0;
 /// After this many reads with no write, streams get [`ReadSlots`].
 const READS_BEFORE_SLOTS: u32 = 8;
+/// An event after each would add a tenth to the time that it takes to queue a small collective.
+const WATCHED_USES_PER_EVENT: u64 = 8;
 
 #[derive(Debug)]
 pub(crate) struct Tracker {
@@ -27,6 +29,8 @@ pub(crate) struct Tracker {
     /// How many uses graphs have of it, by [`Access`].
     pub(super) graph_uses: [AtomicUsize; 2],
     is_awaited_by_host: bool,
+    /// Whether a watchdog needs events among its uses, to tell slow work from work that is stuck.
+    is_watched: bool,
     read_slots: OnceLock<Box<ReadSlots>>,
     state: Mutex<State>,
 }
@@ -58,14 +62,15 @@ impl Tracker {
             only_user: AtomicU64::new(NOBODY),
             graph_uses: [AtomicUsize::new(0), AtomicUsize::new(0)],
             is_awaited_by_host: false,
+            is_watched: false,
             read_slots: OnceLock::new(),
             state: Mutex::new(State::default()),
         }
     }
 
-    /// As [`never_plain`](Self::never_plain), where the host wants to see each use complete.
-    pub(crate) fn awaited_by_host() -> Self {
-        Self { is_awaited_by_host: true, ..Self::never_plain() }
+    /// As [`never_plain`](Self::never_plain), for an object whose work a watchdog follows.
+    pub(crate) fn watched() -> Self {
+        Self { is_watched: true, ..Self::never_plain() }
     }
 
     /// Fits a new tracker to memory of `home` whose earlier work ends at these points.
@@ -92,9 +97,17 @@ impl Tracker {
         self.plain_on.load(Ordering::Relaxed) == timeline.id()
     }
 
+    /// Whether the host needs an event after each replay that uses it.
     #[inline]
     pub(super) fn is_awaited_by_host(&self) -> bool {
-        self.is_awaited_by_host
+        self.is_awaited_by_host || self.is_watched
+    }
+
+    /// Whether the host needs an event after an operation, which is the latest of `unrecorded` that
+    /// have none.
+    #[inline]
+    pub(super) fn needs_event(&self, unrecorded: u64) -> bool {
+        self.is_awaited_by_host || (self.is_watched && unrecorded >= WATCHED_USES_PER_EVENT)
     }
 
     /// How many uses graphs have of the allocation.
