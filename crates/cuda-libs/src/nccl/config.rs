@@ -32,7 +32,8 @@ impl Config {
     ///
     /// It bounds the creation of a communicator, and the time for which collectives are queued and
     /// none completes. So it must be longer than the longest stretch of other work between two
-    /// collectives, on any rank. A replay counts as one collective.
+    /// collectives, on any rank. A replay counts as one collective, and so may up to eight that a
+    /// program with one stream has queued ahead of the device.
     #[must_use]
     pub fn time_limit(mut self, limit: Duration) -> Self {
         self.time_limit = limit;

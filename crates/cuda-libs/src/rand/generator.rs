@@ -3,8 +3,8 @@
 use bytemuck::Pod;
 use cuda_core::{Result, Stream, ViewMut};
 
-use super::distribution::{Bits, Distribution, Fill, Float};
-use super::handle;
+use super::fill::{Distribution, Fill};
+use super::{Bits, Float};
 use crate::common::invalid;
 
 /// A place in the sequence of 2⁶⁴ random 32-bit words that a seed stands for. The [module](super) has
@@ -13,7 +13,8 @@ use crate::common::invalid;
 /// Each fill moves the offset past the words that it uses. The numbers do not depend on the stream,
 /// and fills on different streams do not wait for each other. A clone gives the same numbers again.
 ///
-/// A fill is refused in a capture, since each replay would have to move the offset.
+/// A captured fill moves the offset once. Its first replay gives what the fill would have given, and
+/// each later one new numbers, which no other fill of that seed gives.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[doc(alias = "curandGenerator_t")]
 pub struct Generator {
@@ -22,8 +23,8 @@ pub struct Generator {
 }
 
 impl Generator {
-    /// The largest mean that [`poisson`](Self::poisson) takes, which is cuRAND's limit.
-    pub const MAX_LAMBDA: f64 = 400_000.0;
+    /// The largest mean that [`poisson`](Self::poisson) takes.
+    pub const MAX_LAMBDA: f64 = 1e9;
 
     /// The start of a seed's sequence. Different seeds give independent sequences.
     #[doc(alias = "curandCreateGenerator", alias = "curandSetPseudoRandomGeneratorSeed")]
@@ -54,7 +55,7 @@ impl Generator {
         stream: &Stream,
         output: impl Into<ViewMut<'a, T>>,
     ) -> Result<()> {
-        self.fill::<u32>(stream, output.into().cast()?, Distribution::Bits)
+        self.fill::<u32>(stream, output.into().cast()?, Distribution::Bits, [0.0; 2])
     }
 
     /// Fills the output with numbers that are uniform over (0, 1]: 1 can come up, and 0 cannot.
@@ -64,7 +65,7 @@ impl Generator {
         stream: &Stream,
         output: impl Into<ViewMut<'a, T>>,
     ) -> Result<()> {
-        self.fill(stream, output.into(), Distribution::Uniform)
+        self.fill(stream, output.into(), Distribution::Uniform, [0.0; 2])
     }
 
     /// Fills the output from a normal distribution. The mean and the standard deviation must be
@@ -77,8 +78,8 @@ impl Generator {
         mean: T,
         deviation: T,
     ) -> Result<()> {
-        let (mean, deviation) = check_normal(mean.into(), deviation.into())?;
-        self.fill(stream, output.into(), Distribution::Normal { mean, deviation })
+        let parameters = check_normal(mean.into(), deviation.into())?;
+        self.fill(stream, output.into(), Distribution::Normal, parameters)
     }
 
     /// Fills the output with the exponentials of what [`normal`](Self::normal) would give.
@@ -90,12 +91,12 @@ impl Generator {
         mean: T,
         deviation: T,
     ) -> Result<()> {
-        let (mean, deviation) = check_normal(mean.into(), deviation.into())?;
-        self.fill(stream, output.into(), Distribution::LogNormal { mean, deviation })
+        let parameters = check_normal(mean.into(), deviation.into())?;
+        self.fill(stream, output.into(), Distribution::LogNormal, parameters)
     }
 
     /// Fills the output from a Poisson distribution whose mean is `lambda`, from 0 to
-    /// [`MAX_LAMBDA`](Self::MAX_LAMBDA). The first fill with each `lambda` may wait for the device.
+    /// [`MAX_LAMBDA`](Self::MAX_LAMBDA).
     #[doc(alias = "curandGeneratePoisson")]
     pub fn poisson<'a>(
         &mut self,
@@ -109,7 +110,7 @@ impl Generator {
                 "for a larger one, use `normal` with that mean and its root as deviation",
             ));
         }
-        self.fill(stream, output.into(), Distribution::Poisson { lambda })
+        self.fill(stream, output.into(), Distribution::Poisson, [lambda, 0.0])
     }
 
     fn fill<T: Pod>(
@@ -117,33 +118,16 @@ impl Generator {
         stream: &Stream,
         output: ViewMut<'_, T>,
         distribution: Distribution,
+        parameters: [f64; 2],
     ) -> Result<()> {
-        self.fill_bytes(stream, output.cast()?, Fill::of::<T>(distribution))
-    }
-
-    fn fill_bytes(&mut self, stream: &Stream, output: ViewMut<'_, u8>, fill: Fill) -> Result<()> {
-        if stream.is_capturing() {
-            return Err(invalid(
-                "a captured fill would give the same random numbers at each replay",
-            )
-            .advise("have the graph read a buffer, and fill that before each replay"));
-        }
-        if output.is_empty() {
-            return Ok(());
-        }
-        let len = output.len() / fill.element_bytes();
-        let (start, end) = fill.span(self.offset, len)?;
-        match fill.distribution {
-            // cuRAND refuses it.
-            Distribution::Poisson { lambda: 0.0 } => stream.fill(output, 0)?,
-            _ => handle::queue(stream, (self.seed, start), fill, output)?,
-        }
-        self.offset = end;
+        let words_per_element = (size_of::<T>() / size_of::<u32>()) as u64;
+        let fill = Fill { distribution, parameters, words_per_element };
+        self.offset = fill.queue(stream, self.seed, self.offset, output.cast()?)?;
         Ok(())
     }
 }
 
-fn check_normal(mean: f64, deviation: f64) -> Result<(f64, f64)> {
+fn check_normal(mean: f64, deviation: f64) -> Result<[f64; 2]> {
     if !mean.is_finite() {
         return Err(invalid(format!("the mean is {mean}, and must be finite")));
     }
@@ -151,5 +135,5 @@ fn check_normal(mean: f64, deviation: f64) -> Result<(f64, f64)> {
         let rule = "must be finite and not negative";
         return Err(invalid(format!("the standard deviation is {deviation}, and {rule}")));
     }
-    Ok((mean, deviation))
+    Ok([mean, deviation])
 }

@@ -1,6 +1,7 @@
-//! Random numbers, by cuRAND's Philox4x32-10.
+//! Random numbers, by Philox4x32-10 in cuRAND's order.
 //!
-//! A [`Generator`] is only a seed and an offset, which alone decide what a fill gives.
+//! A [`Generator`] is only a seed and an offset, which alone decide what a fill gives. The kernels
+//! are this crate's own, since cuRAND waits for the whole device at each change of either.
 //!
 //! ```no_run
 //! let stream = cuda_core::Device::new(0)?.stream()?;
@@ -10,9 +11,9 @@
 //! # Ok::<(), cuda_core::Error>(())
 //! ```
 
-mod distribution;
+mod element;
+mod fill;
 mod generator;
-mod handle;
 
-pub use distribution::{Bits, Float};
+pub use element::{Bits, Float};
 pub use generator::Generator;

@@ -15,6 +15,9 @@ mod fft;
 #[cfg(feature = "nccl")]
 mod nccl;
 
+#[cfg(feature = "rand")]
+mod rand;
+
 #[cfg(feature = "nvtx")]
 mod nvtx;
 
@@ -33,6 +36,9 @@ fn main() {
 
     #[cfg(feature = "nccl")]
     nccl::run();
+
+    #[cfg(feature = "rand")]
+    rand::run();
 
     #[cfg(feature = "nvtx")]
     nvtx::run();

@@ -1,12 +1,11 @@
-//! What `rand` refuses before it loads the library.
+//! What `rand` refuses before it launches anything.
 
 mod on_gpu;
 mod philox;
 
-use cuda_core::ErrorKind;
 use cuda_libs::rand::Generator;
 
-use crate::support::{error_of, on_fake, refusal};
+use crate::support::{on_fake, refusal};
 
 #[test]
 fn wrong_parameters_are_refused_and_leave_the_offset() {
@@ -22,12 +21,12 @@ fn wrong_parameters_are_refused_and_leave_the_offset() {
             let text = refusal(generator.log_normal(stream, &mut x, 0.0, wrong));
             assert!(text.starts_with(&format!("the standard deviation is {wrong},")), "{text}");
         }
-        for wrong in [f64::NAN, -1.0, 400_000.5] {
+        for wrong in [f64::NAN, -1.0, 1.1e9] {
             let text = refusal(generator.poisson(stream, &mut counts, wrong));
-            assert!(text.starts_with(&format!("lambda is {wrong}, and must be from 0 to 400000")));
+            assert!(
+                text.starts_with(&format!("lambda is {wrong}, and must be from 0 to 1000000000"))
+            );
         }
-        let missing = error_of(generator.uniform(stream, &mut x), ErrorKind::Unavailable);
-        assert!(missing.to_string().starts_with("could not load cuRAND"), "{missing}");
         assert_eq!(generator, Generator::with_offset(1, 5));
         let past_the_end = Generator::with_offset(1, u64::MAX - 2).bits(stream, &mut counts);
         assert!(refusal(past_the_end).contains("pass the end of the sequence"));
@@ -35,28 +34,10 @@ fn wrong_parameters_are_refused_and_leave_the_offset() {
 }
 
 #[test]
-fn an_empty_fill_takes_no_words_and_a_lambda_of_zero_gives_zeros() {
+fn an_empty_fill_takes_no_words() {
     on_fake(|stream| {
-        let mut generator = Generator::new(1);
+        let mut generator = Generator::with_offset(1, 3);
         generator.uniform(stream, &mut stream.zeros::<f64>(0).unwrap()).unwrap();
-        let mut counts = stream.upload(&[7_u32; 3]).unwrap();
-        generator.poisson(stream, &mut counts, 0.0).unwrap();
-        assert_eq!((stream.download(&counts).unwrap(), generator.offset()), (vec![0; 3], 3));
-    });
-}
-
-#[test]
-fn a_fill_in_a_graph_is_refused_with_the_remedy_and_the_capture_goes_on() {
-    on_fake(|stream| {
-        let mut x = stream.zeros::<u32>(2).unwrap();
-        let graph = stream.capture(|captured| {
-            for stream in [stream, captured, &captured.fork()?] {
-                let text = refusal(Generator::new(1).bits(stream, &mut x));
-                assert!(text.ends_with("fill that before each replay"), "{text}");
-            }
-            captured.fill(&mut x, 7)
-        });
-        stream.replay(&mut graph.unwrap().instantiate().unwrap()).unwrap();
-        assert_eq!(stream.download(&x).unwrap(), [7, 7]);
+        assert_eq!(generator.offset(), 3);
     });
 }

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::f64::consts::TAU;
 
 use bytemuck::Pod;
@@ -39,11 +40,11 @@ fn assert_close<T: Into<f64>>(found: Vec<T>, tolerance: f64, expected: impl Fn(u
 /// Makes one fill of a kind, and compares it with the CPU's from the generator's seed and offset.
 fn check_fill(stream: &Stream, generator: &mut Generator, kind: u8, place: (usize, usize)) {
     let (seed, offset, len) = (generator.seed(), generator.offset(), place.1);
-    let even = offset.next_multiple_of(2);
+    let (even, block) = (offset.next_multiple_of(2), offset.next_multiple_of(4));
     let single = |offset| move |at| f64::from(philox::uniform_f32(philox::word(seed, offset + at)));
-    let double = |offset| move |at| philox::uniform_f64(seed, offset, at);
+    let double = |offset| move |at| philox::uniform_f64(seed, offset + 2 * at);
     let normal_f32 = |at| 1.0 + 0.5 * box_muller(at, single(even));
-    let normal_f64 = |at| 1.0 + 0.5 * box_muller(at, double(even));
+    let normal_f64 = |at| 1.0 + 0.5 * box_muller(at, double(block));
     macro_rules! fill {
         ($type:ty, $method:ident($($parameter:expr),*)) => {
             filled::<$type>(stream, place, |x| generator.$method(stream, x, $($parameter),*))
@@ -56,21 +57,22 @@ fn check_fill(stream: &Stream, generator: &mut Generator, kind: u8, place: (usiz
             assert!(bytemuck::cast_slice::<_, u32>(&found) == philox::words(seed, offset, 2 * len));
         }
         2 => assert_close(fill!(f32, uniform()), 0.0, single(offset)),
-        3 => assert_close(fill!(f32, normal(1.0, 0.5)), 1e-4, normal_f32),
-        4 => assert_close(fill!(f32, log_normal(1.0, 0.5)), 1e-4, |at| normal_f32(at).exp()),
-        5 => assert_close(fill!(f64, uniform()), 0.0, double(offset)),
-        6 => assert_close(fill!(f64, normal(1.0, 0.5)), 1e-12, normal_f64),
-        _ => assert_close(fill!(f64, log_normal(1.0, 0.5)), 1e-12, |at| normal_f64(at).exp()),
+        3 => assert_close(fill!(f32, normal(1.0, 0.5)), 2e-6, normal_f32),
+        4 => assert_close(fill!(f32, log_normal(1.0, 0.5)), 2e-6, |at| normal_f32(at).exp()),
+        5 => assert_close(fill!(f64, uniform()), 0.0, double(even)),
+        6 => assert_close(fill!(f64, normal(1.0, 0.5)), 1e-14, normal_f64),
+        _ => assert_close(fill!(f64, log_normal(1.0, 0.5)), 1e-14, |at| normal_f64(at).exp()),
     }
-    // The next fill starts past every word that this one used.
-    let last_words = (len.saturating_sub(4)..len).map(|at| match kind {
-        0 | 2 => offset + at as u64,
-        1 => offset + 2 * at as u64 + 1,
-        3 | 4 => (even + at as u64) | 1,
-        5 => philox::place_of_f64(offset, at as u64) + 1,
-        _ => philox::place_of_f64(even, at as u64 | 1) + 1,
-    });
-    assert!(last_words.max() < Some(generator.offset()));
+    let (len, pairs) = (len as u64, len.div_ceil(2) as u64);
+    let end = match kind {
+        _ if len == 0 => offset,
+        0 | 2 => offset + len,
+        1 => offset + 2 * len,
+        3 | 4 => even + 2 * pairs,
+        5 => even + 2 * len,
+        _ => block + 4 * pairs,
+    };
+    assert_eq!(generator.offset(), end);
 }
 
 #[test]
@@ -93,64 +95,102 @@ fn mixed_fills_of_any_length_and_offset_match_the_cpu_on_any_threads_and_streams
 
 #[test]
 #[ignore = "needs a GPU"]
-fn poisson_counts_have_their_mean_and_variance_and_continue_across_fills() {
-    const LEN: usize = 200_001;
+fn poisson_counts_have_their_distribution_and_continue_across_fills() {
+    const LEN: usize = 500_001;
     let stream = &stream();
-    for lambda in [0.01, 4.0, 100.0, 5000.0, Generator::MAX_LAMBDA] {
+    for lambda in [0.0, 0.01, 4.0, 9.99, 10.0, 100.0, 5000.0, Generator::MAX_LAMBDA] {
         let counts = |offset, place| {
             filled(stream, place, |x| Generator::with_offset(7, offset).poisson(stream, x, lambda))
         };
         let all = counts(0, (1, LEN));
         assert_eq!(counts(1001, (3, 7)), all[1001..1008]);
-        assert_eq!(counts(1008, (0, 5)), all[1008..1013]);
         let average = |f: &dyn Fn(f64) -> f64| {
             all.iter().map(|count| f(f64::from(*count))).sum::<f64>() / LEN as f64
         };
-        let (mean, variance) = (average(&|x| x), average(&|x| (x - lambda).powi(2)));
-        // Four standard errors of each.
-        assert!((mean - lambda).abs() < 4.0 * (lambda / LEN as f64).sqrt(), "{mean} for {lambda}");
-        let bound = 4.0 * ((lambda + 2.0 * lambda * lambda) / LEN as f64).sqrt();
-        assert!((variance - lambda).abs() < bound, "{variance} for {lambda}");
-        let zeros = average(&|x| f64::from(x == 0.0));
-        assert!((zeros - (-lambda).exp()).abs() < 0.002, "{zeros} for {lambda}");
+        // Each figure is within a few standard errors, given the variance of one sample of it.
+        let is_near = |found: f64, expected: f64, variance: f64| {
+            (found - expected).abs() <= 4.5 * (variance / LEN as f64).sqrt()
+        };
+        assert!(is_near(average(&|x| x), lambda, lambda), "the mean for {lambda}");
+        let variance = average(&|x| (x - lambda).powi(2));
+        assert!(
+            is_near(variance, lambda, lambda + 2.0 * lambda * lambda),
+            "{variance} for {lambda}"
+        );
+
+        let mut frequencies = [0.0; 200];
+        all.iter().filter(|it| **it < 200).for_each(|it| frequencies[*it as usize] += 1.0);
+        let mut chance = (-lambda).exp();
+        for (count, frequency) in frequencies.into_iter().enumerate() {
+            let is_rare = chance * (LEN as f64) < 20.0 && frequency < 45.0;
+            let is_right = is_rare || is_near(frequency / LEN as f64, chance, chance);
+            assert!(is_right, "{count} came {frequency} times for {lambda}");
+            chance *= lambda / (count + 1) as f64;
+        }
     }
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn a_graph_reads_the_fill_that_came_before_each_replay() {
-    let (first, second, mut generator) = (stream(), stream(), Generator::new(3));
-    let (mut noise, mut copy) = (first.zeros::<u32>(9).unwrap(), first.zeros::<u32>(9).unwrap());
-    let graph = first.capture(|stream| stream.copy(&noise, &mut copy));
-    let mut graph = graph.unwrap().instantiate().unwrap();
-    for round in 0..3 {
-        generator.bits(&second, &mut noise).unwrap();
-        first.replay(&mut graph).unwrap();
-        assert_eq!(first.download(&copy).unwrap(), philox::words(3, round * 9, 9));
-    }
+fn each_replay_of_a_graph_gives_new_numbers_also_as_the_first_use() {
+    alone_on_gpu(|first| {
+        let (second, mut generator) = (stream(), Generator::new(3));
+        let (mut bits, mut counts) =
+            (first.zeros::<u32>(9).unwrap(), first.zeros::<u32>(8).unwrap());
+        let graph = first.capture(|stream| {
+            generator.bits(stream, &mut bits)?;
+            generator.poisson(&stream.fork()?, &mut counts, 1e6)
+        });
+        assert_eq!(generator.offset(), 17);
+        let graph = graph.unwrap();
+        let mut instances = [(); 2].map(|()| graph.instantiate().unwrap());
+        drop(graph);
+        let mut seen = HashSet::new();
+        for replay in 0..6 {
+            [first, &second][replay % 2].replay(&mut instances[replay / 3]).unwrap();
+            let expected =
+                Vec::from_iter((0..9).map(|at| philox::word_of_replay(3, at, replay as u32)));
+            assert_eq!(first.download(&bits).unwrap(), expected);
+            assert!(seen.insert(first.download(&counts).unwrap()));
+        }
+    });
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn warm_fills_do_not_wait_for_a_held_stream() {
+fn after_the_first_no_fill_waits_for_a_held_stream() {
     alone_on_gpu(|first| {
         let second = &stream();
         let fills = |stream: &Stream, seed| {
             let mut generator = Generator::with_offset(seed, seed);
             let (mut x, mut y) = (stream.alloc::<u32>(7).unwrap(), stream.alloc::<f64>(7).unwrap());
-            generator.poisson(stream, &mut x, 3.0).unwrap();
-            generator.poisson(stream, &mut x, 9000.0).unwrap();
+            generator.poisson(stream, &mut x, 3.0 * seed as f64).unwrap();
             generator.normal(stream, &mut y, 0.0, 1.0).unwrap();
             let offset = generator.offset();
             generator.bits(stream, &mut x).unwrap();
             (x, philox::words(seed, offset, 7))
         };
-        // While the first stream is busy, the second gets generators of its own.
-        first.download(&fills(first, 1).0).unwrap();
+        Generator::new(1).uniform(first, &mut first.alloc::<f32>(1).unwrap()).unwrap();
         let held = hold(first);
-        let (on_first, on_second) = (fills(first, 2), fills(second, 3));
+        let (on_first, on_second) = (fills(first, 2), fills(second, 5));
         assert_eq!(second.download(&on_second.0).unwrap(), on_second.1);
         held.release();
         assert_eq!(first.download(&on_first.0).unwrap(), on_first.1);
     });
+}
+
+mod full {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn a_fill_of_more_than_four_billion_elements_is_right_to_its_end() {
+        const LEN: usize = (1 << 32) + 5;
+        alone_on_gpu(|stream| {
+            let mut x = stream.alloc::<u32>(LEN).unwrap();
+            Generator::with_offset(9, 1).bits(stream, &mut x).unwrap();
+            let end = stream.download(x.slice(LEN - 9..).unwrap()).unwrap();
+            assert_eq!(end, philox::words(9, LEN as u64 - 8, 9));
+        });
+    }
 }

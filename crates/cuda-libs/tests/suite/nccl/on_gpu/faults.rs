@@ -101,6 +101,9 @@ fn a_rank_that_hangs_or_dies_frees_threads_that_are_stuck_in_calls() {
         let stream = &own.stream;
         let (world, mut x) = warm(own);
         while_the_other_hangs(own, "a full queue", world, |world| {
+            // The driver queues about 1,000 operations, and aborted collectives are slow to end.
+            world.all_reduce_in_place(stream, &mut x, Sum).unwrap();
+            (0..900).for_each(|_| stream.fill(&mut x, 1).unwrap());
             lost((0..1_000_000).try_for_each(|_| world.all_reduce_in_place(stream, &mut x, Sum)));
         });
 

@@ -2,7 +2,7 @@
 //!
 //! Starting NCCL takes seconds, so each test runs many checks in one set of processes.
 
-mod failures;
+mod faults;
 mod ordering;
 mod results;
 
@@ -100,7 +100,7 @@ impl Rank {
     }
 }
 
-fn everything_is_exact(own: &Rank) {
+fn everything_is_exact(own: &Rank) -> Communicator {
     let world = own.communicator();
     assert_eq!((world.rank(), world.ranks()), (own.rank, own.ranks));
     own.note("a capture as the first use");
@@ -112,24 +112,26 @@ fn everything_is_exact(own: &Rank) {
     own.note("ordering");
     ordering::streams_and_threads(own, &world);
     ordering::groups(own, &world);
-    ordering::warm_calls_do_not_wait(own, &world);
     own.note("split");
     ordering::split(own, &world);
-    own.note("drops");
-    ordering::graphs_outlive_the_communicator(own, world);
-    own.note("done");
+    world
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn two_ranks_are_exact_in_graphs_groups_and_beside_a_held_stream() {
-    on_ranks(2, everything_is_exact);
+fn two_ranks_are_exact_in_graphs_and_groups() {
+    on_ranks(2, |own| everything_is_exact(own).close().unwrap());
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn four_ranks_are_exact_in_graphs_groups_and_beside_a_held_stream() {
-    on_ranks(4, everything_is_exact);
+    on_ranks(4, |own| {
+        let world = everything_is_exact(own);
+        own.note("held streams, and drops");
+        ordering::warm_calls_do_not_wait(own, &world);
+        ordering::graphs_outlive_the_communicator(own, world);
+    });
 }
 
 #[test]
