@@ -14,7 +14,7 @@ mod matrix;
 
 #[cfg(feature = "fft")]
 mod fft;
-#[cfg(any(feature = "fft", feature = "sparse"))]
+#[cfg(any(feature = "fft", feature = "rand", feature = "sparse"))]
 mod shipped_ptx;
 
 #[cfg(feature = "file")]

@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use cuda_core::{Arch, Image, ImageKind, Program};
 
-const MODULES: [&str; 2] = ["fft", "sparse"];
+const MODULES: [&str; 3] = ["fft", "rand", "sparse"];
 
 #[test]
 fn the_shipped_ptx_is_compiled_from_its_source_for_the_oldest_driver() {
