@@ -32,7 +32,7 @@ pub fn read(headers: &Headers<'_>, typedefs: &[&str], api: &Api) -> Result<Entry
 /// `verify` checks each choice against the function's type.
 fn assign<'a>(typedefs: &str, functions: impl Iterator<Item = &'a String>) -> Result<EntryPoints> {
     // Any mention counts: in 12.9 a few typedefs get their version from a macro.
-    let typedef = Regex::new(r"\bPFN_(\w+)_v(\d{4,})\b")?;
+    let typedef = Regex::new(r"(?-u)\bPFN_(\w+)_v(\d{4,})\b")?;
     let mut versions: BTreeMap<String, BTreeSet<u32>> = BTreeMap::new();
     for found in typedef.captures_iter(typedefs) {
         versions.entry(found[1].to_owned()).or_default().insert(found[2].parse()?);

@@ -66,7 +66,7 @@ impl Headers<'_> {
     pub fn own_files(&self) -> String {
         let folders = self.folders.iter().map(|folder| regex::escape(&folder.to_string_lossy()));
         let folders = folders.collect::<Vec<_>>().join("|");
-        format!(r"(?:{folders})[/\\](?:{})\.h", self.library.own_headers)
+        format!(r"(?:{folders})[/\\](?-u:{})\.h", self.library.own_headers)
     }
 
     fn arguments(&self) -> Vec<String> {

@@ -10,7 +10,7 @@ use super::model::{Api, Constant, Type};
 
 /// The library's public macros that take no arguments, each with what it finally expands to.
 pub fn expansions(headers: &Headers<'_>) -> Result<BTreeMap<String, String>> {
-    let line = Regex::new(r#"(?m)^(?:# \d+ "(.*)"|#define ([A-Za-z]\w*) )"#)?;
+    let line = Regex::new(r#"(?m-u)^(?:# \d+ "((?u:.)*)"|#define ([A-Za-z]\w*) )"#)?;
     let own = Regex::new(&format!("^(?:{})$", headers.own_files()))?;
     let (mut is_own, mut uses) = (false, String::new());
     for found in line.captures_iter(&headers.compile("", &["-E", "-dD"])?) {
@@ -21,7 +21,7 @@ pub fn expansions(headers: &Headers<'_>) -> Result<BTreeMap<String, String>> {
         }
     }
     let expanded = headers.compile(&uses, &["-E", "-P"])?;
-    let expansion = Regex::new(r#"(?m)^@ "(\w+)" +(\S.*)$"#)?;
+    let expansion = Regex::new(r#"(?m)^@ "((?-u:\w)+)" +(\S.*)$"#)?;
     let found = expansion.captures_iter(&expanded);
     Ok(found.map(|found| (found[1].to_owned(), found[2].trim().to_owned())).collect())
 }
@@ -31,7 +31,7 @@ pub fn translate(
     macros: &BTreeMap<String, String>,
     api: &mut Api,
 ) -> Result<()> {
-    let sized = Regex::new(r"^\{\s*sizeof\((\w+)\)")?;
+    let sized = Regex::new(r"(?-u)^\{\s*sizeof\((\w+)\)")?;
     let (mut expressions, mut scalars, mut initializers) = (Vec::new(), Vec::new(), Vec::new());
     for (name, text) in macros.iter().filter(|(name, text)| name != text) {
         let has_value = |of: &&String| api.enums[*of].values.iter().any(|(value, _)| value == text);
@@ -74,7 +74,7 @@ pub fn translate(
         }
         api.constants.insert(name.clone(), Constant::Initializer { of, fields: filled });
     }
-    let (cast, long) = (r"^\(\(\s*([A-Za-z]\w*)\s*(\*?)\s*\)", r"(?i)\b\d\w*llu?\b");
+    let (cast, long) = (r"(?-u)^\(\(\s*([A-Za-z]\w*)\s*(\*?)\s*\)", r"(?i-u)\b\d\w*llu?\b");
     let (cast, long) = (Regex::new(cast)?, Regex::new(long)?);
     for (name, value) in scalars.into_iter().zip(values) {
         let text = &macros[name];

@@ -1,4 +1,6 @@
 //! `cargo xtask regen-bindings`: writes the sys crates from NVIDIA's headers.
+//!
+//! Its patterns have `(?-u)`: C's names are ASCII, and Unicode classes are slow to compile.
 
 mod api_changes;
 mod emit;

@@ -25,7 +25,7 @@ pub fn flatten(
     parsed: &BTreeMap<String, Parsed>,
     preprocessed: &str,
 ) -> Result<BTreeMap<String, Record>> {
-    let tag = Regex::new(r"\b(?:struct|union)\s+(\w+)")?;
+    let tag = Regex::new(r"(?-u)\b(?:struct|union)\s+(\w+)")?;
     let tags: BTreeSet<_> =
         tag.captures_iter(preprocessed).map(|found| found[1].to_owned()).collect();
     let mut flattener = Flattener { parsed, records: BTreeMap::new() };
@@ -40,7 +40,7 @@ pub fn flatten(
 /// NCCL tags a struct with the release that last changed it, as in `ncclConfig_v23100`. No program
 /// can rely on that name, so the struct takes its typedef's.
 pub fn drop_release_tags(api: &mut Api) -> Result<()> {
-    let tagged = Regex::new(r"_v\d{5,}$")?;
+    let tagged = Regex::new(r"(?-u)_v\d{5,}$")?;
     for (name, ty) in api.aliases.clone() {
         let tag = ty.name().filter(|tag| tagged.is_match(tag));
         if let Some(record) = tag.and_then(|tag| api.records.remove(tag)) {

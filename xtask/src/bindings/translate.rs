@@ -59,7 +59,7 @@ pub fn library(
 /// cuBLASLt's `...Init` functions are inline, and only tell `..._internal` the size of their struct.
 fn add_sized_wrappers(api: &mut Api, preprocessed: &str) -> Result<()> {
     let body =
-        Regex::new(r"\{\s*return (\w+)_internal\(\s*\w+,\s*sizeof\(\*\w+\)[\w\s,]*\);\s*\}")?;
+        Regex::new(r"(?-u)\{\s*return (\w+)_internal\(\s*\w+,\s*sizeof\(\*\w+\)[\w\s,]*\);\s*\}")?;
     for found in body.captures_iter(preprocessed) {
         let inner = format!("{}_internal", &found[1]);
         if api.functions.contains_key(&inner) {

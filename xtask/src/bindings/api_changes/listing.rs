@@ -117,7 +117,7 @@ impl Listing {
 
     /// A function from a type, as text, to the same with no alias left in it.
     pub fn resolver(&self) -> Result<impl Fn(&str) -> String> {
-        let word = Regex::new(r"\w+")?;
+        let word = Regex::new(r"(?-u)\w+")?;
         Ok(move |ty: &str| self.resolve(&word, ty))
     }
 
