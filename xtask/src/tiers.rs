@@ -60,6 +60,10 @@ enum Tier {
     Gpu,
     /// A GPU, and the loaders of Vulkan and EGL
     Graphics,
+    /// A GPU, and udev's records of the disks, without which cuFile takes no file
+    Cufile,
+    /// A GPU and Nsight Compute
+    Ncu,
     /// A GPU and PyTorch
     Pytorch,
     /// A GPU and CuPy
@@ -83,6 +87,8 @@ impl Tier {
             Self::RealInstallations => "real_installations::",
             Self::Gpu => "on_gpu",
             Self::Graphics => "real_graphics::",
+            Self::Cufile => "with_cufile::",
+            Self::Ncu => "with_ncu",
             Self::Pytorch => "with_pytorch",
             Self::Cupy => "with_cupy",
             Self::Jax => "with_jax",
@@ -127,6 +133,15 @@ impl Tier {
                 )])
             }
             Self::Graphics => find_gpu_and_graphics(),
+            Self::Cufile => {
+                machine::find_gpu()?;
+                ensure!(std::path::Path::new("/run/udev/data").is_dir(), "there is no /run/udev");
+                libraries(Scope::Small)
+            }
+            Self::Ncu => {
+                machine::find_gpu()?;
+                process::output(Command::new("ncu").arg("--version")).map(|_| Vec::new())
+            }
             Self::Pytorch => find_gpu_and_import("torch"),
             Self::Cupy => find_gpu_and_import("cupy, ml_dtypes"),
             Self::Jax => find_gpu_and_import("jax"),

@@ -21,6 +21,9 @@ mod rand;
 #[cfg(feature = "nvtx")]
 mod nvtx;
 
+#[cfg(feature = "file")]
+mod file;
+
 // solver
 
 #[cfg(feature = "sparse")]
@@ -42,6 +45,9 @@ fn main() {
 
     #[cfg(feature = "nvtx")]
     nvtx::run();
+
+    #[cfg(feature = "file")]
+    file::run();
 
     // solver
 

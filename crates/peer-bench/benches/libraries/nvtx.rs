@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use cuda_libs::nvtx::{self, Domain, Label};
-use peer_bench::contest::{Contender, play, timed};
+use peer_bench::{Contender, play, timed};
 
 static DOMAIN: Domain = Domain::new("bench");
 

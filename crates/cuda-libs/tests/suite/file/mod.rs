@@ -80,6 +80,19 @@ fn a_short_read_is_an_error_and_changes_nothing() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn so_is_one_of_a_file_that_ends_before_its_stated_size() {
+    on_fake(|stream| {
+        // sysfs gives every file the size of a page.
+        let source = File::open("/sys/devices/system/cpu/online").unwrap();
+        let mut buffer = stream.zeros::<u8>(4096).unwrap();
+        let error = error_of(file::read(stream, &source, 0, &mut buffer), ErrorKind::Io);
+        let cause = error.source().unwrap().downcast_ref::<io::Error>().unwrap();
+        assert_eq!(cause.kind(), io::ErrorKind::UnexpectedEof, "{error}");
+    });
+}
+
+#[test]
 fn what_cannot_be_done_is_refused_by_name() {
     on_fake(|stream| {
         let folder = tempfile::tempdir().unwrap();
@@ -208,4 +221,4 @@ macro_rules! gpu_tests {
 }
 
 gpu_tests!(on_gpu, Route::Automatic, "needs a GPU");
-gpu_tests!(with_cufile, Route::CuFile, "needs a GPU on which cuFile starts");
+gpu_tests!(with_cufile, Route::CuFile, "needs a GPU, and udev for cuFile");

@@ -112,8 +112,8 @@ fn with_no_tool_no_name_is_formatted() {
 
 /// Nsight Compute must profile exactly the kernels that were launched within the named ranges.
 #[test]
-#[ignore = "needs a GPU"]
-fn on_gpu_nsight_compute_filters_by_our_ranges() {
+#[ignore = "needs a GPU and ncu"]
+fn with_ncu_nsight_compute_filters_by_our_ranges() {
     const NAMES: [&str; 4] = ["outside", "pushed", "in_domain", "started"];
     if env::var_os("TEST_UNDER_NCU").is_some() {
         let stream = crate::support::stream();
@@ -140,5 +140,4 @@ fn on_gpu_nsight_compute_filters_by_our_ranges() {
     let text = String::from_utf8(output.expect("ncu is on PATH").stdout).unwrap();
     let is_profiled = NAMES.map(|name| text.contains(&format!("Profiling \"{name}\"")));
     assert_eq!(is_profiled, [false, true, true, true], "{text}");
-    println!("{text}");
 }
