@@ -1,6 +1,8 @@
 //! Compiles the code in this crate's pages of the manual.
 
-// blas
+#[cfg(feature = "blas")]
+#[doc = include_str!("../../../docs/blas.md")]
+struct Blas;
 
 // dnn
 

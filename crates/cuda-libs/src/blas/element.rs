@@ -34,6 +34,16 @@ pub trait Element: TensorElement + sealed::Element {
 )]
 pub trait Product<B: TensorElement, C: Element>: TensorElement + sealed::Product<B, C> {}
 
+/// A type that [`dot`](super::dot), [`norm`](super::norm) and [`axpy`](super::axpy) take: `f16`,
+/// `bf16`, `f32`, `f64`, `Complex<f32>` or `Complex<f64>`.
+pub trait Float: Element {
+    /// The type of a norm: that of a complex number's parts, and otherwise the type itself.
+    type Real: Float;
+}
+
+/// A type that triangular solves take: `f32`, `f64`, `Complex<f32>` or `Complex<f64>`.
+pub trait Solvable: Float {}
+
 pub(super) mod sealed {
     pub trait Element {}
 
@@ -87,6 +97,31 @@ elements! {
     #[cfg(feature = "num-complex")] Complex<f32>: Self, Self;
     #[cfg(feature = "num-complex")] Complex<f64>: Self, Self;
 }
+
+macro_rules! floats {
+    ($($(#[$feature:meta])? $float:ty: $real:ty;)*) => {$(
+        $(#[$feature])?
+        impl Float for $float {
+            type Real = $real;
+        }
+    )*};
+}
+
+floats! {
+    f32: f32;
+    f64: f64;
+    #[cfg(feature = "half")] f16: f16;
+    #[cfg(feature = "half")] bf16: bf16;
+    #[cfg(feature = "num-complex")] Complex<f32>: f32;
+    #[cfg(feature = "num-complex")] Complex<f64>: f64;
+}
+
+impl Solvable for f32 {}
+impl Solvable for f64 {}
+#[cfg(feature = "num-complex")]
+impl Solvable for Complex<f32> {}
+#[cfg(feature = "num-complex")]
+impl Solvable for Complex<f64> {}
 
 macro_rules! products {
     ($($a:ty, $b:ty => $($c:ty),+;)*) => {$($(

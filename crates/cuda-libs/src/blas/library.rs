@@ -8,6 +8,9 @@ use crate::common::library::ChosenMajor;
 pub(super) static CUBLASLT: ChosenMajor =
     ChosenMajor::new(|| Major::newest_with(|major| library_of!(major, cublaslt)));
 
+pub(super) static CUBLAS: ChosenMajor =
+    ChosenMajor::new(|| Major::newest_with(|major| library_of!(major, cublas)));
+
 /// `Ok`, or the error that a `cublasStatus_t` stands for.
 #[inline]
 pub(super) fn check(status: CallStatus) -> Result<()> {

@@ -17,12 +17,17 @@
 //! wait for the device while the library loads a kernel, and no other call waits.
 
 mod element;
+mod handle;
 mod library;
 mod matmul;
 mod operand;
 mod options;
 mod product;
+mod triangular;
+mod vectors;
 
-pub use element::{Element, Product};
+pub use element::{Element, Float, Product, Solvable};
 pub use matmul::{matmul, matmul_with, matvec, matvec_with};
 pub use options::{Activation, MatmulOptions};
+pub use triangular::{Side, Triangle, TriangularOptions, solve_triangular, solve_triangular_with};
+pub use vectors::{axpy, dot, dot_conjugated, norm};

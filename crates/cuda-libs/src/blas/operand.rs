@@ -88,6 +88,17 @@ impl<'a> Output<'a> {
         Ok(Output { view: self.view.view_mut().slice(bytes)?, layout, element: self.element })
     }
 
+    /// Runs `work`, which reads and writes its argument, on a packed copy, and copies that back.
+    pub(super) fn through_copy(
+        &mut self,
+        stream: &Stream,
+        work: impl FnOnce(Output<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let mut copy = Temporary::copy_of(stream, self.as_input(), Order::ColumnMajor)?;
+        work(copy.as_output())?;
+        self.copy_from(stream, copy.as_input())
+    }
+
     /// Copies in matrices of the same shape and type.
     pub(super) fn copy_from(&mut self, stream: &Stream, source: Input<'_>) -> Result<()> {
         let (from, to) = ((source.view, source.layout), (self.view.view_mut(), self.layout));

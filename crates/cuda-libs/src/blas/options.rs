@@ -75,7 +75,8 @@ impl<C: Element> Default for MatmulOptions<'_, C> {
 }
 
 impl<'a, C: Element> MatmulOptions<'a, C> {
-    /// Multiplies `a b` by this. The default is 1, and an `i32` result takes no other.
+    /// Multiplies `a b` by this. The default is 1, and an `i32` result takes no other. With 0, `a`
+    /// and `b` are not read.
     pub fn alpha(mut self, alpha: C::Scalar) -> Self {
         self.settings.alpha = Coefficient::new(alpha);
         self

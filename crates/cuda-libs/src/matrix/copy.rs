@@ -3,13 +3,12 @@
 //! The kernel is PTX, so it needs no NVRTC. The first copy on a device loads it, which waits for the
 //! device as `ext::set_up` does. Copies are ordinary launches, so never make one inside `ext::submit`.
 
-use std::sync::{PoisonError, RwLock};
-
 use bytemuck::Pod;
-use cuda_core::{Buffer, Device, Image, Kernel, LaunchConfig, Result, Stream, View, ViewMut};
+use cuda_core::{Buffer, LaunchConfig, Result, Stream, View, ViewMut};
 
 use super::{Layout, Matrix, MatrixMut, Order};
 use crate::common::invalid;
+use crate::common::shipped::ShippedKernels;
 
 const THREADS_PER_BLOCK: usize = 256;
 /// A transposing block is this wide and as high, so that reads and writes both use whole sectors.
@@ -17,6 +16,8 @@ const TILE_WIDTH: usize = 16;
 /// What the driver allows along y and z.
 const MOST_BLOCKS: usize = 65_535;
 const WIDEST_WORD: usize = 8;
+
+static KERNELS: ShippedKernels = ShippedKernels::new(include_str!("copy.ptx"));
 
 /// Copies each element of `source` to its place in `destination`, which has the same shape.
 pub(crate) fn copy<T: Pod>(
@@ -106,9 +107,10 @@ pub(crate) fn copy_bytes(
         batch.to, row.to, column.to,
         element_bytes, word_bytes, flip,
     );
+    let kernel = KERNELS.get(stream.device(), "copy_strided")?;
     // SAFETY: these are the kernel's parameters. Both layouts lie within their views, no two
     // threads write one element, and every word is aligned.
-    unsafe { stream.launch(&kernel(stream.device())?, config, arguments) }
+    unsafe { stream.launch(&kernel, config, arguments) }
 }
 
 /// One axis of a copy, with its strides in bytes.
@@ -117,21 +119,4 @@ struct Axis {
     size: usize,
     from: usize,
     to: usize,
-}
-
-fn kernel(device: &Device) -> Result<Kernel> {
-    static LOADED: RwLock<Vec<Kernel>> = RwLock::new(Vec::new());
-    let find = |loaded: &[Kernel]| {
-        loaded.iter().find(|kernel| kernel.device().ordinal() == device.ordinal()).cloned()
-    };
-    if let Some(kernel) = find(&LOADED.read().unwrap_or_else(PoisonError::into_inner)) {
-        return Ok(kernel);
-    }
-    // Loading waits for the device, so it is done under no lock.
-    let kernel = Image::from_ptx(include_str!("copy.ptx"))?.load(device)?.kernel("copy_strided")?;
-    let mut loaded = LOADED.write().unwrap_or_else(PoisonError::into_inner);
-    if find(&loaded).is_none() {
-        loaded.push(kernel.clone());
-    }
-    Ok(kernel)
 }

@@ -8,7 +8,8 @@ mod support;
 
 mod matrix;
 
-// blas
+#[cfg(feature = "blas")]
+mod blas;
 
 // dnn
 

@@ -5,7 +5,8 @@
 #[allow(dead_code, reason = "each choice of features uses a part of it")]
 mod python;
 
-// blas
+#[cfg(feature = "blas")]
+mod blas;
 
 // dnn
 
@@ -30,7 +31,8 @@ mod file;
 mod sparse;
 
 fn main() {
-    // blas
+    #[cfg(feature = "blas")]
+    blas::run();
 
     // dnn
 

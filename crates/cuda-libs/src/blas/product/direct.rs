@@ -1,7 +1,7 @@
 //! One call of cuBLASLt, on operands as they lie.
 
 use cuda_core::ext::{self, Workspace};
-use cuda_core::{Partition, Result, Stream};
+use cuda_core::{ErrorKind, Partition, Result, Stream};
 
 use super::plan::Pointers;
 use super::plan_cache;
@@ -60,12 +60,16 @@ pub(super) fn try_multiply(
         })
     };
     if plan.has_run.get() {
-        submit()?;
-    } else {
-        first_use::run(stream.device(), ("cublasLtMatmul", problem), submit)?;
-        plan.has_run.set(true);
+        return submit().map(|()| true);
     }
-    Ok(true)
+    match first_use::run(stream.device(), ("cublasLtMatmul", problem), submit) {
+        // cublasLtMatmul can refuse an algorithm that the heuristic chose, before it queues anything.
+        Err(error) if error.kind() == ErrorKind::Unsupported => {
+            plan_cache::keep(&problem, None);
+            Ok(false)
+        }
+        outcome => outcome.inspect(|()| plan.has_run.set(true)).map(|()| true),
+    }
 }
 
 /// The order in which cuBLASLt can write `c`, if there is one.

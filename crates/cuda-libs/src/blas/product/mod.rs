@@ -39,12 +39,18 @@ pub(super) fn multiply(
     if c.layout.is_empty() {
         return Ok(());
     }
+    // With an alpha of 0 and a beta of 1, some kernels return at once and skip the epilogue.
+    if settings.alpha == Coefficient::ZERO && a.layout.columns > 0 {
+        let a = Input { layout: Layout { columns: 0, ..a.layout }, ..a };
+        let b = Input { layout: Layout { rows: 0, ..b.layout }, ..b };
+        return multiply(stream, a, b, c, settings);
+    }
     let shape = c.layout.shape();
     if let Some(axis) = (0..3).find(|axis| shape[*axis] > MOST_IN_ONE_CALL[*axis]) {
         return multiply_in_parts(stream, a, b, c, settings, axis);
     }
-    if !has_kernel_for_epilogue(a.element, c.element, settings) {
-        return multiply_then_finish(stream, a, b, c, settings);
+    if let Some(bias) = settings.bias.filter(|_| !has_kernel_with_bias(a.element, c.element)) {
+        return multiply_then_add_bias(stream, a, b, bias, c, settings);
     }
     if direct::try_multiply(stream, &a, &b, c, settings)? {
         return Ok(());
@@ -53,17 +59,9 @@ pub(super) fn multiply(
 }
 
 #[inline]
-fn has_kernel_for_epilogue(
-    factor: ElementType,
-    result: ElementType,
-    settings: &Settings<'_>,
-) -> bool {
-    let has_bias = settings.bias.is_some();
-    if factor == ElementType::I8 || is_complex(factor) {
-        return !has_bias && settings.activation.is_none();
-    }
-    // The kernels from fp8 to f32 would take a bias of bf16.
-    !(has_bias && is_float8(factor) && result == ElementType::F32)
+fn has_kernel_with_bias(factor: ElementType, result: ElementType) -> bool {
+    // Those from fp8 to f32 would take a bias of bf16.
+    !(is_complex(factor) || (is_float8(factor) && result == ElementType::F32))
 }
 
 #[cold]
@@ -91,17 +89,15 @@ fn multiply_in_parts(
 /// Leaves the epilogue to a second product in `c`'s own type: a column of ones times the bias, added
 /// to `c`. That type is as wide as the sums, so nothing is lost by storing them in between.
 #[cold]
-fn multiply_then_finish(
+fn multiply_then_add_bias(
     stream: &Stream,
     a: Input<'_>,
     b: Input<'_>,
+    bias: Input<'_>,
     c: &mut Output<'_>,
     settings: &Settings<'_>,
 ) -> Result<()> {
-    let [_, rows, columns] = c.layout.shape();
-    // With no bias, the second product has no terms.
-    let terms = usize::from(settings.bias.is_some());
-    let mut ones = Temporary::new(stream, c.element, [1, rows, terms], Order::RowMajor)?;
+    let mut ones = Temporary::new(stream, c.element, [1, c.layout.rows, 1], Order::RowMajor)?;
     let view = ones.as_output().view;
     match c.element {
         ElementType::COMPLEX_F64 => stream.fill(view.cast()?, [1.0_f64, 0.0])?,
@@ -109,11 +105,10 @@ fn multiply_then_finish(
         _ => stream.fill(view.cast()?, 1.0_f32)?,
     }
     let ones = ones.as_input().without_repeats();
-    let no_bias = Input { layout: Layout::new([1, 0, columns], [0; 3]), ..ones };
     let finish =
         Settings { beta: Coefficient::ONE, activation: settings.activation, ..Settings::PLAIN };
     multiply(stream, a, b, c, &Settings { bias: None, activation: None, ..*settings })?;
-    multiply(stream, ones, settings.bias.unwrap_or(no_bias), c, &finish)
+    multiply(stream, ones, bias.without_repeats(), c, &finish)
 }
 
 #[cold]

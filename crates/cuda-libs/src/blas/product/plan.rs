@@ -25,6 +25,8 @@ pub(super) struct Plan {
     operation: RawHandle,
     /// Those of cuBLASLt's A, B, C and D. It reads C and writes D, which here are the same memory.
     layouts: [RawHandle; 4],
+    /// Whether C has another type than D. It is then never read, and must not have D's address.
+    lacks_c: bool,
     /// A `cublasLtMatmulAlgo_t`.
     algorithm: [u64; 8],
     pub(super) workspace_bytes: usize,
@@ -71,6 +73,7 @@ impl Plan {
             handle,
             operation: RawHandle::NULL,
             layouts: [RawHandle::NULL; 4],
+            lacks_c: is_float8(problem.result.element),
             algorithm: [0; 8],
             workspace_bytes: 0,
             has_run: Cell::new(false),
@@ -169,7 +172,7 @@ impl Plan {
     fn describe_layouts(&mut self, problem: &Problem) -> Result<()> {
         let Problem { batches, rows, columns, terms, left, right, result, .. } = *problem;
         // C cannot be fp8. Beta is then 0, so it is never read.
-        let read = if is_float8(result.element) { ElementType::BF16 } else { result.element };
+        let read = if self.lacks_c { ElementType::BF16 } else { result.element };
         let operands = [
             (left, [rows, terms]),
             (right, [terms, columns]),
@@ -245,6 +248,7 @@ impl Plan {
         let Pointers { left, right, result, bias, scales, workspace } = *pointers;
         self.point_at(bias, scales)?;
         let [a, b, c, d] = self.layouts;
+        let (read, c) = if self.lacks_c { (ptr::null(), c) } else { (result.cast_const(), d) };
         // SAFETY: the caller's contract. The descriptors and coefficients are read before it returns.
         check(unsafe {
             library_call!(
@@ -258,7 +262,7 @@ impl Plan {
                     right.cast(),
                     b.cast(),
                     beta.as_ptr(),
-                    result.cast_const().cast(),
+                    read.cast(),
                     c.cast(),
                     result.cast(),
                     d.cast(),

@@ -53,15 +53,20 @@ fn renew_or_make(device: &Device, problem: &Problem) -> Result<Option<Rc<Plan>>>
             first_use::run(device, ("cublasLtMatmulAlgoGetHeuristic", problem), make)?.map(Rc::new)
         }
     };
+    keep(problem, plan.clone());
+    Ok(plan)
+}
+
+/// Makes this the thread's plan for the problem.
+pub(super) fn keep(problem: &Problem, plan: Option<Rc<Plan>>) {
     // A thread that is ending keeps nothing.
     _ = PLANS.try_with(|plans| {
         let Generations { recent, older } = &mut *plans.borrow_mut();
         if recent.len() >= PLANS_PER_GENERATION {
             *older = std::mem::take(recent);
         }
-        recent.insert(*problem, plan.clone());
+        recent.insert(*problem, plan);
     });
-    Ok(plan)
 }
 
 /// The handle that all threads and streams of a device share. It is never destroyed.
