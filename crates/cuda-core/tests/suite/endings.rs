@@ -67,8 +67,12 @@ impl Resources {
         // Its thread is left with nothing to do, so that it takes no test's pause or fault.
         let mut future = b.download_async(&shared);
         assert_eq!(pollster::block_on(&mut future).unwrap(), [3, 4]);
+        let part = match is_too_old((12, 5), || device.split(&[16])) {
+            true => device.stream(),
+            false => device.split(&[16]).unwrap().0[0].stream(),
+        };
         Self {
-            part: device.split(&[16]).unwrap().0[0].stream().unwrap(),
+            part: part.unwrap(),
             graph,
             array,
             future,

@@ -101,7 +101,8 @@ fn a_limit_bounds_the_live_buffers_of_a_pool_that_they_keep_alive(Rig { a, b, de
     assert_eq!(a.download(&second).unwrap(), [7; 250]);
 }
 
-on_fake_and_gpu!(a_pool_keeps_up_to_its_threshold_until_it_is_trimmed);
+// Pools share one bound, so those of other tests would take from what this one keeps.
+on_fake_and_gpu!(alone a_pool_keeps_up_to_its_threshold_until_it_is_trimmed);
 fn a_pool_keeps_up_to_its_threshold_until_it_is_trimmed(Rig { a, device, .. }: &Rig) {
     for (threshold, kept) in [(64 * MIB, 32 * MIB), (0, 0)] {
         let pool = Pool::new(device, &PoolOptions::new().threshold(threshold)).unwrap();
