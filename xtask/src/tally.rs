@@ -68,14 +68,14 @@ impl Tally {
             |line: &str| line.starts_with("     Running ") || line.starts_with("   Doc-tests ");
         let mut total = Self::default();
         for program in lines.chunk_by(|_, next| !starts_program(next)) {
-            let results = program.iter().filter_map(|line| Self::of_result_line(line));
+            let mut results = program.iter().filter_map(|line| Self::of_result_line(line));
             if program[0].starts_with("   Doc-tests ") {
                 // rustdoc gives one result for the examples that it merges, and one for the rest.
                 results.for_each(|result| total.add(result));
             } else if starts_program(&program[0]) {
                 // Earlier results are of processes that a test started.
                 let has_crashed = program.iter().any(|line| line.contains("didn't exit success"));
-                let own = results.last().filter(|_| !has_crashed);
+                let own = results.next_back().filter(|_| !has_crashed);
                 total.add(own.unwrap_or(Self { failed: 1, ..Self::default() }));
             }
         }
