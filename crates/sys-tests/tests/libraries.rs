@@ -8,6 +8,11 @@ use fake_driver::{LOADER_PATH, isolate};
 
 const NOT_FOR_WINDOWS: &str = "NVIDIA has none for this operating system";
 
+/// Whether a function of the runtime is for sharing with an API that only Linux has.
+fn is_only_for_linux(function: &str) -> bool {
+    ["EGL", "Egl", "NvSci", "VDPAU"].iter().any(|api| function.contains(api))
+}
+
 /// The functions that a library's header declares and its file lacks.
 fn missing(library: &'static Library, functions: &[&Function]) -> Vec<&'static str> {
     let loaded = library.load().unwrap_or_else(|error| panic!("{error}"));
@@ -112,8 +117,9 @@ macro_rules! libraries {
                 #[test]
                 #[ignore = "needs the small libraries"]
                 fn each_has_every_function_and_is_of_its_own_major() {
-                    let all = [missing!(runtime), missing!(nvvm), missing!(nvfatbin)];
-                    assert_eq!(all.concat(), [""; 0]);
+                    let mut all = [missing!(runtime), missing!(nvvm), missing!(nvfatbin)].concat();
+                    all.retain(|name| !(cfg!(windows) && is_only_for_linux(name)));
+                    assert_eq!(all, [""; 0]);
                     // It has the same file name in both majors, and both are on the path.
                     assert_is_in(&nvvm::LIBRARY, &folder_of(CUDA_VERSION));
                     let kind = runtime::cudaChannelFormatKind::cudaChannelFormatKindFloat;

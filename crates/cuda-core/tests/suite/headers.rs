@@ -89,10 +89,8 @@ mod real_libraries {
     fn the_cpp_headers_mix_with_the_libcudacxx_of_cuda_12_4() {
         let first_in = |name| std::env::split_paths(&std::env::var_os(name).unwrap()).next();
         let prepare = |(): &(), command: &mut std::process::Command| {
-            let wheels =
-                ["TEST_NVRTCS", "TEST_EARLY_LIBCUDACXX"].map(first_in).into_iter().flatten();
-            command.env("CUDA_LOADER_PATH", std::env::join_paths(wheels).unwrap());
-            command.env_remove("CUDA_PATH").env_remove("CUDA_HOME");
+            command.env("CUDA_LOADER_PATH", first_in("TEST_NVRTCS").unwrap());
+            command.env("CUDA_PATH", first_in("TEST_EARLY_LIBCUDACXX").unwrap());
         };
         fake_driver::isolate(&[()], prepare, |()| {
             let folder = tempfile::tempdir().unwrap();
