@@ -119,6 +119,13 @@ impl Geometry {
         })
     }
 
+    /// Whether there are other elements between one side's, which must not overlap.
+    pub(super) fn has_gaps(&self, side: Side) -> bool {
+        let reach = |at: usize| (self.size(at, side) - 1) * self.axes[at].strides[side];
+        let count: usize = (0..self.rank).map(|at| self.size(at, side)).product();
+        (0..self.rank).map(reach).sum::<usize>() >= count
+    }
+
     /// Whether cuFFT can write the output over the input, at the same address.
     pub(super) fn can_run_in_place(&self) -> bool {
         let (outer, last) = (&self.axes[..self.rank - 1], self.axes[self.rank - 1]);

@@ -80,18 +80,18 @@ template <class T> __device__ void copy(const T* source, T* destination, T facto
     store(destination, to, false, re, im);
 }
 
-// Scales `count` contiguous numbers that are aligned to 16 bytes. Each thread takes 16 bytes.
-template <class T> __device__ void scale(T* numbers, u64 count, T factor) {
+// As `copy` with no halved axis, for `count` contiguous numbers on 16 bytes. Each thread takes 16 bytes.
+template <class T> __device__ void scale(const T* source, T* destination, u64 count, T factor) {
     constexpr int EACH = 16 / sizeof(T);
     u64 first = (blockIdx.x * (u64)blockDim.x + threadIdx.x) * EACH;
     if (first + EACH <= count) {
-        Pack<T, EACH> pack = *(Pack<T, EACH>*)(numbers + first);
+        Pack<T, EACH> pack = *(const Pack<T, EACH>*)(source + first);
         for (int at = 0; at < EACH; at++) pack.part[at] *= factor;
-        *(Pack<T, EACH>*)(numbers + first) = pack;
+        *(Pack<T, EACH>*)(destination + first) = pack;
         return;
     }
 #pragma unroll 1
-    for (u64 at = first; at < count; at++) numbers[at] *= factor;
+    for (u64 at = first; at < count; at++) destination[at] = source[at] * factor;
 }
 
 extern "C" __global__ void fft_copy_f32(const float* source, float* destination, double factor, const Walk walk) {
@@ -102,10 +102,10 @@ extern "C" __global__ void fft_copy_f64(const double* source, double* destinatio
     copy(source, destination, factor, walk);
 }
 
-extern "C" __global__ void fft_scale_f32(float* numbers, u64 count, double factor) {
-    scale(numbers, count, (float)factor);
+extern "C" __global__ void fft_scale_f32(const float* source, float* destination, double factor, u64 count) {
+    scale(source, destination, count, (float)factor);
 }
 
-extern "C" __global__ void fft_scale_f64(double* numbers, u64 count, double factor) {
-    scale(numbers, count, factor);
+extern "C" __global__ void fft_scale_f64(const double* source, double* destination, double factor, u64 count) {
+    scale(source, destination, count, factor);
 }

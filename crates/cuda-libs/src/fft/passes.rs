@@ -1,6 +1,7 @@
 //! Launching the kernels that copy and scale an array before or after cuFFT.
 
-use cuda_core::{LaunchConfig, Result, Stream, View, ViewMut};
+use bytemuck::Pod;
+use cuda_core::{Kernel, LaunchConfig, Result, Stream, View, ViewMut};
 
 use super::Precision;
 use super::geometry::{Geometry, INPUT, Kind, Side};
@@ -11,6 +12,9 @@ static KERNELS: ShippedKernels = ShippedKernels::new(include_str!("kernels.ptx")
 
 /// What each thread of `fft_scale` takes, and so the alignment that it needs.
 const SCALE_BYTES: usize = 16;
+/// From this size on, `fft_scale` and then `fft_copy` over the mirrored planes beat `fft_copy` alone,
+/// which spends more on its indices than on its data.
+const TWO_KERNEL_BYTES: usize = 16 << 20;
 
 /// `Role` in kernels.cu.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -74,56 +78,60 @@ impl Pass {
         Self { precision, is_complex: from.kind.is_complex(side), steps, rank, nyquist }
     }
 
-    /// Copies and scales.
+    /// Copies and scales an array, or with no `source` scales it where it lies.
     ///
     /// # Safety
     ///
-    /// Each view must hold its layout, and the destination's must not overlap itself.
-    pub(super) unsafe fn copy(
-        &self,
-        stream: &Stream,
-        source: View<'_, u8>,
-        destination: ViewMut<'_, u8>,
-        factor: f64,
-    ) -> Result<()> {
-        let kernel = KERNELS.get(stream.device(), self.copy_kernel())?;
-        let (config, walk) = self.walk(source.address() | destination.address());
-        // SAFETY: these are the kernel's parameters, and the caller vouches for the layouts.
-        unsafe { stream.launch(&kernel, config, (source, destination, factor, walk)) }
-    }
-
-    /// Scales an array where it lies.
-    ///
-    /// # Safety
-    ///
-    /// Both layouts must be the same, lie within the view, and not overlap themselves.
-    pub(super) unsafe fn scale(
+    /// Each view must hold its layout, and the destination's must not overlap itself. With no
+    /// `source`, both layouts must be the same.
+    pub(super) unsafe fn run(
         mut self,
         stream: &Stream,
-        array: ViewMut<'_, u8>,
-        factor: f64,
+        mut source: Option<View<'_, u8>>,
+        mut destination: ViewMut<'_, u8>,
+        mut factor: f64,
     ) -> Result<()> {
-        let Step { size, to, role, .. } = self.steps[0];
-        let is_contiguous = self.rank == 1 && to == 1 && role == Role::Batch;
-        if is_contiguous && array.address().is_multiple_of(SCALE_BYTES as u64) {
-            let name = match self.precision {
-                Precision::Single => "fft_scale_f32",
-                Precision::Double => "fft_scale_f64",
-            };
-            let kernel = KERNELS.get(stream.device(), name)?;
-            let numbers = size << u8::from(self.is_complex);
+        let [copy, scale] = match self.precision {
+            Precision::Single => ["fft_copy_f32", "fft_scale_f32"],
+            Precision::Double => ["fft_copy_f64", "fft_scale_f64"],
+        };
+        let from = source.map_or(destination.address(), |source| source.address());
+        let address_bits = from | destination.address();
+        let makes_symmetric = self.steps[..self.rank].iter().any(|step| step.role == Role::Halved);
+        let contiguous = self.contiguous_numbers().filter(|numbers| {
+            address_bits.is_multiple_of(SCALE_BYTES as u64)
+                && (!makes_symmetric || numbers * self.precision.bytes() >= TWO_KERNEL_BYTES)
+        });
+        if let Some(numbers) = contiguous.filter(|_| source.is_some() || factor != 1.0) {
+            let kernel = KERNELS.get(stream.device(), scale)?;
             let threads = (numbers * self.precision.bytes()).div_ceil(SCALE_BYTES);
             let config = LaunchConfig::for_len(threads);
-            // SAFETY: these are the kernel's parameters, and the array has that many numbers.
-            return unsafe { stream.launch(&kernel, config, (array, numbers, factor)) };
+            // SAFETY: these are the kernel's parameters, and both arrays have that many numbers.
+            unsafe {
+                launch(stream, &kernel, config, (source, &mut destination), factor, numbers)
+            }?;
+            (source, factor) = (None, 1.0);
         }
-        if factor == 1.0 {
+        if source.is_none() && factor == 1.0 {
+            if !makes_symmetric {
+                return Ok(());
+            }
             self.keep_only_mirrored_planes();
         }
-        let kernel = KERNELS.get(stream.device(), self.copy_kernel())?;
-        let (config, walk) = self.walk(array.address());
-        // SAFETY: as in `copy`. Each element is read and written by one thread.
-        unsafe { stream.launch(&kernel, config, (array.address(), array, factor, walk)) }
+        let kernel = KERNELS.get(stream.device(), copy)?;
+        let (config, walk) = self.walk(address_bits);
+        // SAFETY: these are the kernel's parameters, and the caller vouches for the layouts. In place,
+        // each element is read and written by one thread.
+        unsafe { launch(stream, &kernel, config, (source, &mut destination), factor, walk) }
+    }
+
+    /// How many real numbers there are, if both layouts are the same and have no gaps.
+    fn contiguous_numbers(&self) -> Option<usize> {
+        let mut steps = self.steps[..self.rank].iter().filter(|step| step.size > 1);
+        let elements = steps.try_fold(1, |covered, step| {
+            (step.from == covered && step.to == covered).then_some(covered * step.size)
+        });
+        Some(elements? << u8::from(self.is_complex))
     }
 
     /// Narrows the halved axis to its zero and Nyquist frequencies.
@@ -134,13 +142,6 @@ impl Pass {
             step.size = self.nyquist + 1;
             step.from *= nyquist;
             step.to *= nyquist;
-        }
-    }
-
-    fn copy_kernel(&self) -> &'static str {
-        match self.precision {
-            Precision::Single => "fft_copy_f32",
-            Precision::Double => "fft_copy_f64",
         }
     }
 
@@ -155,5 +156,27 @@ impl Pass {
             *words = [step.size, usize::MAX / step.size, step.from, step.to, step.role as usize];
         }
         (LaunchConfig::for_len(count), walk)
+    }
+}
+
+/// # Safety
+///
+/// As for any launch. The kernel takes a source, a destination, a factor and `last`.
+unsafe fn launch(
+    stream: &Stream,
+    kernel: &Kernel,
+    config: LaunchConfig,
+    (source, destination): (Option<View<'_, u8>>, &mut ViewMut<'_, u8>),
+    factor: f64,
+    last: impl Pod,
+) -> Result<()> {
+    // SAFETY: the caller's contract.
+    unsafe {
+        match source {
+            Some(source) => stream.launch(kernel, config, (source, destination, factor, last)),
+            None => {
+                stream.launch(kernel, config, (destination.address(), destination, factor, last))
+            }
+        }
     }
 }

@@ -31,15 +31,27 @@ pub(super) fn run(
     let kind = given.kind;
 
     // cuFFT wants real arrays aligned as complex ones too.
-    let can_take = |side, address: u64| {
-        address.is_multiple_of(2 * precision.bytes() as u64)
-            && (given.is_packed(side) || given.embedding(side).is_some())
+    let is_aligned = |address: u64| address.is_multiple_of(2 * precision.bytes() as u64);
+    let can_read = |side| given.is_packed(side) || given.embedding(side).is_some();
+    let can_write = |side| {
+        given.is_packed(side) || (given.embedding(side).is_some() && !may_write_gaps(&given, side))
     };
-    let takes_output = can_take(OUTPUT, output.address());
     let takes_input = match input {
-        Some(input) => can_take(INPUT, input.address()) && !may_overwrite_input(&given),
-        None => takes_output && can_take(INPUT, output.address()) && given.can_run_in_place(),
+        Some(input) => {
+            is_aligned(input.address()) && can_read(INPUT) && !may_overwrite_input(&given)
+        }
+        None => {
+            // The signal then lies within the spectrum's elements.
+            let (signal, spectrum) =
+                if kind == Kind::ComplexToReal { (OUTPUT, INPUT) } else { (INPUT, OUTPUT) };
+            is_aligned(output.address())
+                && given.can_run_in_place()
+                && can_read(signal)
+                && can_write(spectrum)
+        }
     };
+    let runs_in_place = input.is_none() && takes_input;
+    let takes_output = runs_in_place || (is_aligned(output.address()) && can_write(OUTPUT));
     let mut planned = given;
     let mut stage = |side| stream.alloc::<u8>(planned.pack(side) * request.element_bytes(side));
     let mut staged_input = (!takes_input).then(|| stage(INPUT)).transpose()?;
@@ -55,12 +67,17 @@ pub(super) fn run(
         let source = match (&mut staged_input, input) {
             (Some(staged), _) => {
                 let source = input.unwrap_or(output.view());
-                pass(INPUT, &given, &planned).copy(stream, source, staged.into(), take_factor())?;
+                pass(INPUT, &given, &planned).run(
+                    stream,
+                    Some(source),
+                    staged.into(),
+                    take_factor(),
+                )?;
                 Input::Scratch(staged.into())
             }
             (None, Some(input)) => Input::Shared(input),
             (None, None) if kind == Kind::ComplexToReal => {
-                pass(INPUT, &given, &given).scale(stream, output.view_mut(), take_factor())?;
+                pass(INPUT, &given, &given).run(stream, None, output.view_mut(), take_factor())?;
                 Input::InPlace
             }
             (None, None) => Input::InPlace,
@@ -69,10 +86,10 @@ pub(super) fn run(
         plan::execute(stream, &planned, (precision, direction), source, destination)?;
         match (&staged_output, take_factor()) {
             (Some(staged), factor) => {
-                pass(OUTPUT, &planned, &given).copy(stream, staged.into(), output, factor)
+                pass(OUTPUT, &planned, &given).run(stream, Some(staged.into()), output, factor)
             }
             (None, 1.0) => Ok(()),
-            (None, factor) => pass(OUTPUT, &given, &given).scale(stream, output, factor),
+            (None, factor) => pass(OUTPUT, &given, &given).run(stream, None, output, factor),
         }
     }
 }
@@ -84,6 +101,14 @@ fn may_overwrite_input(geometry: &Geometry) -> bool {
         Kind::RealToComplex => geometry.axes()[geometry.rank - 1].strides[INPUT] != 1,
         Kind::ComplexToReal => true,
     }
+}
+
+/// cuFFT keeps the results of a transform's earlier steps in its output. A complex-to-real one over
+/// several axes then writes into the padding of its lines, the last line's too. Only the simplest
+/// transforms are trusted not to do the like.
+fn may_write_gaps(geometry: &Geometry, side: Side) -> bool {
+    let is_simple = geometry.transformed().len() == 1 && geometry.kind != Kind::ComplexToReal;
+    !is_simple && geometry.has_gaps(side)
 }
 
 impl Request {

@@ -110,9 +110,9 @@ impl Analysis {
             }?;
             let mut workspace = Workspace::new(stream, bytes.max(1))?;
             let (rows, columns, values) = (&storage.rows, &storage.columns, &storage.values);
-            let operands = (&*handle, &mut state, &mut workspace, rows, columns, values, b, &mut x);
+            let operands = (&mut state, &mut workspace, rows, columns, values, b, &mut x);
             // SAFETY: the descriptors are of these operands, and the indices are canonical.
-            ext::submit(stream, operands, |raw_stream, (handle, state, workspace, ..)| unsafe {
+            ext::submit(stream, operands, |raw_stream, (state, workspace, ..)| unsafe {
                 handle.set_stream(raw_stream)?;
                 solver!(cusparseSpSV_analysis | cusparseSpSM_analysis, handle, state, workspace)
             })?;
@@ -137,10 +137,9 @@ impl Analysis {
         }?;
         first_use::run(stream.device(), ("SpSV", a.kind(), self.lines[0].shape[1]), || {
             let (rows, columns, values) = (&storage.rows, &storage.columns, &storage.values);
-            let operands =
-                (&*handle, &mut self.state, &mut self.workspace, rows, columns, values, b, &mut x);
+            let operands = (&mut self.state, &mut self.workspace, rows, columns, values, b, &mut x);
             // SAFETY: the descriptors are of these operands, and the indices are canonical.
-            ext::submit(stream, operands, |raw_stream, (handle, state, ..)| unsafe {
+            ext::submit(stream, operands, |raw_stream, (state, ..)| unsafe {
                 handle.set_stream(raw_stream)?;
                 solver!(cusparseSpSV_solve | cusparseSpSM_solve, handle, state)
             })

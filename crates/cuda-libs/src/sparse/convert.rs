@@ -84,7 +84,7 @@ impl Storage {
     }
 }
 
-/// `a` has entries.
+/// `a` has entries. It waits for the stream.
 fn transpose_narrow_csr(stream: &Stream, a: &Storage) -> Result<Storage> {
     let Header { shape: [rows, columns], entries, value_type, .. } = a.header;
     let mut draft = Draft::new(stream, Header { shape: [columns, rows], ..a.header })?;
@@ -115,21 +115,21 @@ fn transpose_narrow_csr(stream: &Stream, a: &Storage) -> Result<Storage> {
         };
     }
     let kind = ("Csr2csc", Factor { storage: a, operation: Operation::Plain }.kind());
-    first_use::run(stream.device(), kind, || {
+    let mut transpose = || {
         let mut bytes = 0;
         // SAFETY: it reads none of the arrays.
-        let size = || unsafe { csr2csc!(cusparseCsr2cscEx2_bufferSize, &mut bytes) };
-        ext::with_context(stream.device(), size)?;
+        unsafe { csr2csc!(cusparseCsr2cscEx2_bufferSize, &mut bytes) }?;
         let mut workspace = Workspace::new(stream, bytes)?;
         let Draft { rows, columns, values, .. } = &mut draft;
-        let operands =
-            (&*handle, &mut workspace, &a.rows, &a.columns, &a.values, rows, columns, values);
+        let operands = (&mut workspace, &a.rows, &a.columns, &a.values, rows, columns, values);
         // SAFETY: a's indices are canonical, and the draft's arrays have the transpose's lengths.
-        ext::submit(stream, operands, |raw_stream, (handle, workspace, ..)| unsafe {
+        ext::submit(stream, operands, |raw_stream, (workspace, ..)| unsafe {
             handle.set_stream(raw_stream)?;
             csr2csc!(cusparseCsr2cscEx2, workspace)
         })
-    })?;
+    };
+    // cuSPARSE waits for the stream in there.
+    first_use::run(stream.device(), kind, || ext::with_context(stream.device(), &mut transpose))?;
     // SAFETY: cuSPARSE sorts the entries by column, and keeps the order of rows within each.
     Ok(unsafe { draft.finish() })
 }

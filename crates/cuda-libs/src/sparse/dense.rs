@@ -1,5 +1,7 @@
 //! Dense operands, and copying those that cuSPARSE cannot be given as they lie.
 
+use std::ops::Range;
+
 use cuda_core::{Result, Stream, View, ViewMut};
 
 use super::element::{Element, ValueType};
@@ -9,6 +11,10 @@ use crate::matrix::{Layout, Matrix, MatrixMut, Order, copy_bytes};
 /// cuSPARSE asks only for an element's alignment, but several 12.x releases fault or give wrong
 /// products for an output with less than this.
 const ALIGNMENT: u64 = 16;
+
+/// cuSPARSE up to CUDA 13.0 spreads a result's columns over a grid's y axis, and gives zeros with no
+/// error once they need more than its 65,535 blocks. No kernel takes fewer than one column a block.
+pub(super) const MOST_COLUMNS: usize = 65_520;
 
 /// One matrix that its view holds. A vector is a matrix of one column.
 #[derive(Clone, Copy)]
@@ -89,6 +95,11 @@ impl Lines {
     fn layout(&self) -> Layout {
         Layout::packed([1, self.shape[0], self.shape[1]], self.order)
     }
+}
+
+/// Divides a matrix's columns into chunks of at most `most`. With no columns, there is one empty chunk.
+pub(super) fn column_chunks(width: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..width.max(1)).step_by(most).map(move |first| first..width.min(first.saturating_add(most)))
 }
 
 /// Runs `call` on an input and an output that are not empty, or on copies that cuSPARSE can take.

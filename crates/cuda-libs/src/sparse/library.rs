@@ -8,14 +8,13 @@ use cuda_core::{ErrorKind, Result, Stream};
 use crate::common::cache::{DeviceState, Lease, ObjectCache};
 use crate::common::library::{ChosenMajor, RawHandle};
 
-/// A handle is needed for each thread that is inside a call at one moment.
-const MOST_HANDLES: usize = 256;
-
 static MAJOR: ChosenMajor =
     ChosenMajor::new(|| Major::newest_with(|major| library_of!(major, cusparse)));
 // The generic API keeps its state on the device in the buffers that it is given, not in the handle.
+// There are as many as threads have been inside calls at one moment. None is ever destroyed, so queued
+// work need not name its handle, which would take `ext::submit` off its fast path.
 static HANDLES: ObjectCache<(), Handle> =
-    ObjectCache::new(DeviceState::Constant, MOST_HANDLES, usize::MAX);
+    ObjectCache::new(DeviceState::Constant, usize::MAX, usize::MAX);
 
 /// Calls a function of cuSPARSE, as a `Result<()>`. It is as unsafe as the function.
 macro_rules! call {

@@ -122,7 +122,7 @@ macro_rules! sparse_matrix {
             /// Makes the transpose, whose products are faster than those of
             /// [`transposed`](Self::transposed). Its arrays are this matrix's in column-major order.
             ///
-            /// A matrix that is too large for `i32` indices is sorted on the host, which waits.
+            /// It waits for the stream. A matrix that is too large for `i32` indices is sorted on the host.
             #[doc(alias = "cusparseCsr2cscEx2", alias = "tocsc")]
             pub fn to_transposed(&self, stream: &Stream) -> Result<Self> {
                 self.storage.transpose::<T, I>(stream).map(Self::wrap)

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use cuda_core::{Result, Stream};
 
-use super::dense::{Dense, DenseMut, with_lines};
+use super::dense::{Dense, DenseMut, MOST_COLUMNS, column_chunks, with_lines};
 use super::view::Factor;
 use super::{Element, SparseView, kernels, spmm, spmv};
 use crate::common::invalid;
@@ -99,8 +99,7 @@ pub fn matmul_with<'a, 'b, 'c, T: Element>(
     let (a, b, mut c) = (a.into().factor, b.into(), c.into());
     let width = check_factors(a.shape(), b.shape())?[1];
     check_result(a.shape(), b.shape(), c.shape())?;
-    for first in (0..width.max(1)).step_by(spmm::MOST_COLUMNS) {
-        let columns = first..width.min(first.saturating_add(spmm::MOST_COLUMNS));
+    for columns in column_chunks(width, MOST_COLUMNS) {
         let b = Dense::new("b", b.slice(.., columns.clone())?)?;
         let c = DenseMut::new("c", c.view_mut().slice(.., columns)?)?;
         // SAFETY: the shapes were checked.

@@ -92,13 +92,12 @@ fn multiply_narrow(
     macro_rules! step {
         ($function:ident, |$estimates:pat_param, $terms:pat_param, $chunks:pat_param| $($last:expr),*) => {{
             let operands = (
-                &mut estimates, &mut terms, &mut chunks, &*handle,
-                &a.rows, &a.columns, &a.values, &b.rows, &b.columns, &b.values,
+                &mut estimates, &mut terms, &mut chunks, &a.rows, &a.columns, &a.values, &b.rows, &b.columns, &b.values,
                 &mut c.rows, &mut c.columns, &mut c.values,
             );
             // SAFETY: the factors' indices are canonical, the steps come in cuSPARSE's order, and
             // each buffer has the size that it asked for.
-            ext::submit(stream, operands, |raw_stream, ($estimates, $terms, $chunks, handle, ..)| unsafe {
+            ext::submit(stream, operands, |raw_stream, ($estimates, $terms, $chunks, ..)| unsafe {
                 handle.set_stream(raw_stream)?;
                 call!(major, cusparse::$function(
                     handle.raw.cast(),

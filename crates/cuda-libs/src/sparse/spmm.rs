@@ -10,10 +10,6 @@ use super::library::{Handle, call};
 use super::view::{Factor, Operation};
 use crate::common::first_use;
 
-/// cuSPARSE up to CUDA 13.0 spreads a result's columns over a grid's y axis, and gives zeros with no
-/// error once they need more than its 65,535 blocks. No kernel takes fewer than one column a block.
-pub(super) const MOST_COLUMNS: usize = 65_520;
-
 /// `c = alpha * a * b + beta * c`, where `scalars` are alpha and beta.
 ///
 /// # Safety
@@ -65,9 +61,9 @@ pub(super) unsafe fn multiply(
         ("SpMM", a.kind(), c_lines.shape[1], c_lines.order, b_operation, scalars[1].is_zero());
     first_use::run(stream.device(), kind, || {
         let (rows, columns, values) = (&storage.rows, &storage.columns, &storage.values);
-        let operands = (&*handle, &mut workspace, rows, columns, values, b, &mut c);
+        let operands = (&mut workspace, rows, columns, values, b, &mut c);
         // SAFETY: the descriptors are of these operands, and the indices are canonical.
-        ext::submit(stream, operands, |raw_stream, (handle, workspace, ..)| unsafe {
+        ext::submit(stream, operands, |raw_stream, (workspace, ..)| unsafe {
             handle.set_stream(raw_stream)?;
             spmm!(cusparseSpMM, workspace)
         })

@@ -76,9 +76,9 @@ pub(super) unsafe fn multiply(
     let described = (&plan.a, &plan.x, &plan.y);
     first_use::run(stream.device(), ("SpMV", a.kind(), is_kept, scalars[1].is_zero()), || {
         let (rows, columns, values) = (&storage.rows, &storage.columns, &storage.values);
-        let operands = (&*handle, &mut plan.workspace, rows, columns, values, x, &mut y);
+        let operands = (&mut plan.workspace, rows, columns, values, x, &mut y);
         // SAFETY: the descriptors are of these operands, and the indices are canonical.
-        ext::submit(stream, operands, |raw_stream, (handle, workspace, ..)| unsafe {
+        ext::submit(stream, operands, |raw_stream, (workspace, ..)| unsafe {
             handle.set_stream(raw_stream)?;
             if plan.wants_preprocessing {
                 spmv!(cusparseSpMV_preprocess, handle, a, described, scalars, workspace)?;

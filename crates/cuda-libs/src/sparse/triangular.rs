@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use cuda_core::{Error, ErrorKind, Result, Stream};
 
 use super::analysis::Analysis;
-use super::dense::{Dense, DenseMut, Lines, with_lines};
+use super::dense::{Dense, DenseMut, Lines, MOST_COLUMNS, column_chunks, with_lines};
 use super::products::{check_factors, check_vectors};
 use super::storage::{Format, Storage, refuse_capture};
 use super::view::{Factor, Operation};
@@ -17,6 +17,8 @@ use crate::{Matrix, MatrixMut, Vector, VectorMut};
 
 /// How many layouts of matrices a [`Triangular`] keeps an analysis for, besides that for vectors.
 const MOST_MATRIX_ANALYSES: usize = 4;
+/// For a matrix of one row, `cusparseSpSM` gives wrong solutions if there are more columns than this.
+const MOST_COLUMNS_OF_ONE_ROW: usize = 64;
 
 /// A half of a square matrix, with the diagonal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -138,7 +140,20 @@ impl<T: Element> Triangular<T> {
         b: impl Into<Matrix<'b, T>>,
         x: impl Into<MatrixMut<'x, T>>,
     ) -> Result<()> {
-        self.solver.solve(stream, Dense::new("b", b.into())?, DenseMut::new("x", x.into())?)
+        let (b, mut x, shape) = (b.into(), x.into(), self.solver.storage.header.shape);
+        if check_factors(shape, b.shape())? != x.shape() {
+            return Err(invalid(format!(
+                "x has the shape {:?}, but b has {:?}",
+                x.shape(),
+                b.shape()
+            )));
+        }
+        let most = if shape[0] == 1 { MOST_COLUMNS_OF_ONE_ROW } else { MOST_COLUMNS };
+        for columns in column_chunks(b.shape()[1], most) {
+            let b = Dense::new("b", b.slice(.., columns.clone())?)?;
+            self.solver.solve(stream, b, DenseMut::new("x", x.view_mut().slice(.., columns)?)?)?;
+        }
+        Ok(())
     }
 }
 
@@ -175,12 +190,9 @@ impl Solver {
         Ok(Self { storage, operation, part, analyses })
     }
 
+    /// `b` and `x` have the same shape, with a row for each of the matrix's.
     fn solve(&mut self, stream: &Stream, b: Dense<'_>, x: DenseMut<'_>) -> Result<()> {
         let Self { storage, operation, part, analyses } = self;
-        let [b_shape, x_shape] = [b.layout, x.layout].map(|layout| [layout.rows, layout.columns]);
-        if check_factors(storage.header.shape, b_shape)? != x_shape {
-            return Err(invalid(format!("x has the shape {x_shape:?}, but b has {b_shape:?}")));
-        }
         // A matrix with no entries is the identity here, or its diagonal would have been refused.
         if storage.header.entries == 0 || x.layout.is_empty() {
             let bytes = b.value_type.bytes();
@@ -188,15 +200,16 @@ impl Solver {
         }
         let a = Factor { storage, operation: *operation };
         with_lines(stream, b, x, false, |b, (mut x, x_lines)| {
-            let suits =
-                |analysis: &&mut Analysis| x_shape[1] == 1 || analysis.lines == [b.1, x_lines];
+            let suits = |analysis: &&mut Analysis| {
+                x_lines.shape[1] == 1 || analysis.lines == [b.1, x_lines]
+            };
             if let Some(analysis) = analyses.iter_mut().find(suits) {
                 // SAFETY: it is this matrix's, for these lines. All single columns are contiguous.
                 return unsafe { analysis.solve(stream, a, b.0, x) };
             }
             refuse_capture(
                 stream,
-                "the first solve with matrices of this shape and layout cannot be",
+                "the first solve with matrices of this shape and layout cannot be made",
             )?;
             // SAFETY: the shapes were checked, and `with_lines` gives aligned views.
             let mut analysis =

@@ -1,12 +1,12 @@
 //! Warm transforms beside cuFFT with a kept plan, and beside PyTorch.
 
-use std::cell::RefCell;
+use std::cell::{LazyCell, RefCell};
 use std::ptr;
 
 use cuda_core::ext::{self, Major, library_call, library_of};
 use cuda_core::{Device, Stream};
 use cuda_libs::fft::{self, Complex, Normalization, Transform};
-use peer_bench::{Contender, is_wanted, play, timed};
+use peer_bench::{play, timed};
 
 use crate::python::Python;
 
@@ -45,16 +45,16 @@ for line in sys.stdin:
 "#;
 
 pub fn run() {
-    if !is_wanted("fft") {
-        return;
-    }
-    let python = Python::start("PyTorch", PYTORCH).map(RefCell::new);
-    let stream = &Device::new(0).unwrap().stream().unwrap();
+    let python = LazyCell::new(|| Python::start("PyTorch", PYTORCH).map(RefCell::new));
+    let stream = &LazyCell::new(|| Device::new(0).unwrap().stream().unwrap());
     for function in ["fftn", "ifftn", "rfftn", "irfftn"] {
         for shape in SHAPES {
             let count = if shape.iter().product::<usize>() > 1 << 20 { 20 } else { 200 };
             play(&format!("fft {function} {shape:?}"), ROUNDS, || {
-                let mut all = vec![raw(stream, function, shape, count)];
+                let mut all = vec![("cuFFT", raw(stream, function, shape, count, false))];
+                if shape == SHAPES[0] {
+                    all.push(("cuFFT in submit", raw(stream, function, shape, count, true)));
+                }
                 all.push(("ours", ours(stream, function, shape, Normalization::Backward, count)));
                 if function == "ifftn" {
                     all.push((
@@ -62,7 +62,7 @@ pub fn run() {
                         ours(stream, function, shape, Normalization::None, count),
                     ));
                 }
-                if let Some(python) = &python {
+                if let Some(python) = &*python {
                     let sizes: Vec<_> = shape.iter().map(usize::to_string).collect();
                     let request = format!("{function} {count} {}", sizes.join(" "));
                     all.push(("PyTorch", Box::new(move || python.borrow_mut().ask(&request))));
@@ -112,10 +112,18 @@ fn ours<'a>(
     })
 }
 
-/// It does not scale. For `irfftn` it copies the input, which cuFFT overwrites.
-fn raw<'a>(stream: &'a Stream, function: &'a str, shape: &[usize], count: u32) -> Contender<'a> {
+/// It does not scale. For `irfftn` it copies the input, which cuFFT overwrites. With `is_ordered` it
+/// sets the stream and goes through `ext::submit` at each call, as any safe wrapper must.
+fn raw<'a>(
+    stream: &'a Stream,
+    function: &'a str,
+    shape: &[usize],
+    count: u32,
+    is_ordered: bool,
+) -> Box<dyn FnMut() -> f64 + 'a> {
     let major = Major::newest_with(|major| library_of!(major, cufft)).unwrap();
-    let buffers = [(); 3].map(|()| stream.zeros::<Complex<f32>>(shape.iter().product()).unwrap());
+    let mut buffers =
+        [(); 3].map(|()| stream.zeros::<Complex<f32>>(shape.iter().product()).unwrap());
     let half_bytes = transform_of(shape).half_spectrum_len() * size_of::<Complex<f32>>();
     let mut lens: Vec<_> = shape[1..].iter().map(|len| *len as i32).collect();
     let (mut plan, none) = (0, ptr::null_mut());
@@ -153,7 +161,22 @@ fn raw<'a>(stream: &'a Stream, function: &'a str, shape: &[usize], count: u32) -
                 .ok()
                 .unwrap();
         };
-        ext::with_context(stream.device(), || Ok(time_calls(stream, count, call))).unwrap()
+        if !is_ordered {
+            return ext::with_context(stream.device(), || Ok(time_calls(stream, count, call)))
+                .unwrap();
+        }
+        let [_, input, output] = &mut buffers;
+        time_calls(stream, count, || {
+            let queue = ext::submit(stream, (&mut *input, &mut *output), |to, _| {
+                // SAFETY: no other thread uses the plan.
+                unsafe { library_call!(major, cufft::cufftSetStream(plan, to.cast())) }
+                    .ok()
+                    .unwrap();
+                call();
+                Ok(())
+            });
+            queue.unwrap();
+        })
     };
-    ("cuFFT", Box::new(round))
+    Box::new(round)
 }

@@ -2,7 +2,7 @@
 //!
 //! The matrix is the five-point Laplacian of a square grid, in `f64` with `i32` indices.
 
-use std::cell::RefCell;
+use std::cell::{LazyCell, RefCell};
 use std::ffi::c_void;
 use std::ptr;
 
@@ -10,7 +10,7 @@ use cuda_core::ext::{self, Major, library_of, with_bindings};
 use cuda_core::{Device, Stream};
 use cuda_libs::sparse::{self, Csr, Triangle, Triangular};
 use cuda_libs::{Matrix, MatrixMut};
-use peer_bench::{Contender, is_wanted, play, timed};
+use peer_bench::{Contender, play, timed};
 
 use crate::python::Python;
 
@@ -51,13 +51,10 @@ for line in sys.stdin:
 "#;
 
 pub fn run() {
-    if !is_wanted("sparse") {
-        return;
-    }
-    let python = Python::start("PyTorch", PYTORCH).map(RefCell::new);
-    let stream = &Device::new(0).unwrap().stream().unwrap();
+    let python = LazyCell::new(|| Python::start("PyTorch", PYTORCH).map(RefCell::new));
+    let stream = &LazyCell::new(|| Device::new(0).unwrap().stream().unwrap());
     for side in SIDES {
-        let a = &laplacian(stream, side);
+        let a = &LazyCell::new(|| laplacian(stream, side));
         let products = if side > 512 { 20 } else { 200 };
         for (function, count) in
             [("matvec", products), ("matmul", products), ("solve", 2), ("square", 2)]
@@ -66,9 +63,12 @@ pub fn run() {
             play(&format!("sparse {function} {side}x{side}"), ROUNDS, || {
                 let mut all = vec![ours(stream, a, function, width, count)];
                 if function != "square" {
-                    all.insert(0, raw(stream, a, function, width, count));
+                    all.insert(0, raw(stream, a, function, width, count, false));
                 }
-                if let Some(python) = &python {
+                if function == "matvec" && side == SIDES[0] {
+                    all.push(raw(stream, a, function, width, count, true));
+                }
+                if let Some(python) = &*python {
                     let request = format!("{function} {count} {side} {width}");
                     all.push(("PyTorch", Box::new(move || python.borrow_mut().ask(&request))));
                 }
@@ -125,17 +125,19 @@ fn ours<'a>(
     ("ours", Box::new(move || time_calls(stream, count, || call().unwrap())))
 }
 
-/// `matvec` is preprocessed, and `solve` analysed, beforehand. The handle and descriptors leak.
+/// `matvec` is preprocessed, and `solve` analysed, beforehand. The handle and descriptors leak. With
+/// `is_ordered` each call goes through `ext::submit`, as any safe wrapper's must.
 fn raw<'a>(
     stream: &'a Stream,
     a: &'a Csr<f64>,
     function: &'a str,
     width: usize,
     count: u32,
+    is_ordered: bool,
 ) -> Contender<'a> {
     let major = Major::newest_with(|major| library_of!(major, cusparse)).unwrap();
     let (size, entries, columns) = (a.shape()[0] as i64, a.nnz() as i64, width as i64);
-    let dense = [(); 2].map(|()| stream.zeros::<f64>(a.shape()[0] * width).unwrap());
+    let mut dense = [(); 2].map(|()| stream.zeros::<f64>(a.shape()[0] * width).unwrap());
     let [x, y] = dense.each_ref().map(|buffer| buffer.address() as *mut c_void);
     let [one, zero] =
         [&1.0_f64, &0.0].map(|scalar: &'static f64| ptr::from_ref(scalar).cast::<c_void>());
@@ -194,8 +196,18 @@ fn raw<'a>(
     })};
     let mut call = ext::with_context(stream.device(), || Ok(prepare())).unwrap();
     let round = move || {
-        let _kept = &dense;
+        let [x, y] = &mut dense;
+        if is_ordered {
+            return time_calls(stream, count, || {
+                let operands = (a.row_offsets(), a.column_indices(), a.values(), &*x, &mut *y);
+                ext::submit(stream, operands, |_, _| {
+                    call();
+                    Ok(())
+                })
+                .unwrap();
+            });
+        }
         ext::with_context(stream.device(), || Ok(time_calls(stream, count, &mut call))).unwrap()
     };
-    ("cuSPARSE", Box::new(round))
+    (if is_ordered { "cuSPARSE in submit" } else { "cuSPARSE" }, Box::new(round))
 }

@@ -33,8 +33,13 @@ impl Hold {
     /// Checks that nothing has waited for the held stream, and lets it go.
     #[track_caller]
     pub fn release(self) {
+        self.assert_nothing_waited("something");
+    }
+
+    #[track_caller]
+    pub fn assert_nothing_waited(&self, what: &str) {
         let has_given_up = self.flags[HAS_GIVEN_UP].load(Ordering::SeqCst) != 0;
-        assert!(!has_given_up, "something waited for the held stream");
+        assert!(!has_given_up, "{what} waited for the held stream");
     }
 }
 

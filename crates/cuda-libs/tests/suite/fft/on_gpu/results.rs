@@ -147,6 +147,21 @@ fn random_transforms_match_the_definition_and_touch_nothing_else() {
     });
 }
 
+/// Given such a layout as it is, cuFFT writes into the padding and past the view.
+#[test]
+#[ignore = "needs a GPU"]
+fn a_real_inverse_leaves_the_padding_of_odd_lines_alone() {
+    let (stream, rng) = (&stream(), &mut Rng::with_seed(2));
+    let signal = Placement { shape: vec![9, 7], strides: vec![8, 1], parts: 1 };
+    let transform = Transform::new(&signal.shape).unwrap().signal_strides(&signal.strides).unwrap();
+    for _ in 0..4 {
+        let spectrum = Guarded::<f64>::new(stream, rng, 2 * transform.half_spectrum_len());
+        let mut output = Guarded::<f64>::new(stream, rng, signal.span());
+        fft::inverse_real::<f64>(stream, &transform, spectrum.view(), output.view_mut()).unwrap();
+        output.outcome(stream, &[&signal], "padded lines");
+    }
+}
+
 /// Long lines take cuFFT several kernels, which use the input or the output as scratch.
 #[test]
 #[ignore = "needs a GPU"]
@@ -190,6 +205,53 @@ fn an_imaginary_part_that_no_real_signal_has_is_ignored() {
         fft::inverse_real(stream, &transform, &stream.upload(&half).unwrap(), &mut signal).unwrap();
         let signal = stream.download(&signal).unwrap();
         assert!(signal.iter().all(|value| (value - 1.0).abs() < 1e-5), "{len}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn long_complex_lines_with_gaps_come_back_and_keep_the_gaps() {
+    let cases = [(4099, 2), (10_000, 1), (16_384, 3), (65_536, 2)];
+    on_threads(4, |index, stream| {
+        let (rng, (len, step)) = (&mut Rng::with_seed(index), cases[index as usize]);
+        let lines =
+            Placement { shape: vec![2, len], strides: vec![step * len + 1, step], parts: 2 };
+        let transform = Transform::along(&lines.shape, &[1]).unwrap();
+        let transform = transform.signal_strides(&lines.strides).unwrap();
+        let transform = transform.spectrum_strides(&lines.strides).unwrap();
+        let case = format!("{transform:?}");
+        let [signal, mut data] = [(); 2].map(|()| Guarded::<f32>::new(stream, rng, lines.span()));
+        fft::forward::<f32>(stream, &transform, signal.view(), data.view_mut()).unwrap();
+        fft::inverse_in_place::<f32>(stream, &transform, data.view_mut()).unwrap();
+        signal.outcome(stream, &[], &case);
+        assert_close::<f32>(
+            &data.outcome(stream, &[&lines], &case),
+            &signal.initial(&lines),
+            &case,
+        );
+    });
+}
+
+/// Arrays this large are copied and made symmetric by two kernels, and small ones by one.
+#[test]
+#[ignore = "needs a GPU"]
+fn a_real_inverse_of_many_batches_matches_that_of_one() {
+    let (stream, rng, batches) = (&stream(), &mut Rng::with_seed(5), 1 << 17);
+    let one = Transform::new(&[3, 6]).unwrap();
+    let half: Vec<_> = (0..12).map(|_| Complex::new(rng.f64(), rng.f64())).collect();
+    let mut expected = stream.zeros::<f64>(18).unwrap();
+    fft::inverse_real(stream, &one, &stream.upload(&half).unwrap(), &mut expected).unwrap();
+    let expected = stream.download(&expected).unwrap();
+
+    let many = Transform::along(&[batches, 3, 6], &[1, 2]).unwrap();
+    let mut spectra = stream.upload(&half.repeat(batches)).unwrap();
+    let mut signals = stream.zeros::<f64>(18 * batches).unwrap();
+    fft::inverse_real(stream, &many, &spectra, &mut signals).unwrap();
+    fft::inverse_real_in_place::<f64>(stream, &many, spectra.view_mut().cast().unwrap()).unwrap();
+    for (numbers, line) in [(signals.view(), 6), (spectra.view().cast().unwrap(), 8)] {
+        let last = stream.download(numbers.slice(3 * line * (batches - 1)..).unwrap()).unwrap();
+        let found = last.chunks(line).flat_map(|line| &line[..6]);
+        assert!(found.zip(&expected).all(|(found, expected)| (found - expected).abs() < 1e-14));
     }
 }
 

@@ -88,10 +88,11 @@ fn warm_calls_and_drops_do_not_wait_for_a_held_stream() {
         twice(other, &a, &mut second).unwrap();
         lower.solve(other, second.slice(..SIZE).unwrap(), &mut solution).unwrap();
         let new = a.to_transposed(other).unwrap().to_coo(other).unwrap().to_csr(other).unwrap();
+        sparse::matmul_sparse(other, &a, &a).unwrap();
         other.synchronize().unwrap();
 
         let hold = hold(held);
-        let after = |step: &str| assert!(!held.is_complete().unwrap(), "{step} waited");
+        let after = |step: &str| hold.assert_nothing_waited(step);
         twice(held, &a, &mut first).unwrap();
         after("a product on the held stream");
         lower.solve(held, first.slice(..SIZE).unwrap(), &mut solution).unwrap();
@@ -105,8 +106,12 @@ fn warm_calls_and_drops_do_not_wait_for_a_held_stream() {
         after("a conversion");
         drop((new, lower));
         after("a drop");
-        a.to_transposed(held).unwrap();
-        after("a transposition");
+        a.to_transposed(other).unwrap();
+        after("a transposition on another stream");
+        sparse::matmul_sparse(other, &a, &a).unwrap();
+        after("a sparse product on another stream");
+        Triangular::new(other, &a, Triangle::Lower).unwrap();
+        after("an analysis on another stream");
         hold.release();
         assert_filled(held, &first, 9.0);
     });
