@@ -97,7 +97,8 @@ fn multiply_narrow(
             );
             // SAFETY: the factors' indices are canonical, the steps come in cuSPARSE's order, and
             // each buffer has the size that it asked for.
-            ext::submit(stream, operands, |raw_stream, ($estimates, $terms, $chunks, ..)| unsafe {
+            ext::submit(stream, operands, |raw_stream, pointers| unsafe {
+                let [$estimates, $terms, $chunks] = [pointers.0, pointers.1, pointers.2];
                 handle.set_stream(raw_stream)?;
                 call!(major, cusparse::$function(
                     handle.raw.cast(),
