@@ -159,7 +159,7 @@ impl Communicator {
         if call.is_empty() {
             return Ok(());
         }
-        first_use::run(&self.device, (self.key, call.kind()), || {
+        first_use::run(&self.device, self.key ^ call.kind(), || {
             let mut object = lock(&self.object);
             let operands = (input, output.as_mut(), &mut *object);
             ext::submit(stream, operands, |raw_stream, (input, output, data)| {

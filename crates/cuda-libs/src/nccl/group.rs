@@ -76,7 +76,7 @@ impl<'a> Group<'a> {
         let communicators: Vec<_> = communicators.into_values().collect();
         communicators.iter().try_for_each(|it| self.check_sends_to_self(it))?;
         let Some(first) = communicators.first() else { return Ok(()) };
-        let kind_of = |entry: &Entry<'_>| (entry.communicator.key, entry.operation.call.kind());
+        let kind_of = |entry: &Entry<'_>| entry.communicator.key ^ entry.operation.call.kind();
         let kinds: Vec<_> = self.entries.iter().map(kind_of).collect();
         first_use::run(first.device(), kinds, || self.queue_on(&communicators))
     }

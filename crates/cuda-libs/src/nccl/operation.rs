@@ -1,7 +1,6 @@
 //! One operation, with its types erased, and the call of NCCL's that queues it.
 
 use std::ffi::c_void;
-use std::hash::Hash;
 
 use cuda_core::ext::{CallStatus, library_call};
 use cuda_core::{View, ViewMut};
@@ -26,7 +25,7 @@ pub(super) struct Call {
     pub(super) in_place: Option<(usize, usize)>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Function {
     AllReduce(Arithmetic),
     Reduce(Arithmetic, i32),
@@ -39,7 +38,7 @@ pub(super) enum Function {
 }
 
 /// An `ncclDataType_t` and an `ncclRedOp_t`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Arithmetic(pub(super) u32, pub(super) u32);
 
 impl Call {
@@ -53,10 +52,21 @@ impl Call {
         matches!(self.function, Function::Send(peer) | Function::Receive(peer) if peer as usize == rank)
     }
 
-    /// What NCCL chooses its kernels and connections by.
+    /// What NCCL chooses its kernels and connections by, as one word, which is quick to hash.
     #[inline]
-    pub(super) fn kind(&self) -> impl Hash + use<> {
-        (self.function, self.count.leading_zeros())
+    pub(super) fn kind(&self) -> u64 {
+        let (function, Arithmetic(element, reduction), peer) = match self.function {
+            Function::AllReduce(arithmetic) => (0, arithmetic, 0),
+            Function::Reduce(arithmetic, root) => (1, arithmetic, root),
+            Function::ReduceScatter(arithmetic) => (2, arithmetic, 0),
+            Function::Broadcast(root) => (3, Arithmetic(0, 0), root),
+            Function::AllGather => (4, Arithmetic(0, 0), 0),
+            Function::AllToAll => (5, Arithmetic(0, 0), 0),
+            Function::Send(peer) => (6, Arithmetic(0, 0), peer),
+            Function::Receive(peer) => (7, Arithmetic(0, 0), peer),
+        };
+        let bytes = [function, element, reduction, self.count.leading_zeros()].map(|it| it as u8);
+        u64::from(u32::from_le_bytes(bytes)) << 32 | peer as u64
     }
 
     /// Calls NCCL.
