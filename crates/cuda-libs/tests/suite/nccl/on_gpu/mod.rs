@@ -100,34 +100,43 @@ impl Rank {
     }
 }
 
-fn everything_is_exact(own: &Rank) -> Communicator {
-    let world = own.communicator();
+fn everything_is_exact(own: &Rank, world: &Communicator) {
     assert_eq!((world.rank(), world.ranks()), (own.rank, own.ranks));
-    own.note("a capture as the first use");
-    ordering::graphs_replay_with_new_values(own, &world);
     own.note("results");
-    results::refusals_leave_it_usable(own, &world);
-    results::every_operation(own, &world);
-    results::every_type_and_reduction(own, &world);
+    results::refusals_leave_it_usable(own, world);
+    results::every_operation(own, world);
+    results::every_type_and_reduction(own, world);
     own.note("ordering");
-    ordering::streams_and_threads(own, &world);
-    ordering::groups(own, &world);
+    ordering::streams_and_threads(own, world);
+    ordering::groups(own, world);
     own.note("split");
-    ordering::split(own, &world);
-    world
+    ordering::split(own, world);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn two_ranks_are_exact_in_graphs_and_groups() {
-    on_ranks(2, |own| everything_is_exact(own).close().unwrap());
+fn two_ranks_are_exact_on_several_streams_and_in_groups() {
+    on_ranks(2, |own| {
+        let world = own.communicator();
+        everything_is_exact(own, &world);
+        world.close().unwrap();
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn two_ranks_are_exact_in_graphs() {
+    on_ranks(2, |own| ordering::graphs_replay_with_new_values(own, &own.communicator()));
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn four_ranks_are_exact_in_graphs_groups_and_beside_a_held_stream() {
     on_ranks(4, |own| {
-        let world = everything_is_exact(own);
+        let world = own.communicator();
+        own.note("a capture as the first use");
+        ordering::graphs_replay_with_new_values(own, &world);
+        everything_is_exact(own, &world);
         own.note("held streams, and drops");
         ordering::warm_calls_do_not_wait(own, &world);
         ordering::graphs_outlive_the_communicator(own, world);
