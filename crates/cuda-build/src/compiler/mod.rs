@@ -19,6 +19,9 @@ use crate::{Error, Result, cargo};
 /// The oldest major of the drivers that `cuda-core` runs on.
 const OLDEST_MAJOR: u32 = 12;
 
+/// The header that comes first in [`Compiler::debug_ptx`].
+const DEBUG_HEADER: &str = "__cuda_build_debug.h";
+
 /// Which compiler the build script asked for.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Choice {
@@ -179,6 +182,10 @@ impl Compiler {
             // A struct may have other fields in a debug build.
             options.compiler_options.push("-U__CUDACC_DEBUG__".to_owned());
         }
+        // CUDA 13.0 leaves a parameter that has this attribute out of the debug information.
+        let without_attribute = "#undef __grid_constant__\n#define __grid_constant__\n";
+        options.headers.insert(DEBUG_HEADER.to_owned(), without_attribute.to_owned());
+        options.compiler_options.insert(0, format!("--pre-include={DEBUG_HEADER}"));
         (options.debug, options.line_info) = (Some(true), None);
         let unit = Unit { options: &options, exports: &[], ..unit };
         Ok(self.compile(unit, appended, Target { kind: ImageKind::Ptx, arch })?.image)
@@ -212,7 +219,8 @@ impl Compiler {
                 module.options.linker_options.iter().fold(linker, Linker::option),
                 target.arch,
             )?;
-            logs.push(image.log().to_owned());
+            let warnings = image.log().lines().filter(|line| !line.starts_with("INFO"));
+            logs.push(warnings.collect::<Vec<_>>().join("\n"));
             vec![image]
         } else {
             module.units().map(compile).collect::<Result<_>>()?

@@ -141,7 +141,9 @@ impl Nvcc {
             _ => unsafe { Image::from_cubin(&output("code")?) }?,
         };
         let read = prerequisites(&String::from_utf8_lossy(&output("read.d")?));
-        let read = read.into_iter().filter(|path| !Path::new(path).starts_with(scratch));
+        // nvcc takes the list from the preprocessor's line markers, so it has the names in `#line` too.
+        let is_input = |path: &Path| !path.starts_with(scratch) && path.is_file();
+        let read = read.into_iter().filter(|path| is_input(Path::new(path)));
         Ok(UnitOutput { image, log, read: read.map(ReadFile::new).collect() })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::env;
 
-use cuda_core::{Arch, Cache, Compiler, IncludedFiles, Program};
+use cuda_core::{Arch, Cache, Compiler, ImageKind, IncludedFiles, Program};
 
 use super::{Choice, OLDEST_MAJOR};
 use crate::module::Unit;
@@ -25,7 +25,7 @@ pub(super) fn installed() -> Vec<Compiler> {
 }
 
 pub(super) fn pip_command(major: u32) -> String {
-    format!("pip install \"cuda-toolkit[nvrtc,cudart,cccl]=={major}.*\"")
+    format!("pip install --upgrade \"cuda-toolkit[nvrtc,cudart,cccl]=={major}.*\"")
 }
 
 pub(super) fn how_to_install(choice: Choice, archs: Option<&[Arch]>) -> String {
@@ -36,10 +36,17 @@ pub(super) fn how_to_install(choice: Choice, archs: Option<&[Arch]>) -> String {
         )
     };
     let needed = if archs.unwrap_or_default().iter().any(is_new_in_13) { 13 } else { OLDEST_MAJOR };
+    let major = choice.cuda_major.unwrap_or(needed);
+    // The loader's error lists each place that it tried.
+    let trial = Program::new("")
+        .cuda_major(major)
+        .cache(Cache::off())
+        .compile(ImageKind::Ptx, Arch::new(8, 0));
     format!(
         "Compiling the kernels needs NVRTC, and none that suits was found. Install it with\n\n    {}\n\n\
-         and build in that Python environment, or set CUDA_LOADER_PATH to it. No toolkit or GPU is needed.",
-        pip_command(choice.cuda_major.unwrap_or(needed))
+         and build in that Python environment, or set CUDA_LOADER_PATH to it. No toolkit or GPU is needed.{}",
+        pip_command(major),
+        trial.err().map_or(String::new(), |error| format!("\n\nThe cause: {error}"))
     )
 }
 

@@ -30,9 +30,7 @@ pub(super) struct Entry {
     pub(super) encoding: Option<DwAte>,
     /// A member's offset. A static member or a virtual base has none.
     pub(super) offset: Option<u64>,
-    pub(super) bit_size: Option<u64>,
-    /// How far a bit-field's highest bit is below the highest of its `size` bytes.
-    pub(super) bit_offset: i64,
+    pub(super) is_bit_field: bool,
     /// An enumerator's value, or the length of one dimension of an array.
     pub(super) value: i128,
     children: Vec<Id>,
@@ -128,8 +126,7 @@ impl Entry {
             size: 0,
             encoding: None,
             offset: None,
-            bit_size: None,
-            bit_offset: 0,
+            is_bit_field: false,
             value: 0,
             children: Vec::new(),
         }
@@ -158,8 +155,7 @@ impl Entry {
             gimli::DW_AT_abstract_origin => self.origin = reference(),
             gimli::DW_AT_byte_size => self.size = unsigned.unwrap_or(0),
             gimli::DW_AT_encoding => self.encoding = attribute.u8_value().map(DwAte),
-            gimli::DW_AT_bit_size => self.bit_size = unsigned,
-            gimli::DW_AT_bit_offset => self.bit_offset = number() as i64,
+            gimli::DW_AT_bit_size => self.is_bit_field = true,
             gimli::DW_AT_const_value | gimli::DW_AT_count => self.value = number(),
             gimli::DW_AT_upper_bound => self.value = number() + 1,
             gimli::DW_AT_data_member_location => {

@@ -45,8 +45,10 @@ pub(super) fn members<'a>(info: &'a DebugInfo, entry: &'a Entry) -> Vec<(u64, &'
     let mut all = Vec::new();
     for member in bases.chain(info.children(entry, gimli::DW_TAG_member)) {
         let Some(offset) = member.offset else { continue };
+        // CUDA 12 writes a base as a member with such a name.
+        let is_unnamed = member.name.is_empty() || member.name.starts_with("__b_");
         let is_spliced = |inner: &&Entry| {
-            member.name.is_empty() && inner.is_definition() && inner.tag != gimli::DW_TAG_union_type
+            is_unnamed && inner.is_definition() && inner.tag != gimli::DW_TAG_union_type
         };
         match info.peel(member.of).0.filter(is_spliced) {
             Some(inner) => {
@@ -180,36 +182,47 @@ impl<'a> Layouts<'a> {
         ))
     }
 
-    /// Bit-fields that share bytes, and the members of an unnamed union, become one field of bytes.
+    /// The members of an unnamed union become one field of bytes, and so do neighbouring bit-fields.
+    ///
+    /// The compilers count a bit-field's position from different ends of its word. So that field has
+    /// every byte from their first word to the next member.
     fn fields(&mut self, entry: &'a Entry) -> Result<Vec<Field>> {
-        let (mut fields, mut last_is_bits) = (Vec::<Field>::new(), false);
-        for (offset, member) in members(self.info, entry) {
-            let (mut name, of) = (member.name.clone(), self.value(member.of)?);
-            if let Some(bit_size) = member.bit_size {
-                let end = (8 * (offset + member.size.max(of.size())))
-                    .saturating_add_signed(-member.bit_offset);
-                let (mut offset, end) = (end.saturating_sub(bit_size) / 8, end.div_ceil(8));
-                if name.is_empty() {
-                    continue;
+        let members = members(self.info, entry);
+        let mut groups =
+            members.chunk_by(|(_, a), (_, b)| a.is_bit_field && b.is_bit_field).peekable();
+        let mut fields = Vec::<Field>::new();
+        while let Some(group) = groups.next() {
+            let (offset, member) = group[0];
+            let of = self.value(member.of)?;
+            let field = if member.is_bit_field {
+                let offset =
+                    offset.max(fields.last().map_or(0, |last| last.offset + last.of.size()));
+                let end = groups.peek().map_or(entry.size, |next| next[0].0);
+                Field {
+                    name: joined_names(group, "_and_"),
+                    offset,
+                    of: Type::bytes(end.saturating_sub(offset)),
                 }
-                if let Some(last) =
-                    fields.pop_if(|last| last_is_bits && last.offset + last.of.size() > offset)
-                {
-                    (name, offset) = (format!("{}_and_{name}", last.name), last.offset);
-                }
-                fields.push(Field { name, offset, of: Type::bytes(end - offset) });
-            } else if let Some(union) = self.info.peel(member.of).0.filter(|_| name.is_empty()) {
-                let names: Vec<_> =
-                    members(self.info, union).iter().map(|(_, it)| &*it.name).collect();
-                fields.push(Field { name: names.join("_or_"), offset, of: Type::bytes(of.size()) });
-            } else if of.size() > 0 {
-                fields.push(Field { name, offset, of });
+            } else if let Some(union) =
+                self.info.peel(member.of).0.filter(|_| member.name.is_empty())
+            {
+                let name = joined_names(&self::members(self.info, union), "_or_");
+                Field { name, offset, of: Type::bytes(of.size()) }
+            } else {
+                Field { name: member.name.clone(), offset, of }
+            };
+            if field.of.size() > 0 && !field.name.is_empty() {
+                fields.push(field);
             }
-            last_is_bits = member.bit_size.is_some();
         }
         fields.sort_by_key(|field| field.offset);
         Ok(fields)
     }
+}
+
+fn joined_names(members: &[(u64, &Entry)], separator: &str) -> String {
+    let names = members.iter().map(|(_, member)| &*member.name).filter(|name| !name.is_empty());
+    names.collect::<Vec<_>>().join(separator)
 }
 
 fn number(entry: &Entry, typedefs: &[&Entry]) -> Result<Type> {

@@ -25,6 +25,7 @@ use cuda_core::{Arch, Image};
 use self::dwarf::{DebugInfo, Entry};
 use self::layout::Layouts;
 use self::model::Parameter;
+use self::probe::Spellings;
 use crate::compiler::Compiler;
 use crate::module::Unit;
 use crate::{Error, Result};
@@ -57,16 +58,15 @@ pub(crate) fn interface(compiler: &Compiler, unit: Unit<'_>, arch: Arch) -> Resu
     let exports = probe::exports(unit.exports);
     let compile = |probes: &str| compiler.debug_ptx(unit, &format!("{exports}{probes}"), arch);
     let (mut image, mut probed) = (compile("")?, String::new());
-    // The kernels that C++ cannot name from the end of the file, by their signatures.
-    let mut unnamed = BTreeSet::new();
+    let mut spellings = Spellings::new();
     loop {
         let ptx = String::from_utf8_lossy(image.as_bytes());
         let info = DebugInfo::of_ptx(&ptx)?;
         let exported = probe::exported_symbols(&ptx);
-        let kernels = find_kernels(&image, &info, &exported)?;
+        let kernels = find_kernels(&image, &ptx, &info, &exported)?;
         // Probes can uncover a struct's fields, whose types need probes in turn.
         let next = loop {
-            let probes = probe::write(&info, &kernels, &unnamed);
+            let probes = probe::write(&info, &kernels, &spellings);
             if probes == probed {
                 break None;
             }
@@ -74,25 +74,47 @@ pub(crate) fn interface(compiler: &Compiler, unit: Unit<'_>, arch: Arch) -> Resu
                 Ok(image) => break Some((image, probes)),
                 Err(error) => {
                     let blamed = probe::blamed_kernels(&error.to_string());
-                    let before = unnamed.len();
                     let blamed = blamed.into_iter().filter_map(|index| kernels.get(index));
-                    unnamed.extend(blamed.map(|kernel| kernel.signature.clone()));
-                    if unnamed.len() == before {
+                    let blamed: BTreeSet<_> = blamed.map(|kernel| &*kernel.signature).collect();
+                    if blamed.is_empty() {
                         return Err(error);
                     }
+                    respell(&mut spellings, &blamed, compile);
                 }
             }
         };
         match next {
             Some(next) => (image, probed) = next,
-            None => return describe(unit, &info, &kernels, &exported, &unnamed),
+            None => return describe(unit, &info, &kernels, &exported, &spellings),
         }
+    }
+}
+
+/// Finds the namespace of each blamed kernel that is `extern "C"`. Any other is given up, and so is
+/// one that is blamed again.
+fn respell(
+    spellings: &mut Spellings,
+    blamed: &BTreeSet<&str>,
+    compile: impl Fn(&str) -> Result<Image>,
+) {
+    /// The compilers stop at 100 errors.
+    const MAX_ERRORS: usize = 90;
+    let is_new_and_c =
+        |signature: &&str| !spellings.contains_key(*signature) && !signature.ends_with(')');
+    let wanted: Vec<_> = blamed.iter().copied().filter(is_new_and_c).collect();
+    spellings.extend(blamed.iter().map(|&signature| (signature.to_owned(), None)));
+    for names in wanted.chunks(MAX_ERRORS) {
+        let Err(error) = compile(&probe::clashing_declarations(names)) else { continue };
+        let log = error.to_string();
+        spellings
+            .extend(names.iter().map(|&name| (name.to_owned(), probe::qualified_name(&log, name))));
     }
 }
 
 /// Sorted by signature.
 fn find_kernels<'a>(
     image: &Image,
+    ptx: &str,
     info: &'a DebugInfo,
     exported: &BTreeMap<usize, String>,
 ) -> Result<Vec<Found<'a>>> {
@@ -105,13 +127,29 @@ fn find_kernels<'a>(
         exported.iter().map(|(index, symbol)| (&**symbol, *index)).collect();
     let functions: BTreeMap<_, _> =
         info.functions().map(|(symbol, entry)| (symbols::unprefixed(symbol), entry)).collect();
+    let counts = parameter_counts(ptx);
     let found = symbols.into_iter().map(|(signature, symbol)| {
-        let entry = functions.get(symbols::unprefixed(symbol)).ok_or_else(|| {
-            Error::new(format!("the compiler gave no debug information for `{signature}`"))
+        // A parameter that was left out would make the signature silently wrong.
+        let is_whole = |entry: &&&Entry| {
+            counts.get(symbol) == Some(&info.children(entry, gimli::DW_TAG_formal_parameter).count())
+        };
+        let entry = functions.get(symbols::unprefixed(symbol)).filter(is_whole).ok_or_else(|| {
+            Error::new(format!(
+                "the compiler's debug information lacks a parameter of `{signature}`: try another release of it"
+            ))
         })?;
         Ok(Found { export: exports.get(symbol).copied(), signature, entry })
     });
     found.collect()
+}
+
+/// How many parameters each kernel of PTX has, by its symbol.
+fn parameter_counts(ptx: &str) -> BTreeMap<&str, usize> {
+    let counts = ptx.split(".entry ").skip(1).filter_map(|declaration| {
+        let (symbol, parameters) = declaration.split_once(')')?.0.split_once('(')?;
+        Some((symbol.trim(), parameters.matches(".param").count()))
+    });
+    counts.collect()
 }
 
 fn describe(
@@ -119,7 +157,7 @@ fn describe(
     info: &DebugInfo,
     found: &[Found<'_>],
     exported: &BTreeMap<usize, String>,
-    unnamed: &BTreeSet<String>,
+    spellings: &Spellings,
 ) -> Result<Interface> {
     let mut layouts = Layouts::new(info, probe::facts(info));
     let (mut kernels, mut warnings) = (BTreeMap::new(), Vec::new());
@@ -129,7 +167,9 @@ fn describe(
         let parameters = layouts
             .parameters(entry)
             .map_err(|error| error.within(format_args!("kernel `{name}`")))?;
-        if unnamed.contains(signature) && parameters.iter().any(|it| layouts.lacks_facts(it)) {
+        if spellings.get(signature) == Some(&None)
+            && parameters.iter().any(|it| layouts.lacks_facts(it))
+        {
             warnings.push(format!(
                 "{}: the types that kernel `{name}` takes are known only in part, since it cannot be \
                  named from the end of the file. Give its name, with any namespace, to `Module::export`",

@@ -1,6 +1,6 @@
 //! The C++ that is put after a unit's source to make the compiler say more about it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use super::dwarf::{DebugInfo, Entry, Id};
 use super::{Found, layout, symbols};
@@ -9,6 +9,10 @@ const EXPORT: &str = "__cuda_build_export_";
 
 /// The file that a message names if a kernel cannot be named. Its line is the kernel's position.
 const KERNELS_FILE: &str = "__cuda_build_kernels";
+
+/// For each kernel that its signature does not name from the end of the file: its name with its
+/// namespace, or `None` if nothing names it.
+pub(super) type Spellings = BTreeMap<String, Option<String>>;
 
 /// What a probe learned of a type.
 #[derive(Clone)]
@@ -38,20 +42,21 @@ pub(super) fn exported_symbols(ptx: &str) -> BTreeMap<usize, String> {
 ///
 /// A type's own name may be private or missing. So a probe reaches it as the kernel does: through a
 /// parameter, and then through members.
-pub(super) fn write(info: &DebugInfo, kernels: &[Found<'_>], unnamed: &BTreeSet<String>) -> String {
+pub(super) fn write(info: &DebugInfo, kernels: &[Found<'_>], spellings: &Spellings) -> String {
     let mut overloads = HashMap::<_, usize>::new();
     kernels
         .iter()
         .for_each(|it| *overloads.entry(symbols::split(&it.signature).0).or_default() += 1);
     let mut probes = Probes::default();
     for (position, kernel) in kernels.iter().enumerate() {
-        if unnamed.contains(&kernel.signature) {
-            continue;
-        }
-        let (name, parameters) = symbols::split(&kernel.signature);
+        let (name, parameters) = match spellings.get(&kernel.signature) {
+            Some(None) => continue,
+            Some(Some(name)) => (&**name, ""),
+            None => symbols::split(&kernel.signature),
+        };
         let pointer = match kernel.export {
             Some(index) => format!("{EXPORT}{index}"),
-            None if overloads[name] > 1 => format!("(void (*){parameters})0"),
+            None if overloads.get(name) > Some(&1) => format!("(void (*){parameters})0"),
             None => format!("&::{name}"),
         };
         for (index, parameter) in
@@ -78,7 +83,7 @@ pub(super) fn write(info: &DebugInfo, kernels: &[Found<'_>], unnamed: &BTreeSet<
         }
         for (_, member) in layout::members(info, entry) {
             // Bit-fields and unnamed unions become bytes, so their types do not matter.
-            let is_typed = member.bit_size.is_none() && !member.name.is_empty();
+            let is_typed = !member.is_bit_field && !member.name.is_empty();
             let Some((stars, inner)) = reach(info, member.of, false).filter(|_| is_typed) else {
                 continue;
             };
@@ -141,6 +146,24 @@ pub(super) fn blamed_kernels(log: &str) -> Vec<usize> {
         line.parse::<usize>().ok()?.checked_sub(1).filter(|_| message.starts_with("error"))
     };
     log.lines().filter_map(line).collect()
+}
+
+/// Declares `extern "C"` kernels again with other parameters. The symbol of one has no namespace,
+/// but the error for this has.
+pub(super) fn clashing_declarations(names: &[&str]) -> String {
+    let declare = |name| format!("extern \"C\" __global__ void {name}(__cuda_build_clash*);\n");
+    // For nvcc it is only a warning.
+    "#pragma nv_diag_error 338\nstruct __cuda_build_clash;\n".to_owned()
+        + &names.iter().map(declare).collect::<String>()
+}
+
+/// A kernel's name with its namespace, from the log of [`clashing_declarations`].
+pub(super) fn qualified_name(log: &str, name: &str) -> Option<String> {
+    let errors = log.lines().filter(|line| line.contains("): error"));
+    let mut quoted = errors.flat_map(|line| line.split('"').skip(1).step_by(2));
+    let found =
+        quoted.find(|text| text.strip_suffix(name).is_some_and(|start| start.ends_with("::")));
+    found.map(|text| text.replace("<unnamed>::", ""))
 }
 
 /// What the probes learned, by the entry of each type.

@@ -31,7 +31,14 @@ pub(crate) fn signature(symbol: &str) -> String {
     }) {
         text.replace_range(start..start + length, "");
     }
-    text
+    without_versions(&text)
+}
+
+/// libcu++'s names are in an inline namespace such as `__4`, which changes between its releases.
+fn without_versions(name: &str) -> String {
+    let is_version =
+        |part: &&str| part.strip_prefix("__").is_some_and(|rest| rest.parse::<u8>().is_ok());
+    name.split("::").filter(|part| !is_version(part)).collect::<Vec<_>>().join("::")
 }
 
 /// A [`signature`]'s name, and its parameters with their brackets.
@@ -55,6 +62,7 @@ mod tests {
         for (symbol, name, parameters) in [
             ("f", "f", ""),
             ("_ZN1n2tkIfEEvPT_S1_", "n::tk<float>", "(float*, float)"),
+            ("_Z1kPN4cuda3std3__47complexIfEE", "k", "(cuda::std::complex<float>*)"),
             ("_Z1kPFviE", "k", "(void (*)(int))"),
             ("__nv_static_19__e81bff39_4_w_cu_ec__Z2stPi", "st", "(int*)"),
             ("_ZN30_GLOBAL__N__e81bff39_4_w_cu_ec4anonEPi", "anon", "(int*)"),

@@ -16,6 +16,7 @@ mod dlpack;
 mod doctor;
 mod drivers;
 mod elements;
+mod embedded;
 #[cfg(unix)]
 mod endings;
 mod events;

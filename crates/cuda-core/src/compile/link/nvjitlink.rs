@@ -183,3 +183,15 @@ impl Drop for Link {
         }
     }
 }
+
+#[test]
+fn only_a_refusal_of_no_cache_is_tried_again_without_it() {
+    let is_tried_again = |code, log| {
+        let status = CallStatus { function: "nvJitLinkCreate", code, name: None };
+        lacks_no_cache(&failure(status.function, status).with_log(log))
+    };
+    // The first is what nvJitLink 12.0 says.
+    assert!(is_tried_again(UNRECOGNIZED_OPTION, "unrecognized option: -no-cache\n"));
+    assert!(!is_tried_again(UNRECOGNIZED_OPTION, "unrecognized option: -bad\n"));
+    assert!(!is_tried_again(17, "unsupported architecture (compute_11), with -no-cache\n"));
+}

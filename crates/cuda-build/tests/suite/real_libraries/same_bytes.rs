@@ -1,0 +1,66 @@
+//! The output depends on nothing but the sources, the settings and the compiler.
+
+use std::env;
+
+use cuda_build::{Build, Module};
+
+use crate::script::{Crate, LOADER_PATH, crate_with, folders, pinned_libraries, quick};
+
+/// Compilers put paths into `assert`, and hashes of paths or their process's id into unnamed namespaces.
+const SOURCE: &str = "#include \"h.h\"
+namespace { struct Local { int x; }; __device__ int count; }
+template<class T> __global__ void k(T* x) { assert(x); check(x->x = count++); }
+";
+const HEADER: &str = "#include <assert.h>\n#include \"deep.h\"\ninline __device__ void check(int x) { assert(x); deep(x); }\n";
+const DEEP: &str = "inline __device__ void deep(int x) { assert(x > 1); }\n";
+
+/// The paths are absolute, as a script that starts from `CARGO_MANIFEST_DIR` gives them.
+pub fn script(build: Build, variant: &str) -> Build {
+    let module = Module::new(env::current_dir().unwrap().join("src/k.cu")).export("k<Local>");
+    build.module(module.relocatable(variant == "linked"))
+}
+
+/// Builds the same files in two folders, for two Rust targets and with two limits on jobs.
+pub fn assert_same_in_any_folder(variant: &str, header_start: &str, prepare: impl Fn(&mut Crate)) {
+    let targets = [("x86_64-unknown-linux-gnu", "1"), ("aarch64-pc-windows-msvc", "4")];
+    let [first, second] = targets.map(|(target, jobs)| {
+        let mut krate = Crate::new();
+        prepare(krate.set("TARGET", target).set("NUM_JOBS", jobs));
+        krate.write("src/k.cu", SOURCE).write("src/deep.h", DEEP);
+        krate.write("src/h.h", header_start.to_owned() + HEADER).build(variant)
+    });
+    assert_eq!(first.text("kernels.k.sm_80.ptx"), second.text("kernels.k.sm_80.ptx"));
+    assert!(first.files == second.files, "{variant}");
+}
+
+#[test]
+#[ignore = "needs NVRTC and nvJitLink"]
+fn the_output_is_the_same_in_any_folder_and_for_any_target() {
+    crate_with(|variant| script(quick(), variant));
+    let [twelve, thirteen] = pinned_libraries();
+    let oldest = folders("TEST_NVRTCS").remove(0);
+    for (folder, variant, header_start) in
+        [(&oldest, "", ""), (&twelve, "linked", ""), (&thirteen, "", "\u{feff}")]
+    {
+        assert_same_in_any_folder(variant, header_start, |krate| {
+            _ = krate.set(LOADER_PATH, folder)
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_source_as_an_editor_saves_it_gives_the_same_output_as_a_clean_one() {
+    let krate = crate_with(|_| quick().file("2 k é.cu"));
+    let clean = "// x\nstruct P { int x; };\n__global__ void k(P* p) { p->x = 1; }\n";
+    let build = |source: &[u8]| krate.write("2 k é.cu", source).build("").files;
+    let expected = build(clean.as_bytes());
+    assert!(expected.contains_key("kernels._2_k.sm_80.cubin"));
+    for saved in [
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")).into_bytes(),
+        clean.replace('\n', "\r").into_bytes(),
+        [b"// caf\xe9\n", clean.as_bytes(), b"// no line end \\"].concat(),
+    ] {
+        assert!(build(&saved) == expected, "{:?}", String::from_utf8_lossy(&saved));
+    }
+}
