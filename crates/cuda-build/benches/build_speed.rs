@@ -71,7 +71,7 @@ fn main() -> cuda_build::Result<()> {
     }
     let jobs = env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok());
     let jobs = jobs.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from));
-    let sets = [("one small kernel", SMALL), ("six, with half and bfloat16", TENSOR)].map(
+    let sets = [("Six kernels, with half and bfloat16", TENSOR), ("One small kernel", SMALL)].map(
         |(name, source)| {
             let folder = tempfile::tempdir().unwrap();
             for (number, file) in files().iter().enumerate() {

@@ -14,7 +14,7 @@ use crate::{Error, Result, cargo, committed};
 const ARCH_MACROS: [&str; 5] = ["__CUDA_ARCH", "NV_IF_", "NV_DISPATCH_", "NV_TARGET_", "PTX_ARCH"];
 
 /// The state of a module's files, taken before it is compiled.
-#[derive(Default, PartialEq, Eq)]
+#[derive(Default)]
 pub(crate) struct Inputs {
     /// The sources and the user's own headers, each with its [`committed::hash`].
     pub(crate) own: BTreeMap<String, String>,
@@ -54,6 +54,16 @@ impl Inputs {
         self.may_vary_by_arch |= asks_for_arch(&String::from_utf8_lossy(&bytes));
         self.own.insert(path, committed::hash(&bytes));
         Ok(bytes)
+    }
+
+    /// The first of the user's files that is no longer as it was.
+    pub(crate) fn changed_file(&self) -> Option<&str> {
+        let is_changed =
+            |path, hash| fs::read(path).map_or(true, |now| committed::hash(&now) != hash);
+        self.own
+            .iter()
+            .find(|(path, hash)| is_changed(*path, hash.as_str()))
+            .map(|(path, _)| &**path)
     }
 
     fn add_to_digest(&mut self, hash: u128) {

@@ -151,9 +151,8 @@ fn compile_misses(plan: &Plan, compiler: &Compiler, work: &mut [Work<'_>]) -> Re
         let Work { module, inputs, key, compiled } = &mut work[index];
         let generated = generate::module(plan, compiler, module, builds, &interfaces)
             .map_err(|error| error.within(module.file()))?;
-        if Inputs::of(module, compiler)? != *inputs {
+        if let Some(file) = inputs.changed_file() {
             // The signatures could be of one version and the code of another.
-            let file = module.file();
             return Err(Error::new(format!("{file} changed while it was compiled: build again")));
         }
         if let Some(key) = key {

@@ -19,6 +19,9 @@ use crate::{Error, Result, cargo};
 /// The oldest major of the drivers that `cuda-core` runs on.
 const OLDEST_MAJOR: u32 = 12;
 
+/// The header that holds a unit's [`anchor`].
+const ANCHOR_HEADER: &str = "__cuda_build_anchor.h";
+
 /// The header that comes first in [`Compiler::debug_ptx`].
 const DEBUG_HEADER: &str = "__cuda_build_debug.h";
 
@@ -45,6 +48,7 @@ pub(crate) struct Compiler {
     installed: Installed,
     version: Version,
     archs: Vec<Arch>,
+    /// Where the searches for headers are kept.
     cache: Cache,
 }
 
@@ -101,7 +105,9 @@ impl Compiler {
                 (version, archs)
             }
         };
-        Ok(Self { installed, version, archs, cache: cache.clone() })
+        // Modules mostly include the same headers. With the cache off, each would read them again.
+        let cache = if cache.get(&key)?.is_some() { cache.clone() } else { Cache::in_memory() };
+        Ok(Self { installed, version, archs, cache })
     }
 
     fn if_suited(self, choice: Choice, archs: Option<&[Arch]>) -> Result<Self> {
@@ -246,9 +252,12 @@ impl Compiler {
         Ok(linker.link(arch)?)
     }
 
+    /// The whole module is cached, so the program is not. With a `--pre-include`, `Program` also
+    /// spares itself the search for headers, which is slow in a build script's unoptimized code.
     fn program(&self, unit: Unit<'_>, appended: &str) -> Result<cuda_core::Program> {
-        let program = nvrtc::program(unit)?.cuda_major(self.cuda_major()).cache(self.cache.clone());
-        Ok(program.append(&anchor(unit)).append(appended))
+        let program = nvrtc::program(unit)?.cuda_major(self.cuda_major()).cache(Cache::off());
+        let program = program.header(ANCHOR_HEADER, anchor(unit));
+        Ok(program.option(format!("--pre-include={ANCHOR_HEADER}")).append(appended))
     }
 
     fn compile(&self, unit: Unit<'_>, appended: &str, target: Target) -> Result<UnitOutput> {

@@ -7,7 +7,7 @@ mod kernels;
 pub(crate) mod names;
 mod types;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use cuda_core::{Arch, ImageKind};
 
@@ -23,7 +23,7 @@ use crate::{Error, Result};
 
 const ALLOWED_LINTS: &str =
     "#[allow(dead_code, non_camel_case_types, non_snake_case, non_upper_case_globals)]
-#[allow(unreachable_pub, unsafe_code, unused_imports, unused_qualifications)]
+#[allow(private_interfaces, unreachable_pub, unsafe_code, unused_imports, unused_qualifications)]
 #[allow(clippy::all, clippy::nursery, clippy::pedantic, clippy::restriction)]";
 
 /// A type of the user's that stands for a C++ one.
@@ -55,13 +55,7 @@ pub(crate) fn module(
     builds: Vec<Built>,
     interfaces: &[(Arch, Interface)],
 ) -> Result<Compiled> {
-    let mut compiled = Compiled::default();
-    let logs = builds.iter().flat_map(|built| &built.logs);
-    for warning in logs.chain(interfaces.iter().flat_map(|(_, interface)| &interface.warnings)) {
-        if !warning.trim().is_empty() && !compiled.warnings.contains(warning) {
-            compiled.warnings.push(warning.clone());
-        }
-    }
+    let mut compiled = Compiled { warnings: warnings(&builds, interfaces), ..Compiled::default() };
     let mut types = Types::new(&plan.rust_types);
     let kernels = kernels::gather(module, &builds, interfaces, &mut compiled.warnings)?;
     let mut embedded = String::new();
@@ -73,6 +67,30 @@ pub(crate) fn module(
         kernels::module_type(module, compiler, &kernels, interfaces, &embedded, &mut types);
     (compiled.types, compiled.used_rust_types) = types.finish();
     Ok(compiled)
+}
+
+/// The compiler's messages, which have blank lines between them, without those that tell nothing.
+fn warnings(builds: &[Built], interfaces: &[(Arch, Interface)]) -> Vec<String> {
+    // Only the host uses a kernel that is `static` or in an unnamed namespace.
+    let kernels = interfaces.iter().flat_map(|(_, interface)| interface.kernels.values());
+    let kernels: HashSet<_> = kernels.map(|kernel| &*kernel.name).collect();
+    let calls_a_kernel_unused = |message: &str| {
+        let name = message
+            .split_once("#177-D: function \"")
+            .and_then(|(_, rest)| rest.split_once(['"', '(']));
+        name.is_some_and(|(name, _)| kernels.contains(&*name.replace("<unnamed>::", "")))
+    };
+    let messages = builds.iter().flat_map(|built| &built.logs).flat_map(|log| log.split("\n\n"));
+    let messages = messages.map(str::trim).filter(|message| {
+        !(message.is_empty() || message.starts_with("Remark:") || calls_a_kernel_unused(message))
+    });
+    let own = interfaces.iter().flat_map(|(_, interface)| &interface.warnings);
+    let mut seen = HashSet::new();
+    messages
+        .chain(own.map(String::as_str))
+        .filter(|it| seen.insert(*it))
+        .map(str::to_owned)
+        .collect()
 }
 
 /// Adds a build's files, and gives the line of the `embedded::Code` that includes them.

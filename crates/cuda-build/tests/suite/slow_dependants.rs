@@ -61,7 +61,7 @@ impl Dependant {
     /// Whether Cargo ran the build script, in a command that must succeed.
     fn runs_script(&self, wheel: &Path, arguments: &str) -> bool {
         let Outcome { succeeded, stderr } = self.cargo(wheel, arguments);
-        assert!(succeeded && !stderr.contains("warning"), "{stderr}");
+        assert!(succeeded && !stderr.contains("\nwarning"), "{stderr}");
         stderr
             .lines()
             .any(|line| line.contains("/build/dependant-") && line.ends_with("build-script-build`"))

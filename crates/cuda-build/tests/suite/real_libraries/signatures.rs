@@ -42,6 +42,7 @@ fn every_nvrtc_gives_the_same_rust_for_every_kind_of_parameter() {
 fn the_generated_code_compiles_without_a_warning_and_takes_the_right_arguments() {
     let krate = crate_with(|_| quick().module(types_module()));
     let run = krate.write("types.cu", TYPES).build("");
+    assert_eq!(run.told("warning"), [""; 0]);
     let source = r#"
         use cuda_core::{Array, Buffer, Indirect, LaunchConfig, Stream, Surface, TensorMap, Texture, View};
         use cuda_core::arguments::Nullable;
