@@ -18,7 +18,7 @@ struct Particle {
 /// An `extern "C"` kernel.
 fn saxpy(stream: &Stream) -> Result<Vec<f32>> {
     let module = kernels::saxpy::Module::load(stream.device())?;
-    let (x, mut y) = (stream.upload(&[1.0, 2.0, 3.0])?, stream.upload(&[10.0, 20.0, 30.0])?);
+    let (x, mut y) = (stream.upload(&[1.0f32, 2.0, 3.0])?, stream.upload(&[10.0, 20.0, 30.0])?);
     let n = x.len();
     // SAFETY: the kernel reads n elements of x and updates n of y.
     unsafe { stream.launch(&module.saxpy, LaunchConfig::for_len(n), (2.0, &x, &mut y, n)) }?;

@@ -30,7 +30,7 @@ pub(crate) struct GeneratedType {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ReadFile {
     pub(crate) path: String,
-    stamp: String,
+    pub(crate) stamp: String,
 }
 
 impl ReadFile {

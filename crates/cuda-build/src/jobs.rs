@@ -3,24 +3,30 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Sender};
 use std::sync::{LazyLock, OnceLock};
-use std::{env, thread};
+use std::{env, panic, thread};
 
 use jobserver::{Acquired, Client};
 
 use crate::Result;
 
-// SAFETY: Cargo names descriptors that it leaves open for this, and they are only duplicated.
-static JOBSERVER: LazyLock<Option<Client>> = LazyLock::new(|| unsafe { Client::from_env() });
+static JOBSERVER: LazyLock<Option<Client>> = LazyLock::new(|| {
+    // SAFETY: Cargo names pipes that it leaves open for this, and they are only duplicated.
+    unsafe { Client::from_env_ext(true) }.client.ok()
+});
+
+/// The most jobs that may run at once, even if Cargo has none of its own running.
+pub(crate) fn limit() -> usize {
+    let jobs = env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok());
+    jobs.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from))
+}
 
 /// Calls `work` on each task, and gives the results in the tasks' order. After a failure no task is
-/// started, and the error is that of the earliest task that failed.
+/// started, and the error is that of the earliest task that failed. Every thread has ended on return.
 pub(crate) fn run<T: Sync, R: Send + Sync>(
     tasks: &[T],
     work: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
-    let jobs = env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok());
-    let limit = jobs.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from));
-    run_within(JOBSERVER.as_ref(), limit, tasks, work)
+    run_within(JOBSERVER.as_ref(), limit(), tasks, work)
 }
 
 fn run_within<T: Sync, R: Send + Sync>(
@@ -43,26 +49,37 @@ fn run_within<T: Sync, R: Send + Sync>(
     // The build script has one job of its own, which needs no token.
     let extra_jobs = limit.min(tasks.len()).saturating_sub(1);
     thread::scope(|scope| {
-        let Some(jobserver) = jobserver.filter(|_| extra_jobs > 0) else {
-            (0..extra_jobs).for_each(|_| drop(scope.spawn(take_tasks)));
-            return take_tasks();
-        };
-        let (sender, tokens) = mpsc::channel();
-        let no_more_tasks = NoMoreTasks(sender.clone());
-        scope.spawn(move || {
-            let _on_return_or_panic = no_more_tasks;
-            take_tasks();
-        });
-        // Without the helper, or once a token cannot be had, the running jobs do the rest.
-        let helper =
-            jobserver.clone().into_helper_thread(move |token| drop(sender.send(token.ok())));
-        let Ok(helper) = helper else { return };
-        (0..extra_jobs).for_each(|_| helper.request_token());
-        while let Ok(Some(token)) = tokens.recv() {
-            scope.spawn(move || {
-                let _held = token;
+        let mut threads = Vec::new();
+        match jobserver.filter(|_| extra_jobs > 0) {
+            None => {
+                threads.extend((0..extra_jobs).map(|_| scope.spawn(take_tasks)));
                 take_tasks();
-            });
+            }
+            Some(jobserver) => {
+                let (sender, tokens) = mpsc::channel();
+                let no_more_tasks = NoMoreTasks(sender.clone());
+                threads.push(scope.spawn(move || {
+                    let _on_return_or_panic = no_more_tasks;
+                    take_tasks();
+                }));
+                // Without the helper, or once a token cannot be had, the running jobs do the rest.
+                let helper = jobserver
+                    .clone()
+                    .into_helper_thread(move |token| drop(sender.send(token.ok())));
+                if let Ok(helper) = helper {
+                    (0..extra_jobs).for_each(|_| helper.request_token());
+                    while let Ok(Some(token)) = tokens.recv() {
+                        threads.push(scope.spawn(move || {
+                            let _held = token;
+                            take_tasks();
+                        }));
+                    }
+                }
+            }
+        }
+        // A scope waits for its threads' closures, and not for the threads to end.
+        for thread in threads {
+            thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
         }
     });
     results.into_iter().filter_map(OnceLock::into_inner).collect()

@@ -39,6 +39,8 @@ mod module;
 mod options;
 mod pipeline;
 mod reflect;
+mod tasks;
+mod workers;
 
 pub use builder::Build;
 pub use cuda_core::Cache;

@@ -4,17 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use cuda_core::Arch;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::archs::{self, Target};
+use crate::archs;
 use crate::builder::Plan;
 use crate::compiled::Compiled;
-use crate::compiler::{Built, Compiler};
+use crate::compiler::Compiler;
 use crate::inputs::{self, Inputs};
-use crate::module::{Resolved, Unit};
-use crate::reflect::{self, Interface};
-use crate::{Error, Result, cargo, generate, jobs};
+use crate::module::Resolved;
+use crate::tasks::{self, Done, Task};
+use crate::{Error, Result, cargo, generate, jobs, workers};
 
 /// Generated files, by name.
 pub(crate) type Files = BTreeMap<String, Vec<u8>>;
@@ -32,8 +31,8 @@ static OWN_SOURCE: LazyLock<u128> = LazyLock::new(|| {
         ($($file:literal)*) => { [$(xxh3_128(include_bytes!($file))),*] };
     }
     let hashes = hashes!(
-        "archs.rs" "compiled.rs" "inputs.rs" "pipeline.rs"
-        "compiler/mod.rs" "compiler/nvcc.rs" "compiler/nvrtc.rs"
+        "archs.rs" "compiled.rs" "inputs.rs" "pipeline.rs" "tasks.rs"
+        "compiler/built.rs" "compiler/mod.rs" "compiler/nvcc.rs" "compiler/nvrtc.rs"
         "generate/kernels.rs" "generate/mod.rs" "generate/names.rs" "generate/types.rs"
         "reflect/dwarf.rs" "reflect/layout.rs" "reflect/mod.rs" "reflect/model.rs"
         "reflect/probe.h" "reflect/probe.rs" "reflect/sections.rs" "reflect/symbols.rs"
@@ -49,20 +48,11 @@ struct Work<'a> {
     compiled: Option<Compiled>,
 }
 
-enum Task<'a> {
-    Build(Target),
-    Reflect(Unit<'a>, Arch),
-}
-
-enum Done {
-    Built(Built),
-    Reflected(Arch, Interface),
-}
-
 pub(crate) fn run(plan: &Plan, compiler: &Compiler) -> Result<Output> {
+    let may_fork = workers::is_single_threaded();
     let modules: Vec<_> = plan.modules.iter().collect();
     let mut work = jobs::run(&modules, |module| look_up(plan, compiler, module))?;
-    compile_misses(plan, compiler, &mut work)?;
+    compile_misses(plan, compiler, &mut work, may_fork)?;
 
     let (mut watched, mut warnings) = (BTreeSet::new(), Vec::new());
     let (mut sources, mut finished) = (Ok(BTreeMap::new()), Vec::new());
@@ -113,7 +103,12 @@ fn look_up<'a>(plan: &Plan, compiler: &Compiler, module: &'a Resolved) -> Result
 }
 
 /// Compiles all the modules that the cache lacked in one queue, so that no job is left idle.
-fn compile_misses(plan: &Plan, compiler: &Compiler, work: &mut [Work<'_>]) -> Result<()> {
+fn compile_misses(
+    plan: &Plan,
+    compiler: &Compiler,
+    work: &mut [Work<'_>],
+    may_fork: bool,
+) -> Result<()> {
     let archs = plan.archs.clone().unwrap_or_else(|| archs::default_among(compiler.archs()));
     let targets =
         if plan.is_ptx_only { archs::ptx_targets(&archs) } else { archs::targets(&archs) };
@@ -129,16 +124,7 @@ fn compile_misses(plan: &Plan, compiler: &Compiler, work: &mut [Work<'_>]) -> Re
         let ordered = builds.next().into_iter().chain(reflections).chain(builds);
         tasks.extend(ordered.map(|task| (index, work.module, task)));
     }
-    let done = jobs::run(&tasks, |(_, module, task)| match *task {
-        Task::Build(target) => compiler.build(module, target).map(Done::Built).map_err(|error| {
-            error.within(format_args!("cannot compile {} for {}", module.file(), target.arch))
-        }),
-        Task::Reflect(unit, arch) => match reflect::interface(compiler, unit, arch) {
-            Ok(interface) => Ok(Done::Reflected(arch, interface)),
-            Err(error) => Err(error
-                .within(format_args!("cannot read the signatures of {} for {arch}", unit.path))),
-        },
-    })?;
+    let done = tasks::run(compiler, &tasks, may_fork)?;
     let mut by_module = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
     for ((index, ..), done) in tasks.iter().zip(done) {
         let (builds, interfaces) = by_module.entry(*index).or_default();

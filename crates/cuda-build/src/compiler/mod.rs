@@ -1,5 +1,6 @@
 //! Choosing NVRTC or nvcc, and building a module's code with it.
 
+mod built;
 mod nvcc;
 mod nvrtc;
 
@@ -10,6 +11,7 @@ use std::{fmt, fs};
 use cuda_core::{Arch, Cache, Image, ImageKind, IncludedFiles, Linker, Version};
 use xxhash_rust::xxh3::xxh3_64;
 
+pub(crate) use self::built::Built;
 use self::nvcc::Nvcc;
 use crate::archs::{Target, without_suffix};
 use crate::compiled::{ReadFile, stamp};
@@ -50,16 +52,6 @@ pub(crate) struct Compiler {
     archs: Vec<Arch>,
     /// Where the searches for headers are kept.
     cache: Cache,
-}
-
-/// A module's code for one target.
-pub(crate) struct Built {
-    pub(crate) target: Target,
-    /// One image, unless it is PTX that is to be linked as it is loaded.
-    pub(crate) parts: Vec<Vec<u8>>,
-    pub(crate) kernel_symbols: Vec<String>,
-    pub(crate) logs: Vec<String>,
-    pub(crate) read: BTreeSet<ReadFile>,
 }
 
 impl Compiler {
@@ -126,7 +118,8 @@ impl Compiler {
 
     fn announce(&self, choice: Choice) -> Result<()> {
         let major = self.cuda_major();
-        if major > OLDEST_MAJOR && choice.cuda_major.is_none() {
+        let leaves_out_drivers = major > OLDEST_MAJOR && choice.cuda_major.is_none();
+        if leaves_out_drivers {
             let remedy = match choice.tool {
                 Tool::Nvrtc => format!("run `{}`", nvrtc::pip_command(OLDEST_MAJOR)),
                 Tool::Nvcc => format!("use the nvcc of CUDA {OLDEST_MAJOR}"),
@@ -138,13 +131,19 @@ impl Compiler {
             ));
         }
         match &self.installed {
-            Installed::Nvrtc(nvrtc) => nvrtc::watch(nvrtc),
+            Installed::Nvrtc(nvrtc) => nvrtc::watch(nvrtc, leaves_out_drivers),
             Installed::Nvcc(nvcc) => nvcc.watch(),
         }
     }
 
     pub(crate) fn cuda_major(&self) -> u32 {
         self.version.major()
+    }
+
+    /// Opens NVRTC, so that forks of this process share it. For nvcc it gives `false`.
+    pub(crate) fn open_in_this_process(&self) -> Result<bool> {
+        let Installed::Nvrtc(nvrtc) = &self.installed else { return Ok(false) };
+        Ok(nvrtc.version().map(|_| true)?)
     }
 
     pub(crate) fn archs(&self) -> &[Arch] {
@@ -236,7 +235,7 @@ impl Compiler {
             target,
             parts: images.iter().map(|image| image.as_bytes().to_vec()).chain(binaries).collect(),
             kernel_symbols: symbols.map(str::to_owned).collect(),
-            logs,
+            log: logs.join("\n\n"),
             read,
         })
     }

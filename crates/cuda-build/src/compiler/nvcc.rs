@@ -32,7 +32,7 @@ impl Nvcc {
             cargo::watch_variable(name);
             env::var_os(name).filter(|value| !value.is_empty())
         };
-        if let Some(path) = variable("NVCC").map(PathBuf::from) {
+        if let Some(path) = variable("NVCC").and_then(|path| std::path::absolute(path).ok()) {
             return match path.is_file() {
                 true => Ok(Self { path }),
                 false => Err(Error::new(format!("NVCC is {path:?}: set it to the path of nvcc"))),

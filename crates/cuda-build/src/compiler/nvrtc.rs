@@ -50,7 +50,8 @@ pub(super) fn how_to_install(choice: Choice, archs: Option<&[Arch]>) -> String {
     )
 }
 
-pub(super) fn watch(nvrtc: &Compiler) -> Result<()> {
+/// `awaits_older` is whether the user was told to install an older NVRTC, which would then be used.
+pub(super) fn watch(nvrtc: &Compiler, awaits_older: bool) -> Result<()> {
     VARIABLES.into_iter().for_each(cargo::watch_variable);
     // These differ between an editor and a shell, so they are watched only if they led to it.
     for variable in ["LD_LIBRARY_PATH", "PATH"] {
@@ -59,6 +60,9 @@ pub(super) fn watch(nvrtc: &Compiler) -> Result<()> {
             cargo::watch_variable(variable);
         }
     }
+    // pip puts each wheel in the folder `nvidia`, as `nvidia/cu13/lib/libnvrtc.so.13`.
+    let wheels = nvrtc.path().ancestors().take(5).find(|folder| folder.ends_with("nvidia"));
+    wheels.filter(|_| awaits_older).map_or(Ok(()), cargo::watch_path)?;
     cargo::watch_path(nvrtc.path())?;
     // Cargo notices only a later time or a missing file. A link's target has the version in its name.
     nvrtc.path().canonicalize().map_or(Ok(()), cargo::watch_path)

@@ -80,7 +80,7 @@ fn warnings(builds: &[Built], interfaces: &[(Arch, Interface)]) -> Vec<String> {
             .and_then(|(_, rest)| rest.split_once(['"', '(']));
         name.is_some_and(|(name, _)| kernels.contains(&*name.replace("<unnamed>::", "")))
     };
-    let messages = builds.iter().flat_map(|built| &built.logs).flat_map(|log| log.split("\n\n"));
+    let messages = builds.iter().flat_map(|built| built.log.split("\n\n"));
     let messages = messages.map(str::trim).filter(|message| {
         !(message.is_empty() || message.starts_with("Remark:") || calls_a_kernel_unused(message))
     });

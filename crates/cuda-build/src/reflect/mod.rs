@@ -20,13 +20,12 @@ pub(crate) mod symbols;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cuda_core::{Arch, Image};
+use cuda_core::Image;
 
 use self::dwarf::{DebugInfo, Entry};
 use self::layout::Layouts;
 use self::model::Parameter;
 use self::probe::Spellings;
-use crate::compiler::Compiler;
 use crate::module::Unit;
 use crate::{Error, Result};
 
@@ -54,9 +53,13 @@ struct Found<'a> {
     entry: &'a Entry,
 }
 
-pub(crate) fn interface(compiler: &Compiler, unit: Unit<'_>, arch: Arch) -> Result<Interface> {
+/// `debug_ptx` compiles the unit with some text after its source.
+pub(crate) fn interface(
+    unit: Unit<'_>,
+    debug_ptx: impl Fn(&str) -> Result<Image>,
+) -> Result<Interface> {
     let exports = probe::exports(unit.exports);
-    let compile = |probes: &str| compiler.debug_ptx(unit, &format!("{exports}{probes}"), arch);
+    let compile = |probes: &str| debug_ptx(&format!("{exports}{probes}"));
     let (mut image, mut probed) = (compile("")?, String::new());
     let mut spellings = Spellings::new();
     loop {

@@ -10,6 +10,8 @@ use cuda_build::Build;
 use tempfile::TempDir;
 
 const VARIANT: &str = "TEST_BUILD_SCRIPT";
+/// Set this for a script that has threads of its own.
+pub const KEEP_THREADS: &str = "TEST_KEEP_THREADS";
 pub const LOADER_PATH: &str = "CUDA_LOADER_PATH";
 
 pub const FILL: &str = "extern \"C\" __global__ void fill(int* x) { *x = 1; }\n";
@@ -26,10 +28,22 @@ pub struct Crate {
 pub fn crate_with(script: impl FnOnce(&str) -> Build) -> Crate {
     if let Ok(variant) = env::var(VARIANT) {
         println!();
+        if env::var_os(KEEP_THREADS).is_none() {
+            continue_with_one_thread();
+        }
         let outcome = script(&variant).compile().inspect_err(|error| eprint!("{error:?}"));
         process::exit(outcome.map_or(1, |()| 0));
     }
     Crate::new()
+}
+
+/// A build script has one thread, and a test has the harness's too. So the test goes on in a fork.
+fn continue_with_one_thread() {
+    let mut status = 0;
+    // SAFETY: the harness's thread only waits for this one, and the status is writable.
+    if unsafe { libc::fork() != 0 && libc::wait(&mut status) > 0 } {
+        process::exit(if libc::WIFEXITED(status) { libc::WEXITSTATUS(status) } else { 2 });
+    }
 }
 
 impl Crate {

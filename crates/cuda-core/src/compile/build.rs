@@ -116,8 +116,11 @@ impl<'a> Build<'a> {
         let folders = self.program.compilers()?.find_map(folders_of).unwrap_or_default();
         let headers = self.survey(|| folders.clone(), self.program.cache.open()?.as_ref());
         Ok(headers.map(|headers| {
+            // What a header includes is looked for beside its real path.
+            let real: Vec<_> =
+                folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
             let is_toolkits =
-                |file: &PathBuf| folders.iter().any(|folder| file.starts_with(folder));
+                |file: &PathBuf| folders.iter().chain(&real).any(|folder| file.starts_with(folder));
             let (toolkit, own) = headers.found().map(PathBuf::from).partition(is_toolkits);
             IncludedFiles { own, toolkit, digest: headers.contents ^ standard::fingerprint() }
         }))

@@ -48,6 +48,8 @@ fn a_compiler_of_cuda_13_warns_that_it_leaves_out_older_drivers_unless_it_was_as
             .contains("MIN_DRIVER: ::cuda_core::Version = ::cuda_core::Version::new(13, 0);")
     );
     let run = krate.set(LOADER_PATH, &pinned_libraries()[1]).build("");
+    // Installing the older wheel there runs the script again.
+    assert!(run.told("rerun-if-changed").iter().any(|path| path.ends_with("/nvidia")));
     let warning = run.told("warning").concat();
     assert!(
         warning.contains("so they need a driver for CUDA 13 or later, and leave out 12.x drivers."),

@@ -1,13 +1,13 @@
 //! What Cargo is told to watch, and when the compile cache is used.
 
-use crate::script::{FILL, LOADER_PATH, crate_with, folders, quick};
+use crate::script::{FILL, LOADER_PATH, crate_with, folders, pinned_libraries, quick};
 
 const SOURCE: &str = "#include \"near.h\"\n__global__ void k(int* x) { *x = NEAR + FAR + OPTION; }";
 
 #[test]
 #[ignore = "needs NVRTC"]
 fn cargo_watches_the_sources_their_headers_and_the_compiler_and_nothing_else() {
-    let krate = crate_with(|_| {
+    let mut krate = crate_with(|_| {
         let build = quick().file("./src/k.cu").include_folder("include").define("OPTION", 0);
         // The second option is one that `Program` would not cache.
         build.option("--pre-include=first.h").option("--ptxas-options=-O2")
@@ -17,7 +17,10 @@ fn cargo_watches_the_sources_their_headers_and_the_compiler_and_nothing_else() {
         .write("src/near.h", "#include <far.h>\n#include \"../up.h\"\n#define NEAR 1");
     krate.write("include/far.h", "#include <cuda_fp16.h>\n#define FAR 2").write("up.h", "");
     krate.write("include/first.h", "").write("include/unread.h", "").write("src/unread.h", "");
-    let cold = krate.build("");
+    // As with `/usr/local/cuda`, the toolkit's headers have two paths.
+    let toolkit = krate.root.with_file_name("linked toolkit");
+    std::os::unix::fs::symlink(&pinned_libraries()[0], &toolkit).unwrap();
+    let cold = krate.set(LOADER_PATH, toolkit).build("");
     assert_eq!(
         cold.watched(),
         ["include/far.h", "include/first.h", "src/k.cu", "src/near.h", "up.h"]

@@ -4,7 +4,9 @@ use std::env;
 
 use cuda_build::{Build, Module};
 
-use crate::script::{Crate, LOADER_PATH, crate_with, folders, pinned_libraries, quick};
+use crate::script::{
+    Crate, FILL, KEEP_THREADS, LOADER_PATH, crate_with, folders, pinned_libraries, quick,
+};
 
 /// Compilers put paths into `assert`, and hashes of paths or their process's id into unnamed namespaces.
 const SOURCE: &str = "#include \"h.h\"
@@ -46,6 +48,14 @@ fn the_output_is_the_same_in_any_folder_and_for_any_target() {
             _ = krate.set(LOADER_PATH, folder)
         });
     }
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_script_with_threads_of_its_own_gives_the_same_output_without_workers() {
+    let mut krate = crate_with(|_| quick().file("k.cu").cache(cuda_build::Cache::off()));
+    let forked = krate.set("NUM_JOBS", "3").write("k.cu", FILL).build("");
+    assert!(krate.set(KEEP_THREADS, "1").build("").files == forked.files);
 }
 
 #[test]

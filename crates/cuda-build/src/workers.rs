@@ -1,0 +1,185 @@
+//! Running NVRTC in forked processes.
+//!
+//! NVRTC holds a lock for much of a compile, so threads of one process keep only about four cores
+//! busy. A *worker* is a fork of the build script that answers one request at a time. Running the
+//! script's program again would instead repeat whatever its `main` does first.
+//!
+//! There are workers only on Linux, and only if the script has no threads of its own. Without them a
+//! request is answered on the thread that makes it.
+
+use std::sync::{Mutex, PoisonError};
+
+use self::process::Worker;
+pub(crate) use self::process::is_single_threaded;
+use crate::Result;
+
+/// A request or an answer: a list of byte strings.
+pub(crate) type Message = Vec<Vec<u8>>;
+
+type Answer<'a> = &'a (dyn Fn(Message) -> Result<Message> + Sync);
+
+pub(crate) struct Workers<'a> {
+    answer: Answer<'a>,
+    idle: Mutex<Vec<Worker>>,
+}
+
+impl<'a> Workers<'a> {
+    /// Starts up to `count` workers, each of which calls `answer`.
+    ///
+    /// # Safety
+    ///
+    /// Unless `count` is 0, the process must have no other thread.
+    pub(crate) unsafe fn start(count: usize, answer: Answer<'a>) -> Self {
+        // SAFETY: the caller's contract is the same.
+        let idle = (0..count).map_while(|_| unsafe { Worker::fork(answer) }).collect();
+        Self { answer, idle: Mutex::new(idle) }
+    }
+
+    pub(crate) fn ask(&self, request: Message) -> Result<Message> {
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(worker) = idle().pop() else { return (self.answer)(request) };
+        let answer = worker.ask(&request)?;
+        idle().push(worker);
+        answer
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod process {
+    use super::{Answer, Message, Result};
+
+    pub(super) enum Worker {}
+
+    pub(crate) fn is_single_threaded() -> bool {
+        false
+    }
+
+    impl Worker {
+        pub(super) unsafe fn fork(_: Answer<'_>) -> Option<Self> {
+            None
+        }
+
+        pub(super) fn ask(&self, _: &Message) -> Result<Result<Message>> {
+            match *self {}
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod process {
+    use std::io::{self, Read, Write};
+    use std::net::Shutdown;
+    use std::os::unix::net::UnixStream;
+    use std::panic::{self, AssertUnwindSafe};
+    use std::{fs, ptr};
+
+    use super::{Answer, Message};
+    use crate::{Error, Result};
+
+    pub(super) struct Worker {
+        id: libc::pid_t,
+        socket: UnixStream,
+    }
+
+    pub(crate) fn is_single_threaded() -> bool {
+        fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1)
+    }
+
+    impl Worker {
+        /// The process must have no other thread, which could hold a lock that the fork needs.
+        pub(super) unsafe fn fork(answer: Answer<'_>) -> Option<Self> {
+            let (socket, workers_socket) = UnixStream::pair().ok()?;
+            // SAFETY: the caller vouches that this is the only thread.
+            match unsafe { libc::fork() } {
+                -1 => None,
+                0 => {
+                    drop(socket);
+                    let _ =
+                        panic::catch_unwind(AssertUnwindSafe(|| serve(&workers_socket, answer)));
+                    // SAFETY: it only ends the process, and runs none of the script's own clean-up.
+                    unsafe { libc::_exit(0) }
+                }
+                id => Some(Self { id, socket }),
+            }
+        }
+
+        /// The outer error is that the worker has died.
+        pub(super) fn ask(&self, request: &Message) -> Result<Result<Message>> {
+            let answer = send(&self.socket, request).and_then(|()| receive(&self.socket));
+            let mut answer = answer.map_err(|_| {
+                Error::new("the compiler crashed or ran out of memory: try fewer `--jobs`, or another release of it")
+            })?;
+            Ok(match answer.pop().filter(|error| !error.is_empty()) {
+                Some(error) => Err(Error::new(String::from_utf8_lossy(&error))),
+                None => Ok(answer),
+            })
+        }
+    }
+
+    impl Drop for Worker {
+        fn drop(&mut self) {
+            // Closing would not do, since later workers have a copy of this socket.
+            let _ = self.socket.shutdown(Shutdown::Both);
+            // SAFETY: the process is this worker, and no status is written.
+            unsafe { libc::waitpid(self.id, ptr::null_mut(), 0) };
+        }
+    }
+
+    /// Each answer ends in an error's text, which is empty if there is none.
+    fn serve(socket: &UnixStream, answer: Answer<'_>) -> io::Result<()> {
+        loop {
+            let reply = match answer(receive(socket)?) {
+                Ok(fields) => fields.into_iter().chain([Vec::new()]).collect(),
+                Err(error) => vec![error.to_string().into_bytes()],
+            };
+            send(socket, &reply)?;
+        }
+    }
+
+    fn send(mut socket: &UnixStream, message: &Message) -> io::Result<()> {
+        let mut bytes = message.len().to_ne_bytes().to_vec();
+        for field in message {
+            bytes.extend_from_slice(&field.len().to_ne_bytes());
+            bytes.extend_from_slice(field);
+        }
+        socket.write_all(&bytes)
+    }
+
+    fn receive(socket: &UnixStream) -> io::Result<Message> {
+        let fill = |bytes: &mut [u8]| { socket }.read_exact(bytes);
+        let number = || {
+            let mut bytes = [0; size_of::<usize>()];
+            fill(&mut bytes).map(|()| usize::from_ne_bytes(bytes))
+        };
+        let field = |_| {
+            let mut bytes = vec![0; number()?];
+            fill(&mut bytes).map(|()| bytes)
+        };
+        (0..number()?).map(field).collect()
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::Error;
+
+    #[test]
+    fn a_worker_is_another_process_whose_errors_and_death_are_reported() {
+        let answer = |request: Message| match &request[0][..] {
+            b"id" => Ok(vec![std::process::id().to_ne_bytes().to_vec(), Vec::new()]),
+            // SAFETY: it only ends the worker.
+            b"die" => unsafe { libc::_exit(1) },
+            _ => Err(Error::new("no such request")),
+        };
+        // SAFETY: of the locks that other tests may hold, `answer` needs only the allocator's, which
+        // `fork` leaves free.
+        let workers = unsafe { Workers::start(1, &answer) };
+        let ask = |text: &str| workers.ask(vec![text.into()]).map_err(|error| error.to_string());
+        let own_id = vec![std::process::id().to_ne_bytes().to_vec(), Vec::new()];
+        assert_eq!(ask("other").unwrap_err(), "no such request");
+        assert!(ask("id").is_ok_and(|id| id.len() == 2 && id != own_id));
+        assert!(ask("die").unwrap_err().starts_with("the compiler crashed or ran out of memory"));
+        assert_eq!(ask("id").unwrap(), own_id);
+    }
+}
