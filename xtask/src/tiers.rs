@@ -52,6 +52,8 @@ enum Tier {
     Nvcc,
     /// cuBLAS, cuDNN and the other large libraries, which are downloaded only if this tier is required
     LargeLibraries,
+    /// A crate outside the checkout that uses cuda-build. It takes minutes, so it runs only if required
+    SlowDependants,
     /// Real drivers, with no GPU
     RealDrivers,
     /// NVRTC and its headers, as conda-forge and pip install them
@@ -83,6 +85,7 @@ impl Tier {
             Self::RealLibraries => "real_libraries::",
             Self::Nvcc => "with_nvcc::",
             Self::LargeLibraries => "large_libraries::",
+            Self::SlowDependants => "slow_dependants::",
             Self::RealDrivers => "real_drivers::",
             Self::RealInstallations => "real_installations::",
             Self::Gpu => "on_gpu",
@@ -117,6 +120,13 @@ impl Tier {
             }
             Self::Nvcc => with_nvcc(),
             Self::LargeLibraries => libraries(Scope::All),
+            Self::SlowDependants => {
+                let nvrtcs = machine::search_path(OTHER_NVRTCS.map(toolkit::fetch_unlocked))?;
+                Ok(vec![
+                    ("TEST_NVRTCS", nvrtcs),
+                    ("TEST_CROSS_RUSTC", machine::cross_rustc()?.into()),
+                ])
+            }
             Self::RealDrivers => {
                 let folders = machine::search_path(REAL_DRIVERS.map(machine::real_driver))?;
                 // conda-forge lags behind the newest toolkit.
@@ -205,6 +215,10 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
                 .push(format!("{}: it downloads 4.2 GB, so it runs only if required", name(tier)));
             continue;
         }
+        if tier == Tier::SlowDependants && !options.require.contains(&tier) {
+            not_run.push(format!("{}: it takes minutes, so it runs only if required", name(tier)));
+            continue;
+        }
         match tier.prepare(workspace, &majors) {
             Ok(variables) => ready.push((tier, variables)),
             Err(why) => {
@@ -275,6 +289,15 @@ pub fn every_library(workspace: &Workspace) -> Result<()> {
     command.args([Tier::RealLibraries.word(), Tier::LargeLibraries.word()]);
     process::run(command.envs(Tier::LargeLibraries.prepare(workspace, &majors)?))
         .context("a pinned library disagrees with its bindings")
+}
+
+/// Checks that a crate outside the checkout builds its kernels with cuda-build.
+pub fn slow_dependants(workspace: &Workspace) -> Result<()> {
+    let mut command = workspace.cargo();
+    command.args(["test", "--quiet", "--package", "cuda-build", "--test", "suite", "--"]);
+    command.args(["--ignored", Tier::SlowDependants.word()]);
+    process::run(command.envs(Tier::SlowDependants.prepare(workspace, &[])?))
+        .context("a crate outside the checkout does not build its kernels as it should")
 }
 
 fn name(tier: Tier) -> String {

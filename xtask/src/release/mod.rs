@@ -68,6 +68,8 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     if workspace.path(crate_dir(tiers::SYS_TESTS)).is_dir() {
         println!("== Every library");
         tiers::every_library(workspace)?;
+        println!("== A dependant of cuda-build");
+        tiers::slow_dependants(workspace)?;
         println!("== The other platforms");
         platforms::test_all(workspace)?;
     }

@@ -65,6 +65,28 @@ fn the_generated_code_compiles_without_a_warning_and_takes_the_right_arguments()
     }
 }
 
+#[test]
+#[ignore = "needs NVRTC"]
+fn the_manuals_first_program_compiles_until_its_parameter_is_changed() {
+    let manual = include_str!("../../../../../docs/build-scripts.md");
+    let block = |language: &str| {
+        manual.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap()
+    };
+    let program = block("rust,ignore")
+        .replace("include!", "// ")
+        .replace("fn main", "/** Runs. */ pub fn main");
+    let krate = crate_with(|_| quick().file("kernels/saxpy.cu"));
+    let messages = |source: &str| {
+        rustc::messages(&krate.write("kernels/saxpy.cu", source).build(""), "2024", &program)
+    };
+    assert_eq!(messages(block("cpp")), [""; 0]);
+    let changed = messages(&block("cpp").replace("const float*", "const double*"));
+    assert!(
+        matches!(&changed[..], [only] if only.starts_with("10: error[E0277]: `&Buffer<f32>` cannot")),
+        "{changed:?}"
+    );
+}
+
 const LAUNCH: &str = "/// Launches.
 pub unsafe fn f(s: &cuda_core::Stream, m: &k::Module, x: &cuda_core::Buffer<f32>) {
     let options = k::Options::new(2.0f32, 7u32);
