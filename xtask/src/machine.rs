@@ -120,12 +120,6 @@ pub fn virtualenv_compiler(toolkit: &str) -> Result<PathBuf> {
     })
 }
 
-/// A rustc that has the standard library of aarch64 Linux as well as the host's.
-pub fn cross_rustc() -> Result<PathBuf> {
-    let packages = ["rust=1.94.*", "rust-std-aarch64-unknown-linux-gnu"];
-    Ok(conda_prefix("rust-1.94-aarch64", &packages)?.join("bin/rustc"))
-}
-
 fn conda_package(name: &str, version: &str) -> Result<PathBuf> {
     conda_prefix(&format!("{name}-{version}"), &[&format!("{name}={version}")])
 }

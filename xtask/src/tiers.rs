@@ -124,7 +124,10 @@ impl Tier {
                 let nvrtcs = machine::search_path(OTHER_NVRTCS.map(toolkit::fetch_unlocked))?;
                 Ok(vec![
                     ("TEST_NVRTCS", nvrtcs),
-                    ("TEST_CROSS_RUSTC", machine::cross_rustc()?.into()),
+                    (
+                        "TEST_CROSS_RUSTC",
+                        crate::platforms::oldest_rust(workspace)?.join("rustc").into(),
+                    ),
                 ])
             }
             Self::RealDrivers => {

@@ -157,7 +157,7 @@ fn packages(workspace: &Workspace) -> Result<Vec<serde_json::Value>> {
 }
 
 /// The `bin` folder of the workspace's `rust-version`, which has each target's standard library.
-fn oldest_rust(workspace: &Workspace) -> Result<PathBuf> {
+pub fn oldest_rust(workspace: &Workspace) -> Result<PathBuf> {
     let manifest = workspace.toml("Cargo.toml")?;
     let version = manifest.get("workspace").and_then(|it| it.get("package")?.get("rust-version"));
     let version = version.and_then(|it| it.as_str()).context("Cargo.toml has no rust-version")?;
