@@ -88,7 +88,7 @@ fn main() -> cuda_build::Result<()> {
         let (mut cold, mut warm, mut by_nvcc) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..COLD_ROUNDS {
             let cache = tempfile::tempdir().unwrap();
-            let script = || timed(|| run_script(folder.path(), cache.path(), jobs));
+            let script = || time_script(folder.path(), cache.path(), jobs);
             cold.push(script());
             warm.extend((0..WARM_ROUNDS).map(|_| script()));
             by_nvcc.extend(
@@ -102,7 +102,7 @@ fn main() -> cuda_build::Result<()> {
     Ok(())
 }
 
-fn run_script(folder: &Path, cache: &Path, jobs: usize) {
+fn time_script(folder: &Path, cache: &Path, jobs: usize) -> Duration {
     let out_dir = tempfile::tempdir().unwrap();
     let mut script = Command::new(env::current_exe().unwrap());
     script.arg("--as-build-script").current_dir(folder).stdout(Stdio::null());
@@ -110,7 +110,7 @@ fn run_script(folder: &Path, cache: &Path, jobs: usize) {
         .env("OUT_DIR", out_dir.path())
         .env("CUDA_CORE_CACHE", cache)
         .env("NUM_JOBS", jobs.to_string());
-    assert!(script.status().unwrap().success());
+    timed(|| assert!(script.status().unwrap().success()))
 }
 
 /// The same cubins and PTX, by one nvcc for each file, as many at once as there are jobs.

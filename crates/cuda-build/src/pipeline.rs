@@ -2,9 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
-
-use xxhash_rust::xxh3::xxh3_128;
 
 use crate::archs;
 use crate::builder::Plan;
@@ -26,19 +23,33 @@ pub(crate) struct Output {
 
 /// A hash of the code that decides what a module compiles to. A version would not do, since a crate
 /// that is taken from Git changes without a new one.
-static OWN_SOURCE: LazyLock<u128> = LazyLock::new(|| {
+const OWN_SOURCE: u128 = {
     macro_rules! hashes {
-        ($($file:literal)*) => { [$(xxh3_128(include_bytes!($file))),*] };
+        ($($file:literal)*) => { 0 $(^ hash_while_compiling(include_bytes!($file)))* };
     }
-    let hashes = hashes!(
+    hashes!(
         "archs.rs" "compiled.rs" "inputs.rs" "pipeline.rs" "tasks.rs"
         "compiler/built.rs" "compiler/mod.rs" "compiler/nvcc.rs" "compiler/nvrtc.rs"
         "generate/kernels.rs" "generate/mod.rs" "generate/names.rs" "generate/types.rs"
         "reflect/dwarf.rs" "reflect/layout.rs" "reflect/mod.rs" "reflect/model.rs"
         "reflect/probe.h" "reflect/probe.rs" "reflect/sections.rs" "reflect/symbols.rs"
-    );
-    hashes.into_iter().fold(0, u128::wrapping_add)
-});
+    )
+};
+
+/// FNV-1a over 16 bytes at a time, which is few enough steps for rustc to take. At run time, in
+/// unoptimized code, hashing the source would be a quarter of a cached build.
+const fn hash_while_compiling(mut bytes: &[u8]) -> u128 {
+    const PRIME: u128 = 1 << 88 | 0x13b;
+    let mut hash = bytes.len() as u128;
+    while let Some((chunk, rest)) = bytes.split_first_chunk() {
+        (hash, bytes) =
+            ((hash ^ u128::from_le_bytes(*chunk)).wrapping_mul(PRIME).rotate_left(41), rest);
+    }
+    while let [byte, rest @ ..] = bytes {
+        (hash, bytes) = ((hash ^ *byte as u128).wrapping_mul(PRIME), rest);
+    }
+    hash
+}
 
 /// A module on its way through.
 struct Work<'a> {
@@ -93,7 +104,7 @@ fn look_up<'a>(plan: &Plan, compiler: &Compiler, module: &'a Resolved) -> Result
     // Debug information names the working directory, and so does an absolute path.
     let folder = std::env::current_dir().unwrap_or_default();
     let key = inputs.digest.as_ref().map(|digest| {
-        let (own, compiler) = (*OWN_SOURCE, compiler.stamp(module.is_linked()));
+        let (own, compiler) = (OWN_SOURCE, compiler.stamp(module.is_linked()));
         format!("cuda-build {own:x} {compiler:?} {folder:?} {digest}\n{}", settings.0).into_bytes()
     });
     let fields = key.as_ref().map(|key| plan.cache.get(key)).transpose()?.flatten();

@@ -113,8 +113,13 @@ impl<'a> Build<'a> {
 
     pub(super) fn included_files(&self) -> Result<Option<IncludedFiles>> {
         let folders_of = |nvrtc: Nvrtc| Some(toolkit_folders(nvrtc, &nvrtc.library().identity()?));
-        let folders = self.program.compilers()?.find_map(folders_of).unwrap_or_default();
-        let headers = self.survey(|| folders.clone(), self.program.cache.open()?.as_ref());
+        let (mut compilers, mut folders) = (self.program.compilers()?, Vec::new());
+        // Finding the toolkit is slow, and is not needed for a source that includes nothing.
+        let toolkit = || {
+            folders = compilers.find_map(folders_of).unwrap_or_default();
+            folders.clone()
+        };
+        let headers = self.survey(toolkit, self.program.cache.open()?.as_ref());
         Ok(headers.map(|headers| {
             // What a header includes is looked for beside its real path.
             let real: Vec<_> =
