@@ -15,7 +15,8 @@ pub use matrix::{Matrix, MatrixMut, Vector, VectorMut};
 #[cfg(feature = "blas")]
 pub mod blas;
 
-// dnn
+#[cfg(feature = "dnn")]
+pub mod dnn;
 
 #[cfg(feature = "fft")]
 pub mod fft;
@@ -32,7 +33,8 @@ pub mod nvtx;
 #[cfg(feature = "rand")]
 pub mod rand;
 
-// solver
+#[cfg(feature = "solver")]
+pub mod solver;
 
 #[cfg(feature = "sparse")]
 pub mod sparse;

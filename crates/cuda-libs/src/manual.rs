@@ -4,7 +4,9 @@
 #[doc = include_str!("../../../docs/blas.md")]
 struct Blas;
 
-// dnn
+#[cfg(feature = "dnn")]
+#[doc = include_str!("../../../docs/dnn.md")]
+struct Dnn;
 
 #[cfg(feature = "fft")]
 #[doc = include_str!("../../../docs/fft.md")]
@@ -26,7 +28,9 @@ struct Nvtx;
 #[doc = include_str!("../../../docs/rand.md")]
 struct Rand;
 
-// solver
+#[cfg(feature = "solver")]
+#[doc = include_str!("../../../docs/solver.md")]
+struct Solver;
 
 #[cfg(feature = "sparse")]
 #[doc = include_str!("../../../docs/sparse.md")]

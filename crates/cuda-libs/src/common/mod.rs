@@ -4,6 +4,7 @@ pub(crate) mod cache;
 pub(crate) mod first_use;
 pub(crate) mod library;
 pub(crate) mod shipped;
+pub(crate) mod template;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -11,7 +11,8 @@ mod matrix;
 #[cfg(feature = "blas")]
 mod blas;
 
-// dnn
+#[cfg(feature = "dnn")]
+mod dnn;
 
 #[cfg(feature = "fft")]
 mod fft;
@@ -30,7 +31,8 @@ mod nvtx;
 #[cfg(feature = "rand")]
 mod rand;
 
-// solver
+#[cfg(feature = "solver")]
+mod solver;
 
 #[cfg(all(feature = "sparse", feature = "num-complex"))]
 mod sparse;

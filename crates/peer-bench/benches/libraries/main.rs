@@ -8,7 +8,8 @@ mod python;
 #[cfg(feature = "blas")]
 mod blas;
 
-// dnn
+#[cfg(feature = "dnn")]
+mod dnn;
 
 #[cfg(feature = "fft")]
 mod fft;
@@ -25,7 +26,8 @@ mod nvtx;
 #[cfg(feature = "file")]
 mod file;
 
-// solver
+#[cfg(feature = "solver")]
+mod solver;
 
 #[cfg(feature = "sparse")]
 mod sparse;
@@ -34,7 +36,8 @@ fn main() {
     #[cfg(feature = "blas")]
     blas::run();
 
-    // dnn
+    #[cfg(feature = "dnn")]
+    dnn::run();
 
     #[cfg(feature = "fft")]
     fft::run();
@@ -51,7 +54,8 @@ fn main() {
     #[cfg(feature = "file")]
     file::run();
 
-    // solver
+    #[cfg(feature = "solver")]
+    solver::run();
 
     #[cfg(feature = "sparse")]
     sparse::run();

@@ -1,0 +1,2 @@
+mod on_gpu;
+mod refusals;
