@@ -48,6 +48,7 @@ enum Placement {
     RowMajor,
     ChannelsLast,
     /// `[batch, position, head, feature]`.
+    #[cfg_attr(not(feature = "half"), allow(dead_code, reason = "only attention has heads"))]
     HeadsInside,
     /// Misaligned, with gaps, and its axes in any order.
     Scattered,
