@@ -47,7 +47,7 @@ enum Command {
     Test(tiers::Options),
     /// Run the tests that need no GPU for another platform, under an emulator
     TestPlatform(platforms::Options),
-    /// Build the published crates for the other platforms, with the oldest Rust that they promise
+    /// Type-check the published crates for the other platforms, with the oldest Rust promised
     CheckPlatforms,
     /// Write a folder that runs the GPU tests, examples and benchmarks on a machine without Rust
     GpuBundle(bundle::Options),

@@ -1,7 +1,7 @@
 //! The platforms that CI does not run on, and the oldest Rust that the crates promise.
 //!
-//! `cargo xtask check-platforms` builds for them, and `cargo xtask test-platform` runs their tests
-//! under an emulator. Both use that oldest Rust, from conda-forge.
+//! `cargo xtask check-platforms` type-checks for them, and `cargo xtask test-platform` runs their
+//! tests under an emulator. Both use that oldest Rust, from conda-forge.
 
 mod qemu;
 mod windows;
@@ -66,22 +66,19 @@ impl Target {
 /// The environment in which Cargo links and runs a target's programs.
 type Variables = Vec<(&'static str, OsString)>;
 
-/// `cargo xtask check-platforms`: builds the published crates for each target.
+/// `cargo xtask check-platforms`: type-checks the published crates for each target.
 pub fn check(workspace: &Workspace) -> Result<()> {
     let rust = oldest_rust(workspace)?;
-    let mut published = Vec::new();
+    let mut published = vec!["--lib".to_owned()];
     for package in packages(workspace)?.iter().filter(|package| package["publish"].is_null()) {
         published.push(format!("--package={}", package["name"].as_str().unwrap_or_default()));
     }
+    // The sys crates' tests assert their layouts at compile time.
+    let layouts = vec!["--tests".to_owned(), "--package=cuda-sys-*".to_owned()];
     for target in Target::value_variants() {
-        // The sys crates' tests assert their layouts at compile time.
-        let layouts = ["--tests", "--package=cuda-sys-*"].map(String::from);
-        for (action, selection) in
-            [(["build", "--lib"], &*published), (["check", "--lib"], &layouts)]
-        {
-            let mut cargo = cargo(workspace, &rust, action[0], *target);
-            cargo.env("RUSTFLAGS", "-Dwarnings").args(["--quiet", action[1]]).args(selection);
-            process::run(&mut cargo)?;
+        for selection in [&published, &layouts] {
+            let mut cargo = cargo(workspace, &rust, "check", *target);
+            process::run(cargo.env("RUSTFLAGS", "-Dwarnings").arg("--quiet").args(selection))?;
         }
     }
     Ok(())
