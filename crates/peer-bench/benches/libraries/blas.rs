@@ -265,8 +265,8 @@ fn cudarc() -> Contender<'static> {
         batch_size: None,
     };
     let run = move || {
-        // SAFETY: the buffers have the sizes that the configuration gives.
         let multiply = || {
+            // SAFETY: the buffers have the sizes that the configuration gives.
             unsafe { library.matmul(config, &weights, &input, &mut output, None, None) }.unwrap()
         };
         let time = timed(CALLS_PER_ROUND, multiply);

@@ -40,7 +40,7 @@ numbers! {
     i8: 0.0, |z| z.re as i8, |x| f64::from(x);
     i32: 0.0, |z| z.re as i32, |x| f64::from(x);
     f32: 0.0, |z| z.re as f32, |x| f64::from(x);
-    f64: 0.0, |z| z.re, |x| f64::from(x);
+    f64: 0.0, |z| z.re, |x| x;
     f16: 1.0 / 2048.0, |z| f16::from_f64(z.re), |x| x.to_f64();
     bf16: 1.0 / 256.0, |z| bf16::from_f64(z.re), |x| x.to_f64();
     F8E4M3: 1.0 / 16.0, |z| F8E4M3::from_f64(z.re), |x| x.to_f64();
