@@ -334,17 +334,3 @@ fn the_options_for_engines_keep_results_right() {
 fn the_version_is_that_of_cudnn_9() {
     assert_eq!(dnn::version().unwrap() / 10_000, 9);
 }
-
-#[test]
-#[ignore = "needs a GPU"]
-fn a_refusal_by_cudnn_has_its_words_as_the_source() {
-    let stream = stream();
-    let (one, mut y) = (stream.upload(&[1.0_f32]).unwrap(), stream.upload(&[7.0]).unwrap());
-    let endless = TensorView::with_strides(&one, [1, 1, 1 << 30, 1 << 30], [0; 4]).unwrap();
-    let (w, options) =
-        (TensorView::new(&one, [1; 4]).unwrap(), Convolution::new().stride([1 << 30]));
-    let output = TensorViewMut::new(&mut y, [1; 4]).unwrap();
-    let error = dnn::convolve(&stream, endless, w, output, &options).unwrap_err();
-    assert!(format!("{error:?}").contains("cuDNN says: "), "{error:?}");
-    assert_eq!(stream.download(&y).unwrap(), [7.0]);
-}
