@@ -139,9 +139,10 @@ impl GraphBuilder {
             }
         });
         let axis = match operation {
-            Pointwise::IndexAlong(axis) => Value::Integers(&[axis as i64]),
-            _ => Value::Absent,
+            Pointwise::IndexAlong(axis) => Some([axis as i64]),
+            _ => None,
         };
+        let axis = axis.as_ref().map_or(Value::Absent, |axis| Value::Integers(axis));
         let settings = describe!(
             major,
             CUDNN_BACKEND_POINTWISE_DESCRIPTOR {
