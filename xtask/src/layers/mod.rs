@@ -29,6 +29,9 @@ const ROWS: &[&[&str]] = &[
 /// The layers that may import each other. Memory is freed in stream order, and streams order memory.
 const ALLOWED_CYCLES: &[[&str; 2]] = &[["stream", "memory"]];
 
+/// Starts the hidden names that exported macros expand to, which other crates can reach only at the root.
+const EXPORTED_MACRO_PREFIX: &str = "__";
+
 const CRATE_ROOT: &str = "crates/cuda-core/src/lib.rs";
 
 pub fn run(workspace: &Workspace) -> Result<()> {
@@ -61,6 +64,9 @@ fn faults(layers: &[Layer], imports: &[Import]) -> BTreeSet<(Place, String)> {
     let mut within_rows = Vec::new();
     for import in imports {
         let Import { from, to, place } = import;
+        if to.starts_with(EXPORTED_MACRO_PREFIX) {
+            continue;
+        }
         if layers.iter().all(|layer| layer.name != *to) {
             let fault = format!(
                 "`crate::{to}` goes through the crate root; name the module that defines the item"
