@@ -23,6 +23,7 @@
 //!
 //! Work is queued on a [`Stream`]. A [`Buffer`] may be used on any stream and thread: operations
 //! on it take effect in the order that the borrow rules gave them, with no events to place.
+//! The [`manual`] has a guide, and a page for each topic.
 //!
 //! # What is where
 //!
@@ -63,6 +64,7 @@
 //! `cufft`, `cusparse`, `cusolver`, `cudnn` and `nccl`
 //! turn on those modules of the raw bindings.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![deny(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
@@ -80,8 +82,8 @@ mod future;
 mod graph;
 mod interop;
 mod launch;
-#[cfg(any(test, doctest))]
-mod manual;
+#[cfg(all(doc, not(doctest)))]
+pub mod manual;
 mod memory;
 mod stream;
 #[cfg(feature = "system")]

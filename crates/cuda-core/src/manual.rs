@@ -1,43 +1,48 @@
-//! Compiles the code in the README and the manual, in a build with every feature.
-//!
-//! The page on cudarc is compiled by `peer-bench`, which depends on that, and the one on build
-//! scripts by `cuda-build`.
+//! The manual, which covers `cuda-libs` and `cuda-build` too. Start with the [`guide`].
 
+#![allow(rustdoc::invalid_rust_codeblocks, rustdoc::invalid_html_tags)]
+
+// Each file in `manual/` is a link to a page in the repository's `docs/`, so that a package holds it.
 macro_rules! pages {
-    ($($name:ident: $path:literal),*) => {$(
-        #[cfg(all(doctest, feature = "cuda-13", feature = "system", feature = "nccl", feature = "nvfatbin"))]
-        #[doc = include_str!(concat!("../../../", $path))]
-        struct $name;
+    ($($module:ident: $file:literal),*) => {$(
+        #[doc = include_str!(concat!("../manual/", $file))]
+        #[doc = ""]
+        #[doc = include_str!("../manual/links.html")]
+        pub mod $module {}
     )*};
 }
 
 pages! {
-    Readme: "README.md",
-    Async: "docs/async.md",
-    Bindings: "docs/bindings.md",
-    Graphs: "docs/graphs.md",
-    Guide: "docs/guide.md",
-    Hardware: "docs/hardware.md",
-    Interop: "docs/interop.md",
-    Kernels: "docs/kernels.md",
-    Libraries: "docs/libraries.md",
-    Sharing: "docs/sharing.md",
-    Tensors: "docs/tensors.md",
-    Wrapping: "docs/wrapping.md"
-}
-
-#[test]
-fn every_page_with_code_is_compiled_and_every_page_is_in_the_readme() {
-    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let read = |path: &str| std::fs::read_to_string(root.join(path)).unwrap();
-    let compiled = read("crates/cuda-core/src/manual.rs") + &read("crates/peer-bench/src/lib.rs");
-    let compiled = compiled + &read("crates/cuda-build/src/lib.rs");
-    for file in std::fs::read_dir(root.join("docs")).unwrap() {
-        let page = format!("docs/{}", file.unwrap().file_name().to_str().unwrap());
-        if page.ends_with(".md") {
-            assert!(read("README.md").contains(&format!("]({page})")), "{page}");
-            let is_compiled = compiled.contains(&format!("{page}\""));
-            assert_eq!(read(&page).contains("```rust"), is_compiled, "{page}");
-        }
-    }
+    abilities: "abilities.md",
+    architecture: "architecture.md",
+    awaiting: "async.md",
+    bindings: "bindings.md",
+    blas: "blas.md",
+    build_scripts: "build-scripts.md",
+    dnn: "dnn.md",
+    fft: "fft.md",
+    file: "file.md",
+    from_cudarc: "from-cudarc.md",
+    graphs: "graphs.md",
+    guide: "guide.md",
+    hardware: "hardware.md",
+    interop: "interop.md",
+    kernels: "kernels.md",
+    language_model: "language-model.md",
+    libraries: "libraries.md",
+    memory: "memory.md",
+    nccl: "nccl.md",
+    nvtx: "nvtx.md",
+    performance: "performance.md",
+    proof: "proof.md",
+    rand: "rand.md",
+    safety: "safety.md",
+    sharing: "sharing.md",
+    solver: "solver.md",
+    sparse: "sparse.md",
+    support: "support.md",
+    tensors: "tensors.md",
+    testing: "testing.md",
+    troubleshooting: "troubleshooting.md",
+    wrapping: "wrapping.md"
 }

@@ -41,7 +41,10 @@ pub fn listing(workspace: &Workspace, package: &str, target: &Path) -> Result<Li
             "could not read this toolchain's rustdoc JSON; \
          set `public-api` in xtask/Cargo.toml to the release that its README gives for it",
         )?;
-    Ok(without_private_paths(package, api.items().map(ToString::to_string).collect()))
+    // The manual's pages are modules only to rustdoc, so no program can name them.
+    let manual = format!("pub mod {}::manual", library_name(package));
+    let items = api.items().map(ToString::to_string).filter(|line| !line.starts_with(&manual));
+    Ok(without_private_paths(package, items.collect()))
 }
 
 /// The listing that a `public-api.txt` holds.

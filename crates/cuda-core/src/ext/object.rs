@@ -52,6 +52,31 @@ pub enum DestroyCost {
 /// Name it as an [`Operand`](super::Operand) of each call whose queued work needs it: by `&` if that
 /// work only reads the object's state on the device, and by `&mut` if it changes it. Such calls are
 /// then ordered as reads and writes of a buffer are, on any streams.
+///
+/// ```no_run
+/// use cuda_core::ext::{self, Destroy, DestroyCost, Object};
+/// # unsafe fn vendor_run(_: usize, _: *mut std::ffi::c_void) -> cuda_core::Result<()> { Ok(()) }
+/// # unsafe fn vendor_destroy(_: usize) -> cuda_core::Result<()> { Ok(()) }
+///
+/// struct Plan(usize);
+///
+/// impl Destroy for Plan {
+///     const COST: DestroyCost = DestroyCost::Stalls;
+///
+///     unsafe fn destroy(&self) -> cuda_core::Result<()> {
+///         // SAFETY: no work uses the plan any more.
+///         unsafe { vendor_destroy(self.0) }
+///     }
+/// }
+///
+/// # let stream = cuda_core::Device::new(0)?.stream()?;
+/// let plan = Object::new(stream.device(), Plan(1))?;
+/// // SAFETY: the plan is alive, and the work goes on that stream.
+/// let run = |raw_stream, (plan,): (&Plan,)| unsafe { vendor_run(plan.0, raw_stream) };
+/// let graph = stream.capture(|stream| ext::submit(stream, (&plan,), run))?;
+/// drop(plan); // The graph keeps it.
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
 pub struct Object<T: Destroy> {
     // It is dropped before the allocation, so that the last reference is always the one in there.
     value: Arc<T>,

@@ -5,6 +5,7 @@ use std::iter;
 use std::sync::Arc;
 
 use crate::base::error::{Error, Result};
+use crate::device::Device;
 use crate::memory::Allocation;
 use crate::stream::ordering::{Access, Claim, Point, Role, Use};
 use crate::stream::{failed_objects, registry};
@@ -36,7 +37,7 @@ pub enum Progress {
 /// Tells the program that an object's work is being cut short. It does not keep the object alive.
 #[derive(Clone, Debug)]
 pub struct FailureReporter {
-    device: crate::Device,
+    device: Device,
     allocation: std::sync::Weak<Allocation>,
 }
 
@@ -102,8 +103,6 @@ impl FailureReporter {
     /// Has every wait on the device give this error until [`Device::clear_failure`], and every replay
     /// of a graph that holds the object for good. Call it before the work is cut short. It makes no
     /// driver call.
-    ///
-    /// [`Device::clear_failure`]: crate::Device::clear_failure
     pub fn report(&self, error: Error) {
         failed_objects::add(self.allocation.clone(), error.clone());
         self.device.note_failure(error);

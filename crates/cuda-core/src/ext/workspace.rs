@@ -9,6 +9,16 @@ use crate::stream::Stream;
 /// Make one for each call, name it as an [`Operand`](super::Operand), and drop it after
 /// [`submit`](super::submit). The stream's next call then gets the same memory, and no stream that
 /// could overlap does. In a capture it is one of the graph's temporaries.
+///
+/// ```no_run
+/// use cuda_core::ext::{self, Workspace};
+///
+/// # let stream = cuda_core::Device::new(0)?.stream()?;
+/// let mut workspace = Workspace::new(&stream, 1000)?;
+/// let address = ext::submit(&stream, (&mut workspace,), |_, (scratch,)| Ok(scratch.addr()))?;
+/// assert_eq!(address % Workspace::ALIGNMENT, 0);
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct Workspace {
     /// `None` if it has no bytes, so that a call which needs none pays nothing.

@@ -17,6 +17,14 @@ use crate::ffi::{NEWEST_MAJOR, OLDEST_MAJOR, driver};
 const _: () = assert!(NEWEST_MAJOR < OLDEST_MAJOR + 2, "`with_bindings!` needs a third branch");
 
 /// A CUDA major that this build has bindings for.
+///
+/// ```no_run
+/// use cuda_core::ext::{Major, library_of};
+///
+/// let major = Major::newest_with(|major| library_of!(major, nvrtc))?;
+/// println!("This process uses NVRTC for CUDA {}.", major.number());
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Major(u32);
 

@@ -21,13 +21,15 @@ use crate::stream::{Event, Stream};
 /// error.
 ///
 /// ```no_run
-/// # async fn f(stream: cuda_core::Stream) -> cuda_core::Result<()> {
+/// # let stream = cuda_core::Device::new(0)?.stream()?;
+/// # pollster::block_on(async {
 /// let mut numbers = stream.zeros::<u32>(4)?;
 /// let before = stream.download_async(&numbers);
 /// stream.fill(&mut numbers, 7)?;
 /// assert_eq!(before.await?, [0; 4]);
 /// stream.synchronize_async().await
-/// # }
+/// # })?;
+/// # Ok::<(), cuda_core::Error>(())
 /// ```
 #[must_use = "nothing waits for the work unless this is awaited"]
 pub struct Completion<T = ()>(Arc<Mutex<State<T>>>);

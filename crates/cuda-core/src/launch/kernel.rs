@@ -14,6 +14,19 @@ use crate::launch::{Module, Signature, Untyped, WithIndirect};
 /// A function that [`Stream::launch`](crate::Stream::launch) can run. It keeps its module loaded.
 ///
 /// `S` is its [`Signature`], once [`typed`](Self::typed) has checked one.
+///
+/// ```no_run
+/// # use cuda_core::{Kernel, LaunchConfig, Program};
+/// # let stream = cuda_core::Device::new(0)?.stream()?;
+/// let source = "__global__ void count(unsigned* x) { x[threadIdx.x] = threadIdx.x; }";
+/// let module = Program::new(source).load(stream.device())?;
+/// let count: Kernel<fn(*mut u32)> = module.kernel("count")?.typed()?;
+/// let mut x = stream.alloc(3)?;
+/// // SAFETY: each of the three threads writes one element.
+/// unsafe { stream.launch(&count, LaunchConfig::new(1, 3), (&mut x,))? };
+/// assert_eq!(stream.download(&x)?, [0, 1, 2]);
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
 #[repr(transparent)]
 pub struct Kernel<S = Untyped>(Arc<LoadedKernel>, PhantomData<fn() -> S>);
 

@@ -23,6 +23,15 @@ use crate::stream::stall::StallPermit;
 ///
 /// Loading one stalls the driver until the device is idle. So does unloading, which is therefore
 /// [deferred](crate::PoolStatistics::deferred) when the last of those is dropped.
+///
+/// ```no_run
+/// # let device = cuda_core::Device::new(0)?;
+/// let module = cuda_core::Program::new(r#"extern "C" __global__ void idle() {}"#).load(&device)?;
+/// let idle = module.kernel("idle")?;
+/// drop(module); // The kernel keeps it loaded.
+/// assert_eq!(idle.name(), "idle");
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Module(Arc<Loaded>);
 

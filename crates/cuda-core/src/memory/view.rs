@@ -13,6 +13,14 @@ use crate::stream::ordering::{Access, Use};
 /// A part of a buffer that may be read: the device's `&[T]`.
 ///
 /// Operations take `impl Into<View>`, so a reference to a buffer or to a view will do.
+///
+/// ```no_run
+/// # let stream = cuda_core::Device::new(0)?.stream()?;
+/// let numbers = stream.upload(&[1, 2, 3, 4])?;
+/// let (front, back) = numbers.slice(1..)?.split_at(1)?;
+/// assert_eq!((stream.download(front)?, stream.download(back)?), (vec![2], vec![3, 4]));
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
 pub struct View<'a, T> {
     pub(crate) span: Span<T>,
     pub(crate) allocation: &'a Arc<Allocation>,

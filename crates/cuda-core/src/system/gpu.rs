@@ -13,6 +13,13 @@ use crate::ffi::nvml::{self, nvmlDevice_t, nvmlReturn_t as Status};
 ///
 /// NVML has an order of its own, and sees GPUs that `CUDA_VISIBLE_DEVICES` hides. So a `Gpu` has no
 /// ordinal: go between it and a [`Device`] with [`of`](Self::of) and [`device`](Self::device).
+///
+/// ```no_run
+/// for gpu in cuda_core::system::Gpu::all()? {
+///     println!("{}: {} MiB free", gpu.name()?, gpu.memory()?.free >> 20);
+/// }
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Gpu {
     pub(super) raw: nvmlDevice_t,

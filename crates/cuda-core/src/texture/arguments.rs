@@ -12,6 +12,21 @@ use crate::texture::{Array, Sampling, Texel};
 ///
 /// It is for the kernels of its memory's own device. That memory keeps the driver's object, so
 /// asking for the same texture again is cheap.
+///
+/// ```no_run
+/// # use cuda_core::{LaunchConfig, Program, Sampling};
+/// # let stream = cuda_core::Device::new(0)?.stream()?;
+/// let source = r#"extern "C" __global__ void fetch(cudaTextureObject_t from, float* to) {
+///     to[0] = tex1Dfetch<float>(from, 1);
+/// }"#;
+/// let fetch = Program::new(source).load(stream.device())?.kernel("fetch")?;
+/// let (table, mut found) = (stream.upload(&[0.5_f32, 1.5])?, stream.alloc::<f32>(1)?);
+/// let texture = table.view().texture(&Sampling::new())?;
+/// // SAFETY: the kernel reads the texture, and writes one element.
+/// unsafe { stream.launch(&fetch, LaunchConfig::new(1, 1), (&texture, &mut found))? };
+/// assert_eq!(stream.download(&found)?, [1.5]);
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
 #[doc(alias = "CUtexObject", alias = "cudaTextureObject_t")]
 #[derive(Clone, Copy, Debug)]
 pub struct Texture<B> {
@@ -24,6 +39,20 @@ pub struct Texture<B> {
 /// Pass `&surface` to one that only reads, and `&mut surface` from [`Array::surface_mut`] to one
 /// that writes. In a [`Signature`](crate::Signature), these are `Surface<*const T>` and
 /// `Surface<*mut T>`.
+///
+/// ```no_run
+/// # use cuda_core::{ArrayShape, LaunchConfig, Program};
+/// # let stream = cuda_core::Device::new(0)?.stream()?;
+/// let source = r#"extern "C" __global__ void number(cudaSurfaceObject_t to) {
+///     surf2Dwrite(threadIdx.x, to, threadIdx.x * sizeof(unsigned), 0);
+/// }"#;
+/// let number = Program::new(source).load(stream.device())?.kernel("number")?;
+/// let mut row = stream.alloc_array::<u32>(ArrayShape::Plane(3, 1))?;
+/// // SAFETY: each of the three threads writes one element of the surface.
+/// unsafe { stream.launch(&number, LaunchConfig::new(1, 3), (&mut row.surface_mut()?,))? };
+/// assert_eq!(stream.download_array(&row)?, [0, 1, 2]);
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
 #[doc(alias = "CUsurfObject", alias = "cudaSurfaceObject_t")]
 #[derive(Clone, Copy, Debug)]
 pub struct Surface<B> {

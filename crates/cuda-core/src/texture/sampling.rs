@@ -8,6 +8,12 @@ use crate::base::error::{Error, Result};
 use crate::ffi::sys::{self, CUaddress_mode, CUarray_format, CUfilter_mode};
 
 /// How a [`Texture`](crate::Texture) turns coordinates into values.
+///
+/// ```
+/// // Blends neighbours, takes coordinates from 0 to 1, and gives bytes as floats from 0 to 1.
+/// let smooth =
+///     cuda_core::Sampling::new().interpolate(true).normalize_coordinates(true).normalize_integers(true);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Sampling {

@@ -13,6 +13,13 @@ const PADDED_ROW: usize = 128;
 ///
 /// Axes are listed from the outermost, as for a [`Tensor`](crate::Tensor), and everything counts
 /// elements. A kernel gives its coordinates the other way round.
+///
+/// ```
+/// use cuda_core::{Swizzle, Tiling};
+///
+/// // A matrix of 1024 rows and 512 columns, moved 64 rows by 32 columns at a time.
+/// let tiling = Tiling::new(&[1024, 512], &[64, 32]).swizzle(Swizzle::Bytes128);
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Tiling {

@@ -34,7 +34,7 @@ impl Program {
         unsafe { Self::from_nvvm_bitcode(without_bom(text).as_bytes()) }.name("program.ll")
     }
 
-    /// As [`from_nvvm_ir`](Self::from_nvvm_ir), for bitcode.
+    /// As [`from_nvvm_ir`](Self::from_nvvm_ir), for bitcode. It needs the feature `nvvm` too.
     ///
     /// # Safety
     ///

@@ -27,6 +27,16 @@ use crate::stream::stall::queue_host_functions;
 ///
 /// It keeps alive what it refers to, and may be dropped at any time. Changes to it affect only the
 /// replays queued after them.
+///
+/// ```no_run
+/// # let stream = cuda_core::Device::new(0)?.stream()?;
+/// let mut x = stream.zeros::<u32>(2)?;
+/// let mut step = stream.capture(|stream| stream.fill(&mut x, 1))?.instantiate()?;
+/// step.update(&stream.capture(|stream| stream.fill(&mut x, 2))?)?;
+/// stream.replay(&mut step)?;
+/// assert_eq!(stream.download(&x)?, [2; 2]);
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
 #[doc(alias = "CUgraphExec")]
 pub struct GraphExec {
     raw: Handle<sys::CUgraphExec_st>,

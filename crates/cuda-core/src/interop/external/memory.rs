@@ -19,6 +19,17 @@ use crate::texture::{Array, ArrayShape, Texel};
 /// One allocation of another API's, such as a `VkDeviceMemory`; see the [module](crate::external).
 ///
 /// Its buffers and arrays keep it alive, even once the other API has freed it. No drop waits.
+///
+/// ```no_run
+/// use cuda_core::external::{ExternalMemory, MemoryHandle};
+///
+/// # fn f(stream: cuda_core::Stream, handle: MemoryHandle) -> cuda_core::Result<()> {
+/// // SAFETY: Vulkan exported 4096 bytes on this GPU, and has finished with them.
+/// let vertices =
+///     unsafe { ExternalMemory::import(stream.device(), handle, 4096)?.buffer::<f32>(&stream, 0, 1024)? };
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Debug)]
 #[doc(alias = "CUexternalMemory")]
 pub struct ExternalMemory(Arc<SharedObject<Import>>);

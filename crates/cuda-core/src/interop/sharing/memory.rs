@@ -19,6 +19,17 @@ use crate::stream::Stream;
 ///
 /// It is freed once every process has dropped it and its buffers, and closed its handles. No drop
 /// waits. Peer devices can use its buffers.
+///
+/// ```no_run
+/// use cuda_core::sharing::{HandleKind, IpcMemory};
+///
+/// # let stream = cuda_core::Device::new(0)?.stream()?;
+/// let memory = IpcMemory::new(stream.device(), 1 << 20, HandleKind::FileDescriptor)?;
+/// let (handle, bytes) = (memory.export()?, memory.bytes()); // Send these to the other process.
+/// let mut shared = memory.into_buffer::<f32>(&stream)?;
+/// stream.fill(&mut shared, 1.0)?;
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
 #[derive(Debug)]
 #[doc(alias = "CUmemGenericAllocationHandle")]
 pub struct IpcMemory {

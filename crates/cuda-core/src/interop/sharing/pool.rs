@@ -28,6 +28,17 @@ const PAUSE_WHEN_FULL: Duration = Duration::from_micros(50);
 /// They [`import`](IpcMemory::import) it once, and can then reach all of it. Keep a buffer until
 /// they are done with it, or its bytes may go to the next one. Clones are the same pool, and its
 /// buffers keep it alive.
+///
+/// ```no_run
+/// use cuda_core::sharing::{HandleKind, IpcPool};
+///
+/// # let stream = cuda_core::Device::new(0)?.stream()?;
+/// let pool = IpcPool::new(stream.device(), 1 << 30, HandleKind::FileDescriptor)?;
+/// let handle = pool.export()?; // Send this once,
+/// let batch = pool.alloc::<f32>(&stream, 1024)?;
+/// let offset = pool.offset_of(&batch)?; // and this for each buffer.
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct IpcPool(Arc<Shared>);
 

@@ -43,6 +43,15 @@ use crate::stream::Stream;
 pub struct Pool<M = DeviceMemory>(Arc<RawPool>, PhantomData<fn() -> M>);
 
 /// How to make a [`Pool`].
+///
+/// ```no_run
+/// # use cuda_core::{ErrorKind, Pool, PoolOptions};
+/// # let stream = cuda_core::Device::new(0)?.stream()?;
+/// let pool = Pool::new(stream.device(), &PoolOptions::new().limit(1 << 20))?;
+/// let refused = pool.alloc::<u8>(&stream, 2 << 20).unwrap_err();
+/// assert_eq!(refused.kind(), ErrorKind::OutOfMemory);
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct PoolOptions {
