@@ -2,6 +2,7 @@
 
 mod older_drivers;
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -13,7 +14,7 @@ use crate::workspace::Workspace;
 use crate::{pins, process, tiers};
 
 /// The test programs that have GPU tests in them.
-const GPU_TESTS: [&str; 8] = [
+const GPU_TESTS: [&str; 9] = [
     "suite",
     "server",
     "tensor_libraries",
@@ -22,28 +23,44 @@ const GPU_TESTS: [&str; 8] = [
     "cuda_core",
     "interop",
     "proof",
+    "doc_examples",
 ];
+
+/// The packages besides cuda-core. They are built at once with all their features, so that what they
+/// share is built once.
+const OTHER_PACKAGES: [&str; 6] =
+    ["cuda-libs", "llama", "build-example", "doc-examples", "peer-bench", "proof"];
+const OTHER_TESTS: [&str; 4] = ["suite", "doc_examples", "interop", "proof"];
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
     /// The folder to write [default: target/gpu-bundle]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Build cuda-core's own programs only with these choices of features, such as `all` or `cuda-12`
+    #[arg(long, value_name = "CHOICE", value_delimiter = ',')]
+    features: Vec<String>,
 }
 
 pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     ensure!(cfg!(target_os = "linux"), "the bundle is for Linux, and must be built there");
     let staging = tempfile::tempdir()?;
     let majors: Vec<_> = pins::read(workspace)?.iter().map(|pin| pin.version.major).collect();
-    for choice in tiers::feature_choices(&majors) {
+    let mut choices = tiers::feature_choices(&majors);
+    let names: Vec<_> = choices.iter().map(|choice| choice.name.clone()).collect();
+    for wanted in &options.features {
+        ensure!(names.contains(wanted), "there is no choice {wanted}, only {}", names.join(", "));
+    }
+    choices.retain(|choice| options.features.is_empty() || options.features.contains(&choice.name));
+    for choice in choices {
         let selection = choice.selection.iter().map(String::as_str);
         let selection: Vec<_> = selection.chain(["--tests", "--examples", "--bins"]).collect();
-        build(workspace, &selection, &staging.path().join("core").join(&choice.name))?;
+        build(workspace, &selection, |_| staging.path().join("core").join(&choice.name))?;
     }
-    let peers = ["--package", "peer-bench", "--bench", "*", "--test", "interop", "--examples"];
-    build(workspace, &peers, &staging.path().join("peers"))?;
-    let proof = ["--package", "proof", "--bench", "*", "--test", "proof"];
-    build(workspace, &proof, &staging.path().join("proof"))?;
+    let mut others = vec!["--all-features", "--bins", "--examples", "--bench", "*"];
+    others.extend(OTHER_PACKAGES.iter().flat_map(|package| ["--package", package]));
+    others.extend(OTHER_TESTS.iter().flat_map(|test| ["--test", test]));
+    build(workspace, &others, |package| staging.path().join(package))?;
     older_drivers::build_shims(&staging.path().join("older-drivers"))?;
 
     let out = options.out.clone().unwrap_or_else(|| workspace.target_dir().join("gpu-bundle"));
@@ -60,8 +77,12 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// Builds targets and copies each program to `folder/KIND/NAME`.
-fn build(workspace: &Workspace, selection: &[&str], folder: &Path) -> Result<()> {
+/// Builds targets, and copies each program to `KIND/NAME` in the folder for its package.
+fn build(
+    workspace: &Workspace,
+    selection: &[&str],
+    folder_of: impl Fn(&OsStr) -> PathBuf,
+) -> Result<()> {
     let mut command = workspace.cargo();
     command.args(["build", "--profile", "bundle", "--message-format", "json-render-diagnostics"]);
     for line in process::output(command.args(selection).stderr(Stdio::inherit()))?.lines() {
@@ -79,6 +100,9 @@ fn build(workspace: &Workspace, selection: &[&str], folder: &Path) -> Result<()>
             (true, _) => continue,
         };
         let name = Path::new(program).file_name().filter(|_| is_example).unwrap_or(name.as_ref());
+        let manifest = Path::new(message["manifest_path"].as_str().unwrap_or_default());
+        let package = manifest.parent().and_then(Path::file_name).context("cargo named no package")?;
+        let folder = folder_of(package);
         fs::create_dir_all(folder.join(kind))?;
         fs::copy(program, folder.join(kind).join(name))?;
     }
