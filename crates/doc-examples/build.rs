@@ -75,5 +75,6 @@ fn as_test(code: &str) -> String {
         true => code.to_owned(),
         false => format!("fn main() -> impl crate::Outcome {{\n{code}}}\n"),
     };
-    program + "#[test]\n#[ignore = \"needs a GPU\"]\nfn on_gpu() { crate::Outcome::check(main()) }\n"
+    program
+        + "#[test]\n#[ignore = \"needs a GPU\"]\nfn on_gpu() { crate::Outcome::check(main()) }\n"
 }

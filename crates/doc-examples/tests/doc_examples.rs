@@ -3,7 +3,13 @@
 //! Dead code is an error here, so an assertion in a function that its example never calls is noticed.
 
 #![deny(dead_code)]
-#![allow(clippy::all, clippy::undocumented_unsafe_blocks, unused_imports, unused_mut, unused_variables)]
+#![allow(
+    clippy::all,
+    clippy::undocumented_unsafe_blocks,
+    unused_imports,
+    unused_mut,
+    unused_variables
+)]
 
 /// What an example's `main` can return.
 trait Outcome {

@@ -101,7 +101,8 @@ fn build(
         };
         let name = Path::new(program).file_name().filter(|_| is_example).unwrap_or(name.as_ref());
         let manifest = Path::new(message["manifest_path"].as_str().unwrap_or_default());
-        let package = manifest.parent().and_then(Path::file_name).context("cargo named no package")?;
+        let package =
+            manifest.parent().and_then(Path::file_name).context("cargo named no package")?;
         let folder = folder_of(package);
         fs::create_dir_all(folder.join(kind))?;
         fs::copy(program, folder.join(kind).join(name))?;

@@ -6,31 +6,23 @@
 #[allow(dead_code, reason = "each choice of features uses a part of it")]
 mod support;
 
-mod matrix;
-
 #[cfg(feature = "blas")]
 mod blas;
-
 #[cfg(feature = "dnn")]
 mod dnn;
-
 #[cfg(feature = "fft")]
 mod fft;
-#[cfg(any(feature = "fft", feature = "rand", feature = "sparse"))]
-mod shipped_ptx;
-
 #[cfg(feature = "file")]
 mod file;
-
+mod matrix;
 #[cfg(feature = "nccl")]
 mod nccl;
-
 #[cfg(feature = "nvtx")]
 mod nvtx;
-
 #[cfg(feature = "rand")]
 mod rand;
-
+#[cfg(any(feature = "fft", feature = "rand", feature = "sparse"))]
+mod shipped_ptx;
 #[cfg(feature = "solver")]
 mod solver;
 
