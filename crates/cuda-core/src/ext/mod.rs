@@ -5,6 +5,7 @@
 //! | Queue the library's work, in order with all other uses of its buffers | [`submit`] |
 //! | Keep a handle or plan alive for queued work and for graphs | [`Object`], [`Destroy`] |
 //! | Cut short work that may never end, such as a collective | [`Object::watched`], [`Watch`], [`FailureReporter`] |
+//! | Keep a graph's owner from changing your own launches | [`as_library_work`] |
 //! | Scratch memory for one call | [`Workspace`] |
 //! | Create a handle or plan, or make a call that queues nothing | [`set_up`], [`set_up_between_captures`], [`with_context`] |
 //! | Choose the library's CUDA major at run time, and call it | [`Major`], [`library_call!`], [`with_bindings!`] |
@@ -43,7 +44,7 @@ pub use crate::base::call_status::CallStatus;
 use crate::base::error::{Error, ErrorKind, Result};
 #[doc(inline)]
 pub use crate::ffi::major::{Major, library_call, library_of, with_bindings};
-use crate::stream::{Stream, Work};
+use crate::stream::{OpaqueWork, Stream, Work};
 
 /// Queues another library's work as one operation, which is ordered exactly like a launch.
 ///
@@ -71,6 +72,16 @@ pub fn submit<'a, O: Operands<'a>, R>(
         stream.submit_foreign(Work::Library, uses, |raw_stream| enqueue(raw_stream, pointers))
     });
     outcome?.map_err(|error| blame_lost_context(stream, error))
+}
+
+/// Runs a wrapper's own launches, copies and fills, so that a capture records them as it does the
+/// library's work: as nodes that no safe call can turn off or redirect.
+///
+/// Use it for whatever writes addresses or indices that the library then trusts.
+#[inline]
+pub fn as_library_work<R>(queue: impl FnOnce() -> R) -> R {
+    let _opaque = OpaqueWork::begin();
+    queue()
 }
 
 /// A number that no other stream of this process has had, and that its clones share.

@@ -17,10 +17,10 @@ use crate::ffi::capture_mode::CaptureModeGuard;
 use crate::ffi::driver::Handle;
 use crate::ffi::sys::CUgraphNode;
 use crate::memory::Buffer;
-use crate::stream::Recorder;
 use crate::stream::ordering::{Held, Use};
 use crate::stream::{CaptureHook, Work};
 use crate::stream::{Event, Stream};
+use crate::stream::{OpaqueWork, Recorder};
 
 /// The values of `CU_EVENT_RECORD_EXTERNAL` and `CU_EVENT_WAIT_EXTERNAL`.
 const EXTERNAL: u32 = 1;
@@ -196,6 +196,7 @@ impl CaptureHook for CaptureBranch {
                 ));
             }
         };
+        let step = if OpaqueWork::is_under_way() { (Kind::Foreign, step.1) } else { step };
         let is_foreign = matches!(work, Work::Foreign | Work::Library);
         let mut enqueue = || {
             // The driver then refuses another library's calls that a replay would miss.

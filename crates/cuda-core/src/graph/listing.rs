@@ -49,7 +49,7 @@ pub enum NodeKind {
     Child,
     /// An `if`, `while` or `switch`, or a graph that has one.
     Conditional,
-    /// Whatever other code queued on a captured stream, as within [`Stream::lend`].
+    /// Whatever other code queued on a captured stream, as within [`Stream::lend`] or a library's call.
     Foreign,
     /// Nothing: an empty node, work of no size, or a capture's join.
     Empty,

@@ -1,7 +1,7 @@
 //! How a stream hands its work to a graph capture, which `graph` implements.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -97,6 +97,32 @@ thread_local! {
     /// For each capture that this thread has under way: the [`captured_stream`] that it was begun on,
     /// and the capture's own stream, which takes that one's work.
     static REDIRECTIONS: RefCell<Vec<(Stream, Stream)>> = const { RefCell::new(Vec::new()) };
+}
+
+thread_local!(static IS_WORK_OPAQUE: Cell<bool> = const { Cell::new(false) });
+
+/// While it lives, captures record this thread's work as another library's, whose nodes cannot be changed.
+pub(crate) struct OpaqueWork {
+    was_opaque: bool,
+    _this_thread: PhantomData<*const ()>,
+}
+
+impl OpaqueWork {
+    #[inline]
+    pub(crate) fn begin() -> Self {
+        Self { was_opaque: IS_WORK_OPAQUE.replace(true), _this_thread: PhantomData }
+    }
+
+    pub(crate) fn is_under_way() -> bool {
+        IS_WORK_OPAQUE.get()
+    }
+}
+
+impl Drop for OpaqueWork {
+    #[inline]
+    fn drop(&mut self) {
+        IS_WORK_OPAQUE.set(self.was_opaque);
+    }
 }
 
 /// The stream that a capture's first stream stands for. Any other stands for itself.

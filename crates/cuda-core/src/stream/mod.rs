@@ -20,7 +20,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-pub(crate) use capture_hook::{CaptureHook, KeepAlive, KernelOptions, Recorder, Redirection, Work};
+pub(crate) use capture_hook::{
+    CaptureHook, KeepAlive, KernelOptions, OpaqueWork, Recorder, Redirection, Work,
+};
 pub use event::Event;
 pub(crate) use ordering::StreamId;
 pub(crate) use position::{EventPosition, tick};

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use cuda_core::ext::{
     self, CallStatus, Destroy, DestroyCost, Major, Object, OperandList, Workspace,
 };
+use cuda_core::listing::NodeKind;
 use cuda_core::{Error, ErrorKind, Result, Stream};
 
 use crate::harness::heap::allocations_of;
@@ -154,6 +155,28 @@ fn a_graph_keeps_its_objects_and_workspace_until_it_goes(server: &Server) {
     drop(step);
     server.trim();
     assert_eq!(destroyed.load(Ordering::SeqCst), 1);
+}
+
+test!(a_wrappers_own_nodes_in_a_graph_cannot_be_changed: fake, gpu);
+fn a_wrappers_own_nodes_in_a_graph_cannot_be_changed(server: &Server) {
+    let [mut x, mut y, mut z, mut other] = [0; 4].map(|n| word(&server.a, n));
+    let graph = server.a.capture(|stream| {
+        ext::as_library_work(|| {
+            stream.fill(&mut x, 4)?;
+            server.double(stream, &x, &mut y);
+            Result::<()>::Ok(())
+        })?;
+        stream.copy(&y, &mut z)
+    });
+    let graph = graph.unwrap();
+    let nodes = Vec::from_iter(graph.nodes());
+    let kinds = Vec::from_iter(nodes.iter().map(|node| graph.kind_of(*node).unwrap()));
+    assert_eq!(kinds, [NodeKind::Foreign, NodeKind::Foreign, NodeKind::Copy]);
+    let mut step = graph.instantiate().unwrap();
+    refusal(step.set_enabled(nodes[1], false));
+    refusal(step.set_fill(nodes[0], &mut other, 1));
+    server.a.replay(&mut step).unwrap();
+    server.assert_computed(&server.a, &z, 8);
 }
 
 test!(setting_up_gives_back_kept_memory_and_tries_again: fake, gpu);

@@ -8,7 +8,7 @@ pub(crate) mod template;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use cuda_core::{Error, ErrorKind, Result};
+use cuda_core::{Args, Error, ErrorKind, Kernel, LaunchConfig, Result, Stream, ext};
 
 /// An error about an argument. The message names the operand and the rule that it breaks.
 #[cold]
@@ -24,6 +24,23 @@ pub(crate) fn narrow<I: TryFrom<usize>>(what: &str, size: usize) -> Result<I> {
         invalid(format!("{what} is {size}, but the library takes it as an {integer}"))
             .advise("divide the work into parts")
     })
+}
+
+/// Launches one of this crate's own kernels, as a node that a graph's owner cannot turn off. Some
+/// write the addresses or indices that a library then follows.
+///
+/// # Safety
+///
+/// As for [`Stream::launch`].
+#[inline]
+pub(crate) unsafe fn launch<'a>(
+    stream: &Stream,
+    kernel: &Kernel,
+    config: LaunchConfig,
+    arguments: impl Args<'a>,
+) -> Result<()> {
+    // SAFETY: the caller's contract is the same.
+    ext::as_library_work(|| unsafe { stream.launch(kernel, config, arguments) })
 }
 
 /// Takes a lock, also after a panic: nothing here is left half changed by one.

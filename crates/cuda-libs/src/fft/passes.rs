@@ -173,10 +173,15 @@ unsafe fn launch(
     // SAFETY: the caller's contract.
     unsafe {
         match source {
-            Some(source) => stream.launch(kernel, config, (source, destination, factor, last)),
-            None => {
-                stream.launch(kernel, config, (destination.address(), destination, factor, last))
+            Some(source) => {
+                crate::common::launch(stream, kernel, config, (source, destination, factor, last))
             }
+            None => crate::common::launch(
+                stream,
+                kernel,
+                config,
+                (destination.address(), destination, factor, last),
+            ),
         }
     }
 }

@@ -110,7 +110,7 @@ pub(crate) fn copy_bytes(
     let kernel = KERNELS.get(stream.device(), "copy_strided")?;
     // SAFETY: these are the kernel's parameters. Both layouts lie within their views, no two
     // threads write one element, and every word is aligned.
-    unsafe { stream.launch(&kernel, config, arguments) }
+    unsafe { crate::common::launch(stream, &kernel, config, arguments) }
 }
 
 /// One axis of a copy, with its strides in bytes.

@@ -83,11 +83,18 @@ impl Fill {
         let arguments = (output, Nullable(replays.as_ref()), [len, seed, start, a, b]);
         // SAFETY: these are the kernel's parameters. It writes `len` elements, for which the view's
         // type was aligned, and reads one count of replays.
-        unsafe { stream.launch(&kernel, LaunchConfig::for_len(threads as usize), arguments) }?;
+        unsafe {
+            crate::common::launch(
+                stream,
+                &kernel,
+                LaunchConfig::for_len(threads as usize),
+                arguments,
+            )
+        }?;
         if let Some(replays) = &mut replays {
             let count = KERNELS.get(device, "rand_count_replay")?;
             // SAFETY: its one thread changes the one count.
-            unsafe { stream.launch(&count, LaunchConfig::new(1, 1), (replays,)) }?;
+            unsafe { crate::common::launch(stream, &count, LaunchConfig::new(1, 1), (replays,)) }?;
         }
         Ok(end)
     }

@@ -70,7 +70,7 @@ pub(super) fn copy_part(
     );
     let kernel = KERNELS.get(stream.device(), element.is_double, "copy_checked")?;
     // SAFETY: these are the kernel's parameters, and both matrices have those rows and columns.
-    unsafe { stream.launch(&kernel, config, arguments) }
+    unsafe { crate::common::launch(stream, &kernel, config, arguments) }
 }
 
 /// Which factorization a matrix holds.
@@ -112,5 +112,5 @@ pub(super) fn check_pivots(
     );
     let kernel = KERNELS.get(stream.device(), element.is_double, "check_pivots")?;
     // SAFETY: these are the kernel's parameters. It reads the first `order` rows and columns.
-    unsafe { stream.launch(&kernel, config, arguments) }
+    unsafe { crate::common::launch(stream, &kernel, config, arguments) }
 }

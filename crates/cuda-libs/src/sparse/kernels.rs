@@ -28,7 +28,7 @@ unsafe fn launch<'a>(
     }
     let kernel = KERNELS.get(stream.device(), name)?;
     // SAFETY: the caller's contract.
-    unsafe { stream.launch(&kernel, LaunchConfig::for_len(threads), args) }
+    unsafe { crate::common::launch(stream, &kernel, LaunchConfig::for_len(threads), args) }
 }
 
 fn is_wide(index_type: IndexType) -> u64 {

@@ -160,6 +160,6 @@ fn address_table(stream: &Stream, operand: Input<'_>, batches: usize) -> Result<
     let mut table = stream.alloc(batches)?;
     let arguments = (&mut table, batches, operand.view, stride);
     // SAFETY: these are the kernel's parameters, and it writes `batches` entries.
-    unsafe { stream.launch(&kernel, LaunchConfig::for_len(batches), arguments) }?;
+    unsafe { crate::common::launch(stream, &kernel, LaunchConfig::for_len(batches), arguments) }?;
     Ok(table)
 }

@@ -60,7 +60,7 @@ impl Epilogue<'_> {
             (y, Nullable(self.bias), len, channels, channel_stride, self.activation as u32);
         // SAFETY: these are the kernel's parameters. It updates the `len` elements of y, and reads
         // `channels` elements of the bias unless that is null.
-        unsafe { stream.launch(&kernel, config, arguments) }
+        unsafe { crate::common::launch(stream, &kernel, config, arguments) }
     }
 }
 
