@@ -128,7 +128,18 @@ impl File {
             Route::CuFile => {}
             Route::Automatic | Route::Staged => return None,
         }
-        let registration = self.registration.get_or_init(|| Registration::new(device, self));
+        if self.registration.get().is_none() {
+            match Registration::new(device, self) {
+                // These are about the moment, such as a call from a host function, and not the file.
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::InvalidInput) =>
+                {
+                    return Some(Err(error));
+                }
+                outcome => _ = self.registration.set(outcome),
+            }
+        }
+        let registration = self.registration.get()?;
         Some(registration.as_ref().map_err(Clone::clone))
     }
 }
