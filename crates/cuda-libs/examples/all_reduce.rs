@@ -9,8 +9,7 @@ use cuda_libs::nccl::{Communicator, Config, Reduction};
 const LEN: usize = 1 << 20;
 
 fn main() -> Result<()> {
-    // SAFETY: every rank runs `sum`, with the same length.
-    let config = unsafe { Config::assume_ranks_agree() }.time_limit(Duration::from_secs(60));
+    let config = Config::default().time_limit(Duration::from_secs(60));
     let ranks = Communicator::for_devices(&Device::all()?, &config)?;
     let threads: Vec<_> = ranks.into_iter().map(|rank| thread::spawn(|| sum(rank))).collect();
     threads.into_iter().try_for_each(|thread| thread.join().expect("a rank panicked"))

@@ -14,6 +14,7 @@ use cuda_core::{Device, Error, ErrorKind, Result};
 
 use super::alarm::Alarm;
 use super::handles::{Handles, RawCommunicator};
+use super::scratch::Scratch;
 use super::watchdog::{self, Health};
 use crate::common::lock;
 
@@ -42,6 +43,8 @@ pub(super) struct Closing {
 
 #[derive(Debug, Default)]
 struct State {
+    /// Whether its work is complete, and no more can come.
+    is_unused: bool,
     /// Whether the follower may stall the device as soon as the communicator is unused.
     may_free: bool,
     outcome: Option<Result<()>>,
@@ -56,6 +59,18 @@ impl Destroy for DataCommunicator {
 }
 
 impl Closing {
+    /// Waits until only the freeing is left, and says whether that came in time.
+    pub(super) fn is_unused_within(&self, limit: Duration) -> bool {
+        let is_in_use = |state: &mut State| !state.is_unused && state.outcome.is_none();
+        let waited = self.changed.wait_timeout_while(lock(&self.state), limit, is_in_use);
+        !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
+    }
+
+    /// How the freeing went, if it is over.
+    pub(super) fn outcome(&self) -> Option<Result<()>> {
+        lock(&self.state).outcome.clone()
+    }
+
     /// Lets the follower free the communicator, and gives the outcome if that comes in time.
     pub(super) fn free_within(&self, limit: Duration) -> Option<Result<()>> {
         let mut state = lock(&self.state);
@@ -71,6 +86,7 @@ pub(super) fn supervise(
     device: &Device,
     Handles { control, data }: Handles,
     alarm: Alarm,
+    scratch: Option<Arc<Scratch>>,
     time_limit: Duration,
 ) -> Result<(Object<DataCommunicator>, Arc<Health>, Arc<Closing>)> {
     let closing = Arc::new(Closing::default());
@@ -82,6 +98,8 @@ pub(super) fn supervise(
     let (own_health, own_closing) = (Arc::clone(&health), Arc::clone(&closing));
     spawn("nccl follower", device, move || {
         let outcome = follow(watch, data, &own_health, &own_closing);
+        // Other ranks could write it for as long as NCCL had the communicator.
+        drop(scratch);
         lock(&own_closing.state).outcome = Some(outcome);
         own_closing.changed.notify_all();
         Ok(())
@@ -132,6 +150,8 @@ fn follow(
         // The process is exiting, and what still holds the communicator would keep NCCL waiting.
         return Ok(());
     }
+    lock(&closing.state).is_unused = true;
+    closing.changed.notify_all();
     // This leads to `DataCommunicator::destroy`, when the device is idle.
     drop(watch);
     drop(closing.changed.wait_while(lock(&closing.state), |state| !state.may_free));

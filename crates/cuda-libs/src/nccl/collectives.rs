@@ -1,4 +1,4 @@
-//! The operations and their checks. Each is a method of [`Communicator`] and of [`Group`].
+//! The operations and their checks. All but one are methods of [`Communicator`] and of [`Group`].
 
 use bytemuck::Pod;
 use cuda_core::{Result, Stream, View, ViewMut};
@@ -165,7 +165,8 @@ operations! {
 }
 
 impl Communicator {
-    /// As [`all_to_all`](Self::all_to_all), by way of a temporary copy of the data.
+    /// As [`all_to_all`](Self::all_to_all), by way of a temporary copy of the data. A [`Group`]
+    /// has no such method.
     pub fn all_to_all_in_place<'a, T: Pod>(
         &self,
         stream: &Stream,
@@ -225,7 +226,7 @@ impl<'a> Operation<'a> {
 
 #[inline]
 fn arithmetic<T: Reducible>(reduction: Reduction) -> Arithmetic {
-    Arithmetic(T::DATA_TYPE, reduction.code())
+    Arithmetic(T::DATA_TYPE, reduction.code(), size_of::<T>())
 }
 
 /// The size of `len` elements of a view, which cannot overflow.

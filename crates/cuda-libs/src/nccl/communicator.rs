@@ -1,7 +1,7 @@
 //! One rank's end of a communicator.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use cuda_core::ext::{self, CallStatus, Object};
@@ -12,6 +12,8 @@ use super::closing::{self, Closing, DataCommunicator};
 use super::handles::{Handles, RawCommunicator};
 use super::library::{self, IN_PROGRESS, INVALID_ARGUMENT, MAJOR};
 use super::operation::Operation;
+use super::pieces::{MOST_RANKS, Pieces};
+use super::scratch::{Scratch, Staged};
 use super::watchdog::Health;
 use super::{Config, UniqueId};
 use crate::common::{first_use, invalid, lock, narrow};
@@ -32,6 +34,8 @@ const SHORTEST_TIME_LIMIT: Duration = Duration::from_millis(100);
 pub struct Communicator {
     /// NCCL allows one call at a time. Each operation writes the object, which puts them in order.
     pub(super) object: Mutex<Object<DataCommunicator>>,
+    /// `None` if the ranks are promised to agree.
+    pub(super) scratch: Option<Arc<Scratch>>,
     pub(super) health: Arc<Health>,
     closing: Arc<Closing>,
     device: Device,
@@ -47,7 +51,8 @@ impl Communicator {
     /// # Errors
     ///
     /// [`Communication`](ErrorKind::Communication) if some rank does not arrive within the time limit,
-    /// and [`Unavailable`](ErrorKind::Unavailable) if NCCL is not installed.
+    /// [`InvalidInput`](ErrorKind::InvalidInput) if only some [assume](Config::assume_ranks_agree) that
+    /// they agree, and [`Unavailable`](ErrorKind::Unavailable) if NCCL is not installed.
     #[doc(alias = "ncclCommInitRank", alias = "ncclCommInitRankConfig")]
     pub fn new(
         device: &Device,
@@ -59,17 +64,25 @@ impl Communicator {
         check_rank("the rank", rank, ranks)?;
         let place = (narrow("the rank", rank)?, narrow("the number of ranks", ranks)?);
         let limit = check_time_limit(config.time_limit)?;
+        if config.uses_scratch && ranks > MOST_RANKS {
+            return Err(invalid(format!("there are {ranks} ranks, and the most is {MOST_RANKS}"))
+                .advise("use `Config::assume_ranks_agree`"));
+        }
         let major = MAJOR.get()?;
+        let scratch = config.uses_scratch.then(Arc::<Scratch>::default);
+        scratch.iter().try_for_each(|scratch| scratch.reserve(device, 1))?;
         let alarm = Alarm::new(id, rank, ranks).map_err(|error| no_alarm(error, rank))?;
-        let handles = ext::set_up(device, || Handles::create(major, device, id, place, limit))?;
-        let (object, health, closing) = closing::supervise(device, handles, alarm, limit)?;
+        let handles = ext::set_up(device, || Handles::create(major, device, id, place, config))?;
+        let (object, health, closing) =
+            closing::supervise(device, handles, alarm, scratch.clone(), limit)?;
         let (object, device) = (Mutex::new(object), device.clone());
-        Ok(Self { object, health, closing, device, key: id.checksum(), rank, ranks })
+        Ok(Self { object, scratch, health, closing, device, key: id.checksum(), rank, ranks })
     }
 
     /// A communicator among devices of this process, such as [`Device::all`], as one rank for each.
     ///
-    /// Give each rank a thread, or else make all ranks' calls in one [`group`](super::group).
+    /// Give each rank a thread, or else make all ranks' calls in one [`group`](super::group) and end
+    /// with [`close_all`](Self::close_all).
     #[doc(alias = "ncclCommInitAll")]
     pub fn for_devices(devices: &[Device], config: &Config) -> Result<Vec<Self>> {
         let ranks = devices.len();
@@ -128,7 +141,8 @@ impl Communicator {
         self.health.fail(Error::new(ErrorKind::Communication, "the communicator was aborted"));
     }
 
-    /// Drops it, and waits until its work is done, its data is sent and its memory is free.
+    /// Drops it, and waits until its work is done, its data is sent and its memory is free. It also
+    /// waits for the host functions that are queued, and for the other ranks on this machine to close.
     ///
     /// # Errors
     ///
@@ -136,15 +150,36 @@ impl Communicator {
     /// longer than the time limit. It is then freed in the background, as after a drop.
     #[doc(alias = "ncclCommDestroy", alias = "ncclCommFinalize")]
     pub fn close(self) -> Result<()> {
-        let Self { object, health, closing, .. } = self;
-        drop(object);
-        let outcome = closing.free_within(health.time_limit());
-        health.check()?;
-        outcome.unwrap_or_else(|| {
-            let message =
-                format!("the communicator did not close within {:?}", health.time_limit());
-            Err(Error::new(ErrorKind::Communication, message)
-                .advise("drop the graphs that hold it first, and close it on every rank"))
+        Self::close_all([self])
+    }
+
+    /// [Closes](Self::close) several at once, and gives the first error. A thread that has several
+    /// ranks of one communicator needs this, since each waits for the others.
+    pub fn close_all(communicators: impl IntoIterator<Item = Self>) -> Result<()> {
+        let start = Instant::now();
+        // This drops the rest of each.
+        let keep = |it: Self| (it.health, it.closing, it.device);
+        let all: Vec<_> = communicators.into_iter().map(keep).collect();
+        let time_left = |health: &Health| health.time_limit().saturating_sub(start.elapsed());
+        // Their work may wait for a rank that has yet to queue a host function, which `set_up` would
+        // keep out. So only the freeing, which stalls the device, is in there.
+        let mut unused = Vec::from_iter(&all);
+        unused.retain(|(health, closing, _)| closing.is_unused_within(time_left(health)));
+        let freed = unused.first().map_or(Ok(()), |(_, _, device)| {
+            ext::set_up(device, || {
+                for (_, closing, _) in &unused {
+                    closing.free_within(Duration::ZERO);
+                }
+                for (health, closing, _) in &unused {
+                    closing.free_within(time_left(health));
+                }
+                Ok(())
+            })
+        });
+        all.iter().try_for_each(|(health, ..)| health.check())?;
+        freed?;
+        all.iter().try_for_each(|(health, closing, _)| {
+            closing.outcome().unwrap_or_else(|| Err(not_closed(health.time_limit())))
         })
     }
 
@@ -159,6 +194,9 @@ impl Communicator {
         if call.is_empty() {
             return Ok(());
         }
+        if let Some(scratch) = &self.scratch {
+            return self.run_in_pieces(stream, Operation { call, input, output }, scratch);
+        }
         first_use::run(&self.device, self.key ^ call.kind(), || {
             let mut object = lock(&self.object);
             let operands = (input, output.as_mut(), &mut *object);
@@ -171,6 +209,37 @@ impl Communicator {
                 let outcome = self.finish_call(data.raw, status);
                 self.health.count_call_boundary();
                 outcome
+            })
+        })
+    }
+
+    fn run_in_pieces(
+        &self,
+        stream: &Stream,
+        Operation { call, input, mut output }: Operation<'_>,
+        scratch: &Scratch,
+    ) -> Result<()> {
+        let pieces = Pieces::new(call, self.rank, self.ranks);
+        first_use::run(&self.device, (self.key, pieces.kinds()), || {
+            let (mut object, mut slots) = (lock(&self.object), lock(&scratch.slots));
+            let operands = (input, output.as_mut(), &mut slots[0], &mut *object);
+            ext::submit(stream, operands, |raw_stream, (input, output, slot, data)| {
+                let (staged, raw) = (Staged::new(pieces, input, output, slot), data.raw);
+                // A rank that leaves out a piece is out of step with the others.
+                let fail = |error| self.health.fail(error);
+                (0..pieces.count()).try_for_each(|piece| {
+                    self.health.check()?;
+                    // SAFETY: the call was checked against these views, which are lent with the slot.
+                    unsafe { staged.copy_in(piece, raw.major, raw_stream) }.map_err(fail)?;
+                    self.health.count_call_boundary();
+                    // SAFETY: as above, and the lock is held.
+                    let status = unsafe { staged.issue(piece, raw, self.ranks, raw_stream) };
+                    let outcome = self.finish_call(raw, status);
+                    self.health.count_call_boundary();
+                    outcome?;
+                    // SAFETY: as for the copy in.
+                    unsafe { staged.copy_out(piece, raw.major, raw_stream) }.map_err(fail)
+                })
             })
         })
     }
@@ -224,6 +293,14 @@ fn check_time_limit(limit: Duration) -> Result<Duration> {
         return Err(invalid(message).advise("for none, pass `Duration::MAX`"));
     }
     Ok(limit)
+}
+
+fn not_closed(limit: Duration) -> Error {
+    Error::new(ErrorKind::Communication, format!("the communicator did not close within {limit:?}"))
+        .advise(
+            "drop the graphs that hold it first, and close it on every rank, with `close_all` for \
+             the ranks of one thread",
+        )
 }
 
 fn no_alarm(error: std::io::Error, rank: usize) -> Error {

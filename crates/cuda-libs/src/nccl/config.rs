@@ -2,17 +2,34 @@
 
 use std::time::Duration;
 
-/// A communicator's time limit, and the promise that its ranks agree.
+/// A communicator's time limit, and whether its ranks are promised to agree.
+///
+/// By default they need not be. NCCL sees only the communicator's own scratch memory, which the data is
+/// copied through in [pieces](Self::PIECE_BYTES). Ranks that disagree on a call, length, type or root
+/// then get wrong values or a [`Communication`](cuda_core::ErrorKind::Communication) error, but no
+/// other memory is touched. [`assume_ranks_agree`](Self::assume_ranks_agree) skips the copies.
 #[derive(Clone, Debug)]
 pub struct Config {
     pub(super) time_limit: Duration,
+    pub(super) uses_scratch: bool,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { time_limit: Self::DEFAULT_TIME_LIMIT, uses_scratch: true }
+    }
 }
 
 impl Config {
     /// The [time limit](Self::time_limit) unless another is set.
     pub const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(300);
 
-    /// The default configuration. This is the module's one `unsafe` call.
+    /// The most that goes through the scratch memory at once, with all ranks' parts together. A larger
+    /// operation runs in pieces, which most [groups](super::group) cannot.
+    pub const PIECE_BYTES: usize = 4 << 20;
+
+    /// A configuration under which NCCL works on the caller's buffers, with no copies and no bound on
+    /// a group. Every rank must use it, or none. This is the module's one `unsafe` call.
     ///
     /// # Safety
     ///
@@ -24,7 +41,7 @@ impl Config {
     /// results with no error. Where NCCL lets one GPU write straight into another's buffer, they can
     /// overrun it.
     pub unsafe fn assume_ranks_agree() -> Self {
-        Self { time_limit: Self::DEFAULT_TIME_LIMIT }
+        Self { uses_scratch: false, ..Self::default() }
     }
 
     /// How long a rank waits for the others before it fails with

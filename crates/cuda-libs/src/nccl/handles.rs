@@ -16,8 +16,9 @@ use std::time::{Duration, Instant};
 use cuda_core::ext::{self, CallStatus, Major, library_call, with_bindings};
 use cuda_core::{Device, Error, ErrorKind, Result};
 
-use super::UniqueId;
 use super::library::{IN_PROGRESS, check, error_of};
+use super::{Config, UniqueId};
+use crate::common::invalid;
 use crate::common::library::RawHandle;
 
 const PAUSE_WHILE_CREATING: Duration = Duration::from_millis(1);
@@ -78,9 +79,11 @@ impl Handles {
         device: &Device,
         id: &UniqueId,
         (rank, ranks): (i32, i32),
-        limit: Duration,
+        &Config { time_limit: limit, uses_scratch }: &Config,
     ) -> Result<Self> {
         let start = Instant::now();
+        // Ranks that differ in their scratch memory end up in different data communicators.
+        let color = if uses_scratch { Config::PIECE_BYTES as i32 } else { 0 };
         let mut control = RawCommunicator { major, handle: RawHandle::NULL };
         // NCCL writes this from a thread of its own, perhaps after the time limit.
         let data = Box::into_raw(Box::new(RawHandle::NULL));
@@ -110,10 +113,18 @@ impl Handles {
                 (config.blocking, config.splitShare) = (1, 0);
                 // SAFETY: the parent is ready, and `data` is freed only once the split is over.
                 let status = unsafe {
-                    nccl::ncclCommSplit(control.handle.cast(), 0, rank, data.cast(), &mut config)
+                    nccl::ncclCommSplit(control.handle.cast(), color, rank, data.cast(), &mut config)
                 };
                 finish(control, CallStatus::new("ncclCommSplit", status.0, status.name()))
             })
+        });
+        let outcome = outcome.and_then(|()| {
+            let mut alike = 0;
+            // SAFETY: the split is over and has made it, and the count is all that this writes.
+            let status =
+                unsafe { library_call!(major, nccl::ncclCommCount((*data).cast(), &mut alike)) };
+            check(major, status)?;
+            if alike == ranks { Ok(()) } else { Err(unlike_configs(alike, ranks)) }
         });
         if let Err(error) = outcome {
             abandon(device, control, data.expose_provenance());
@@ -140,6 +151,13 @@ fn abandon(device: &Device, control: RawCommunicator, data: usize) {
     };
     // With no thread they leak, and the caller has an error to report already.
     _ = thread::Builder::new().name("nccl abandon".to_owned()).spawn(abort);
+}
+
+fn unlike_configs(alike: i32, ranks: i32) -> Error {
+    invalid(format!("only {alike} of the {ranks} ranks have this rank's kind of `Config`")).advise(
+        "use `Config::default` on every rank or `Config::assume_ranks_agree` on every rank, and one \
+         release of this crate",
+    )
 }
 
 fn too_late(ranks: i32, limit: Duration) -> Error {

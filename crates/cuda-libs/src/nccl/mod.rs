@@ -9,9 +9,7 @@
 //! # let (rank, ranks, bytes_from_rank_0) = (0, 1, UniqueId::new()?.to_bytes());
 //! let stream = cuda_core::Device::new(rank)?.stream()?;
 //! let id = UniqueId::from_bytes(&bytes_from_rank_0)?;
-//! // SAFETY: every rank runs this same code.
-//! let config = unsafe { Config::assume_ranks_agree() };
-//! let world = Communicator::new(stream.device(), &id, rank, ranks, &config)?;
+//! let world = Communicator::new(stream.device(), &id, rank, ranks, &Config::default())?;
 //!
 //! let mut sums = stream.upload(&[1.0_f32, 2.0])?;
 //! world.all_reduce_in_place(&stream, &mut sums, Reduction::Sum)?;
@@ -30,6 +28,8 @@ mod handles;
 mod id;
 mod library;
 mod operation;
+mod pieces;
+mod scratch;
 mod split;
 mod watchdog;
 

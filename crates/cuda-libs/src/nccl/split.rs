@@ -13,7 +13,7 @@ impl Communicator {
     /// `key`s and then of their ranks here. A rank that passes no color gets none.
     ///
     /// Every rank must call this, and it waits for them and for the communicator's earlier work. The
-    /// new one has the same time limit, and fails and is dropped by itself.
+    /// new one has the same time limit and [`Config`], and fails and is dropped by itself.
     #[doc(alias = "ncclCommSplit")]
     pub fn split(&self, color: Option<u32>, key: i32) -> Result<Option<Self>> {
         let stream = self.device().stream()?;
@@ -32,7 +32,8 @@ impl Communicator {
         own_id?;
         let Some(rank) = rank else { return Ok(None) };
         let id = UniqueId::from_bytes(&ids[members[0]])?;
-        let config = Config { time_limit: self.health.time_limit() };
+        let config =
+            Config { time_limit: self.health.time_limit(), uses_scratch: self.scratch.is_some() };
         Self::new(self.device(), &id, rank, members.len(), &config).map(Some)
     }
 

@@ -2,8 +2,11 @@
 
 use bytemuck::Pod;
 
-/// `f32` or `f64`.
-pub trait Float: Pod + Into<f64> + sealed::Sealed {}
+/// An element that a continuous distribution can fill: `f32` or `f64`.
+pub trait Continuous: Pod + sealed::Sealed {
+    /// The type of a mean or a standard deviation for it.
+    type Parameter: Copy + Into<f64>;
+}
 
 /// `u32` or `u64`.
 pub trait Bits: Pod + sealed::Sealed {}
@@ -16,7 +19,13 @@ mod sealed {
     impl Sealed for u64 {}
 }
 
-impl Float for f32 {}
-impl Float for f64 {}
+impl Continuous for f32 {
+    type Parameter = f32;
+}
+
+impl Continuous for f64 {
+    type Parameter = f64;
+}
+
 impl Bits for u32 {}
 impl Bits for u64 {}

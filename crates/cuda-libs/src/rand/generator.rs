@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use cuda_core::{Result, Stream, ViewMut};
 
 use super::fill::{Distribution, Fill};
-use super::{Bits, Float};
+use super::{Bits, Continuous};
 use crate::common::invalid;
 
 /// A place in the sequence of 2⁶⁴ random 32-bit words that a seed stands for. The [module](super) has
@@ -60,7 +60,7 @@ impl Generator {
 
     /// Fills the output with numbers that are uniform over (0, 1]: 1 can come up, and 0 cannot.
     #[doc(alias = "curandGenerateUniform", alias = "curandGenerateUniformDouble")]
-    pub fn uniform<'a, T: Float>(
+    pub fn uniform<'a, T: Continuous>(
         &mut self,
         stream: &Stream,
         output: impl Into<ViewMut<'a, T>>,
@@ -71,12 +71,12 @@ impl Generator {
     /// Fills the output from a normal distribution. The mean and the standard deviation must be
     /// finite, and the deviation not negative.
     #[doc(alias = "curandGenerateNormal", alias = "curandGenerateNormalDouble")]
-    pub fn normal<'a, T: Float>(
+    pub fn normal<'a, T: Continuous>(
         &mut self,
         stream: &Stream,
         output: impl Into<ViewMut<'a, T>>,
-        mean: T,
-        deviation: T,
+        mean: T::Parameter,
+        deviation: T::Parameter,
     ) -> Result<()> {
         let parameters = check_normal(mean.into(), deviation.into())?;
         self.fill(stream, output.into(), Distribution::Normal, parameters)
@@ -84,12 +84,12 @@ impl Generator {
 
     /// Fills the output with the exponentials of what [`normal`](Self::normal) would give.
     #[doc(alias = "curandGenerateLogNormal", alias = "curandGenerateLogNormalDouble")]
-    pub fn log_normal<'a, T: Float>(
+    pub fn log_normal<'a, T: Continuous>(
         &mut self,
         stream: &Stream,
         output: impl Into<ViewMut<'a, T>>,
-        mean: T,
-        deviation: T,
+        mean: T::Parameter,
+        deviation: T::Parameter,
     ) -> Result<()> {
         let parameters = check_normal(mean.into(), deviation.into())?;
         self.fill(stream, output.into(), Distribution::LogNormal, parameters)

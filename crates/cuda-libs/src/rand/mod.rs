@@ -15,5 +15,5 @@ mod element;
 mod fill;
 mod generator;
 
-pub use element::{Bits, Float};
+pub use element::{Bits, Continuous};
 pub use generator::Generator;

@@ -39,17 +39,25 @@ fn start(rank: usize) -> Child {
 }
 
 fn play_as(rank: usize) -> Result<()> {
-    let mut ids = [[0; UniqueId::BYTES]; 2];
+    let mut ids = [[0; UniqueId::BYTES]; 3];
     let mut other = (rank == 0).then(|| start(1));
     match &mut other {
         Some(other) => {
-            ids = [UniqueId::new()?.to_bytes(), UniqueId::new()?.to_bytes()];
+            for id in &mut ids {
+                *id = UniqueId::new()?.to_bytes();
+            }
             other.stdin.take().unwrap().write_all(ids.as_flattened()).unwrap();
         }
         None => io::stdin().read_exact(ids.as_flattened_mut()).unwrap(),
     }
     let stream = Device::new(rank % Device::count()?)?.stream()?;
-    let contenders = vec![raw(&stream, &ids[0], rank)?, ours(&stream, &ids[1], rank)?];
+    // SAFETY: both ranks play the same rounds.
+    let agreeing = unsafe { Config::assume_ranks_agree() };
+    let contenders = vec![
+        raw(&stream, &ids[0], rank)?,
+        ours("cuda-libs, ranks agree", &agreeing, &stream, &ids[1], rank)?,
+        ours("cuda-libs, default", &Config::default(), &stream, &ids[2], rank)?,
+    ];
     Contest::new(NAME, contenders).play(ROUNDS);
     assert!(other.is_none_or(|mut other| other.wait().unwrap().success()));
     Ok(())
@@ -84,13 +92,17 @@ fn raw<'a>(stream: &'a Stream, id: &[u8], rank: usize) -> Result<Contender<'a>> 
     Ok(("raw", Box::new(calls)))
 }
 
-fn ours<'a>(stream: &'a Stream, id: &[u8], rank: usize) -> Result<Contender<'a>> {
-    // SAFETY: both ranks play the same rounds.
-    let config = unsafe { Config::assume_ranks_agree() };
-    let world = Communicator::new(stream.device(), &UniqueId::from_bytes(id)?, rank, 2, &config)?;
+fn ours<'a>(
+    name: &'static str,
+    config: &Config,
+    stream: &'a Stream,
+    id: &[u8],
+    rank: usize,
+) -> Result<Contender<'a>> {
+    let world = Communicator::new(stream.device(), &UniqueId::from_bytes(id)?, rank, 2, config)?;
     let (input, mut output) = (stream.zeros::<f32>(LEN)?, stream.zeros::<f32>(LEN)?);
     let calls = move || {
         round(stream, || world.all_reduce(stream, &input, &mut output, Reduction::Sum).unwrap())
     };
-    Ok(("cuda-libs", Box::new(calls)))
+    Ok((name, Box::new(calls)))
 }

@@ -9,11 +9,6 @@ use cuda_libs::nccl::{self, Communicator, Config, UniqueId};
 
 use crate::support::{error_of, on_fake, refusal};
 
-fn config() -> Config {
-    // SAFETY: in every test, the ranks make the same calls until one stops.
-    unsafe { Config::assume_ranks_agree() }
-}
-
 /// The bytes of an id that no NCCL made, and that none is given.
 fn well_formed_id() -> Vec<u8> {
     let raw = [7; 128];
@@ -42,13 +37,20 @@ fn ranks_devices_and_time_limits_are_checked_first() {
         let (device, id) = (stream.device(), UniqueId::from_bytes(&well_formed_id()).unwrap());
         let new =
             |rank, ranks, config| refusal(Communicator::new(device, &id, rank, ranks, &config));
-        assert_eq!(new(2, 2, config()), "the rank is 2, but there are 2 ranks: count from 0");
-        assert!(new(0, 0, config()).contains("there are 0 ranks"));
-        assert!(new(0, 1 << 31, config()).contains("the number of ranks is 2147483648"));
-        assert!(new(0, 1, config().time_limit(Duration::ZERO)).contains("the least is 100ms"));
-        let twice = Communicator::for_devices(&[device.clone(), device.clone()], &config());
+        assert_eq!(
+            new(2, 2, Config::default()),
+            "the rank is 2, but there are 2 ranks: count from 0"
+        );
+        assert!(new(0, 0, Config::default()).contains("there are 0 ranks"));
+        assert!(new(0, 1 << 31, Config::default()).contains("the number of ranks is 2147483648"));
+        assert!(
+            new(0, 1, Config::default().time_limit(Duration::ZERO)).contains("the least is 100ms")
+        );
+        assert!(new(0, 1 << 20, Config::default()).contains("the most is 262144"));
+        let twice =
+            Communicator::for_devices(&[device.clone(), device.clone()], &Config::default());
         assert!(refusal(twice).contains("device 0 is listed twice"));
-        assert!(refusal(Communicator::for_devices(&[], &config())).contains("0 ranks"));
+        assert!(refusal(Communicator::for_devices(&[], &Config::default())).contains("0 ranks"));
     });
 }
 
@@ -58,5 +60,6 @@ fn a_missing_library_is_an_error_that_names_it() {
         let error = error_of(UniqueId::new(), ErrorKind::Unavailable).to_string();
         assert!(error.starts_with("could not load NCCL"), "{error}");
         assert_eq!(nccl::group(|_| Ok(7)).unwrap(), 7);
+        Communicator::close_all([]).unwrap();
     });
 }

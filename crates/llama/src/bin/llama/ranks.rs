@@ -46,9 +46,7 @@ impl Rank {
             stdin().read_exact(&mut bytes).context("rank 0 sent no id")?;
             (UniqueId::from_bytes(&bytes)?, Vec::new())
         };
-        // SAFETY: every rank is this program, with the same options and checkpoint. Those decide each
-        // collective's length, and all ranks take rank 0's tokens, so they stop together.
-        let config = unsafe { Config::assume_ranks_agree() }.time_limit(time_limit);
+        let config = Config::default().time_limit(time_limit);
         let world = Communicator::new(&device, &id, rank, ranks, &config)?;
         Ok(Self { device, world: Some(world), others })
     }

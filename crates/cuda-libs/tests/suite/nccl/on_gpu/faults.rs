@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use cuda_core::{Buffer, ErrorKind, Image, Result};
 use cuda_libs::nccl::Reduction::Sum;
-use cuda_libs::nccl::{Communicator, UniqueId};
+use cuda_libs::nccl::{Communicator, Config, UniqueId};
 
-use super::{Rank, config, on_ranks};
+use super::{Mode, Rank, on_ranks};
 use crate::support::{error_of, hold};
 
 const LIMIT: Duration = Duration::from_millis(500);
@@ -19,7 +19,7 @@ fn lost<T: Debug>(result: Result<T>) -> String {
 
 /// A communicator that is connected, and a buffer that it has summed.
 fn warm(own: &Rank) -> (Communicator, Buffer<u32>) {
-    let (world, mut x) = (own.communicator(), own.stream.upload(&[1_u32]).unwrap());
+    let (world, mut x) = (own.communicator(Mode::Default), own.stream.upload(&[1_u32]).unwrap());
     world.all_reduce_in_place(&own.stream, &mut x, Sum).unwrap();
     assert_eq!(own.stream.download(&x).unwrap(), [2]);
     (world, x)
@@ -61,11 +61,18 @@ fn a_rank_that_hangs_fails_every_kind_of_wait_and_graph() {
     on_ranks(2, |own| {
         let (stream, other) = (&own.stream, crate::support::stream());
         let mut x = stream.zeros::<u32>(1).unwrap();
-        while_the_other_hangs(own, "the first connection", own.communicator(), |world| {
-            lost(
-                world.all_reduce_in_place(stream, &mut x, Sum).and_then(|()| stream.synchronize()),
-            );
-        });
+        while_the_other_hangs(
+            own,
+            "the first connection",
+            own.communicator(Mode::Default),
+            |world| {
+                lost(
+                    world
+                        .all_reduce_in_place(stream, &mut x, Sum)
+                        .and_then(|()| stream.synchronize()),
+                );
+            },
+        );
 
         let (world, mut x) = warm(own);
         let mut pinned = stream.alloc_pinned::<u32>(1).unwrap();
@@ -158,7 +165,7 @@ fn a_long_backlog_is_no_failure_but_an_absent_rank_is_and_a_held_exit_ends() {
         world.set_time_limit(Duration::MAX).unwrap();
         own.note("an absent rank");
         if own.rank == 0 {
-            let (id, config) = (UniqueId::new().unwrap(), config().time_limit(LIMIT));
+            let (id, config) = (UniqueId::new().unwrap(), Config::default().time_limit(LIMIT));
             let text = lost(Communicator::new(stream.device(), &id, 0, 2, &config));
             assert!(text.starts_with("not all 2 ranks joined"), "{text}");
         }

@@ -5,6 +5,7 @@
 mod faults;
 mod ordering;
 mod results;
+mod scratch;
 
 use std::cell::Cell;
 use std::path::PathBuf;
@@ -12,15 +13,31 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use cuda_core::Stream;
-use cuda_libs::nccl::{Communicator, UniqueId};
-
-use super::config;
+use cuda_core::{Result, Stream};
+use cuda_libs::nccl::{Communicator, Config, UniqueId};
 
 const RANK_VARIABLE: &str = "NCCL_TEST_RANK";
 const FOLDER_VARIABLE: &str = "NCCL_TEST_FOLDER";
 /// A rank that runs for longer than this has hung.
 const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Mode {
+    Default,
+    RanksAgree,
+}
+
+const MODES: [Mode; 2] = [Mode::Default, Mode::RanksAgree];
+
+impl Mode {
+    fn config(self) -> Config {
+        match self {
+            Self::Default => Config::default(),
+            // SAFETY: in every test of this mode, the ranks make the same calls.
+            Self::RanksAgree => unsafe { Config::assume_ranks_agree() },
+        }
+    }
+}
 
 struct Rank {
     rank: usize,
@@ -86,10 +103,15 @@ impl Rank {
         fs::read(file(0)).unwrap()
     }
 
-    fn communicator(&self) -> Communicator {
+    fn communicator(&self, mode: Mode) -> Communicator {
+        self.note(&format!("a communicator of the mode {mode:?}"));
+        self.join(mode).unwrap()
+    }
+
+    fn join(&self, mode: Mode) -> Result<Communicator> {
         let own = (self.rank == 0).then(|| UniqueId::new().unwrap().to_bytes().to_vec());
         let id = UniqueId::from_bytes(&self.meet(&own.unwrap_or_default())).unwrap();
-        Communicator::new(self.stream.device(), &id, self.rank, self.ranks, &config()).unwrap()
+        Communicator::new(self.stream.device(), &id, self.rank, self.ranks, &mode.config())
     }
 
     /// Says how far the test has come, which is all that a hang leaves to go by.
@@ -100,7 +122,7 @@ impl Rank {
     }
 }
 
-fn everything_is_exact(own: &Rank, world: &Communicator) {
+fn everything_is_exact(own: &Rank, world: &Communicator, mode: Mode) {
     assert_eq!((world.rank(), world.ranks()), (own.rank, own.ranks));
     own.note("results");
     results::refusals_leave_it_usable(own, world);
@@ -108,38 +130,55 @@ fn everything_is_exact(own: &Rank, world: &Communicator) {
     results::every_type_and_reduction(own, world);
     own.note("ordering");
     ordering::streams_and_threads(own, world);
-    ordering::groups(own, world);
+    ordering::groups(own, world, mode);
+    if mode == Mode::Default {
+        scratch::groups_are_bounded(own, world);
+    }
     own.note("split");
-    ordering::split(own, world);
+    ordering::split(own, world, mode);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn two_ranks_are_exact_on_several_streams_and_in_groups() {
     on_ranks(2, |own| {
-        let world = own.communicator();
-        everything_is_exact(own, &world);
-        world.close().unwrap();
+        let worlds = MODES.map(|mode| own.communicator(mode));
+        for (world, mode) in worlds.iter().zip(MODES) {
+            everything_is_exact(own, world, mode);
+        }
+        Communicator::close_all(worlds).unwrap();
     });
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn two_ranks_are_exact_in_graphs() {
-    on_ranks(2, |own| ordering::graphs_replay_with_new_values(own, &own.communicator()));
+    on_ranks(2, |own| {
+        for mode in MODES {
+            let world = own.communicator(mode);
+            ordering::graphs_replay_with_new_values(own, &world);
+            scratch::a_graph_replays_every_piece(own, &world);
+            world.close().unwrap();
+        }
+    });
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn four_ranks_are_exact_in_graphs_groups_and_beside_a_held_stream() {
     on_ranks(4, |own| {
-        let world = own.communicator();
-        own.note("a capture as the first use");
-        ordering::graphs_replay_with_new_values(own, &world);
-        everything_is_exact(own, &world);
-        own.note("held streams, and drops");
-        ordering::warm_calls_do_not_wait(own, &world);
-        ordering::graphs_outlive_the_communicator(own, world);
+        let worlds = MODES.map(|mode| own.communicator(mode));
+        for (world, mode) in worlds.iter().zip(MODES) {
+            own.note("a capture as the first use");
+            ordering::graphs_replay_with_new_values(own, world);
+            everything_is_exact(own, world, mode);
+            own.note("a held stream");
+            ordering::warm_calls_do_not_wait(own, world);
+        }
+        own.note("drops");
+        let [default, agreeing] = worlds;
+        agreeing.close().unwrap();
+        ordering::graphs_outlive_the_communicator(own, default);
     });
 }
 
@@ -148,8 +187,10 @@ fn four_ranks_are_exact_in_graphs_groups_and_beside_a_held_stream() {
 fn a_communicator_for_local_devices_works_and_closes() {
     on_ranks(1, |own| {
         let devices = [own.stream.device().clone()];
-        let world = Communicator::for_devices(&devices, &config()).unwrap().remove(0);
-        results::every_operation(own, &world);
-        world.close().unwrap();
+        for mode in MODES {
+            let ranks = Communicator::for_devices(&devices, &mode.config()).unwrap();
+            results::every_operation(own, &ranks[0]);
+            Communicator::close_all(ranks).unwrap();
+        }
     });
 }

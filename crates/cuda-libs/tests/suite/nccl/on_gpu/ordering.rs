@@ -4,9 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use cuda_core::{Error, ErrorKind};
 use cuda_libs::nccl::Reduction::Sum;
-use cuda_libs::nccl::{self, Communicator};
+use cuda_libs::nccl::{self, Communicator, Config};
 
-use super::Rank;
+use super::{Mode, Rank};
 use crate::support::{error_of, hold, on_threads, stream};
 
 pub(super) fn graphs_replay_with_new_values(own: &Rank, world: &Communicator) {
@@ -48,7 +48,7 @@ pub(super) fn streams_and_threads(own: &Rank, world: &Communicator) {
     });
 }
 
-pub(super) fn groups(own: &Rank, world: &Communicator) {
+pub(super) fn groups(own: &Rank, world: &Communicator, mode: Mode) {
     let (rank, ranks, main, other) = (own.rank, own.ranks, &own.stream, stream());
     let mut x = main.upload(&[1_i32]).unwrap();
     // Only one rank tries these, so anything that they queued would put the ranks out of step.
@@ -67,8 +67,9 @@ pub(super) fn groups(own: &Rank, world: &Communicator) {
         assert!(panicked.is_err());
     }
     // Too large for NCCL's buffers, so every send must wait for its receive.
-    let sent = main.upload(&vec![rank as u8; 8 << 20]).unwrap();
-    let (mut left, mut copy) = (main.zeros::<u8>(8 << 20).unwrap(), main.zeros::<u8>(3).unwrap());
+    let len = Config::PIECE_BYTES * if mode == Mode::Default { 1 } else { 2 };
+    let sent = main.upload(&vec![rank as u8; len]).unwrap();
+    let (mut left, mut copy) = (main.zeros::<u8>(len).unwrap(), main.zeros::<u8>(3).unwrap());
     let from = (rank + ranks - 1) % ranks;
     nccl::group(|group| {
         group.send(world, main, &sent, (rank + 1) % ranks)?;
@@ -78,7 +79,7 @@ pub(super) fn groups(own: &Rank, world: &Communicator) {
         group.all_reduce_in_place(world, &other, &mut x, Sum)
     })
     .unwrap();
-    assert!(other.download(&left).unwrap() == vec![from as u8; 8 << 20]);
+    assert!(other.download(&left).unwrap() == vec![from as u8; len]);
     assert_eq!(other.download(&copy).unwrap(), [rank as u8; 3]);
     assert_eq!(main.download(&x).unwrap(), [ranks as i32]);
 }
@@ -95,7 +96,7 @@ pub(super) fn warm_calls_do_not_wait(own: &Rank, world: &Communicator) {
 }
 
 /// The last rank of four stays out, and the others are numbered backwards.
-pub(super) fn split(own: &Rank, world: &Communicator) {
+pub(super) fn split(own: &Rank, world: &Communicator, mode: Mode) {
     let (rank, stream) = (own.rank, &own.stream);
     let color = (rank < 3).then_some(u32::from(rank == 2));
     let part = world.split(color, -(rank as i32)).unwrap();
@@ -110,6 +111,19 @@ pub(super) fn split(own: &Rank, world: &Communicator) {
     .unwrap();
     assert_eq!(stream.download(&count).unwrap(), [own.ranks as u32]);
     assert_eq!(stream.download(&members).unwrap(), [&[1, 0][..], &[1, 0], &[2], &[]][rank]);
+    if let Some(part) = &part {
+        // Only the default mode bounds a group, so this shows which the new communicator has.
+        let (own, len) = (part.rank(), Config::PIECE_BYTES + 1);
+        let (x, mut y) = (stream.zeros::<u8>(len).unwrap(), stream.zeros::<u8>(len).unwrap());
+        let large = nccl::group(|group| {
+            group.send(part, stream, &x, own)?;
+            group.receive(part, stream, &mut y, own)
+        });
+        assert_eq!(
+            large.err().map(|it| it.kind()),
+            (mode == Mode::Default).then_some(ErrorKind::InvalidInput)
+        );
+    }
     part.map(Communicator::close).transpose().unwrap();
 }
 

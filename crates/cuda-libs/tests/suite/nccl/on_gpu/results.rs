@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use cuda_core::{Result, View, ViewMut};
-use cuda_libs::nccl::{self, Communicator, Reducible, Reduction};
+use cuda_libs::nccl::{self, Communicator, Config, Reducible, Reduction};
 
 use super::Rank;
 use crate::support::refusal;
@@ -36,7 +36,8 @@ fn guarded(
 
 pub(super) fn every_operation(own: &Rank, world: &Communicator) {
     let (rank, ranks, stream, sum) = (own.rank, own.ranks, &own.stream, Reduction::Sum);
-    for (root, part) in [0, 1, 1009, 100_003].into_iter().enumerate() {
+    let fills_a_piece = Config::PIECE_BYTES / size_of::<i32>() / ranks;
+    for (root, part) in [0, 1, 1009, fills_a_piece, fills_a_piece + 1009].into_iter().enumerate() {
         let (root, len) = (root % ranks, part * ranks);
         let all: Vec<_> = (0..ranks).map(|rank| numbers(rank, len)).collect();
         let sums: Vec<i32> = (0..len).map(|at| all.iter().map(|it| it[at]).sum()).collect();
@@ -88,8 +89,11 @@ fn reductions<T: Reducible + PartialEq + Debug>(
 ) {
     let columns: &[[f64; 4]] = &[[1., 3., 2., 2.], [4., 0., 1., 3.], [-1., -3., 2., -2.]];
     let columns = &columns[..2 + usize::from(is_signed)];
-    let input = Vec::from_iter(columns.iter().map(|column| convert(column[own.rank])));
-    let input = own.stream.upload(&input).unwrap();
+    let mut input = Vec::from_iter(columns.iter().map(|column| convert(column[own.rank])));
+    // NCCL reads whole aligned words, which the sanitizer would see pass the end of a buffer.
+    input.resize(4, convert(0.0));
+    let padded = own.stream.upload(&input).unwrap();
+    let input = padded.view().slice(..columns.len()).unwrap();
     let mut output = own.stream.alloc::<T>(input.len()).unwrap();
     use Reduction::{Average, Max, Min, Product, Sum};
     for reduction in [Sum, Product, Max, Min, Average] {
@@ -103,7 +107,7 @@ fn reductions<T: Reducible + PartialEq + Debug>(
                 _ => values.sum::<f64>() / own.ranks as f64,
             })
         };
-        world.all_reduce(&own.stream, &input, &mut output, reduction).unwrap();
+        world.all_reduce(&own.stream, input, &mut output, reduction).unwrap();
         let expected = Vec::from_iter(columns.iter().map(reduce));
         let name = std::any::type_name::<T>();
         assert_eq!(own.stream.download(&output).unwrap(), expected, "{reduction:?} of {name}");
@@ -151,5 +155,15 @@ pub(super) fn refusals_leave_it_usable(own: &Rank, world: &Communicator) {
         group.receive(world, stream, &mut three, rank)
     });
     assert!(refusal(overrun).starts_with("a rank sends itself [20] bytes, and receives [12]"));
+    let (parts, mut exchanged) =
+        (stream.zeros::<u8>(ranks).unwrap(), stream.zeros::<u8>(ranks).unwrap());
+    let crossed = nccl::group(|group| {
+        group.send(world, stream, five.view().slice(..3)?, rank)?;
+        group.all_to_all(world, stream, &parts, &mut exchanged)?;
+        group.receive(world, stream, &mut three, rank)
+    });
+    assert!(
+        refusal(crossed).starts_with("a rank sends itself [12, 1] bytes, and receives [1, 12]")
+    );
     world.check().unwrap();
 }
