@@ -40,7 +40,7 @@ pub(crate) fn run(
         }
     };
     let jobs = jobs::limit().min(tasks.len());
-    let needs_workers = may_fork && jobs > 1 && compiler.open_in_this_process()?;
+    let needs_workers = may_fork && jobs > 0 && compiler.open_in_this_process()?;
     // SAFETY: the threads that this crate has started since `may_fork` was found have all been joined.
     let workers = unsafe { Workers::start(if needs_workers { jobs } else { 0 }, &answer) };
     jobs::run(&Vec::from_iter(tasks.iter().enumerate()), |&(position, (_, module, task))| {

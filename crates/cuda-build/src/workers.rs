@@ -1,8 +1,10 @@
 //! Running NVRTC in forked processes.
 //!
 //! NVRTC holds a lock for much of a compile, so threads of one process keep only about four cores
-//! busy. A *worker* is a fork of the build script that answers one request at a time. Running the
-//! script's program again would instead repeat whatever its `main` does first.
+//! busy. And release 12.4 keeps state from one compile that changes the code of the next.
+//!
+//! A *worker* is a fork of the build script that takes one request at a time, and forks again to
+//! answer each. Running the script's program anew would repeat whatever its `main` does first.
 //!
 //! There are workers only on Linux, and only if the script has no threads of its own. Without them a
 //! request is answered on the thread that makes it.
@@ -97,7 +99,7 @@ mod process {
                     let _ =
                         panic::catch_unwind(AssertUnwindSafe(|| serve(&workers_socket, answer)));
                     // SAFETY: it only ends the process, and runs none of the script's own clean-up.
-                    unsafe { libc::_exit(0) }
+                    unsafe { libc::_exit(1) }
                 }
                 id => Some(Self { id, socket }),
             }
@@ -125,15 +127,29 @@ mod process {
         }
     }
 
-    /// Each answer ends in an error's text, which is empty if there is none.
+    /// Each answer ends in an error's text, which is empty if there is none. The worker ends if the
+    /// process that answers does not succeed, and the script then finds the socket closed.
     fn serve(socket: &UnixStream, answer: Answer<'_>) -> io::Result<()> {
-        loop {
-            let reply = match answer(receive(socket)?) {
-                Ok(fields) => fields.into_iter().chain([Vec::new()]).collect(),
-                Err(error) => vec![error.to_string().into_bytes()],
-            };
-            send(socket, &reply)?;
+        let mut status = 0;
+        while status == 0 {
+            let request = receive(socket)?;
+            // SAFETY: a worker has one thread.
+            match unsafe { libc::fork() } {
+                -1 => return Err(io::Error::last_os_error()),
+                0 => {
+                    let reply = match answer(request) {
+                        Ok(fields) => fields.into_iter().chain([Vec::new()]).collect(),
+                        Err(error) => vec![error.to_string().into_bytes()],
+                    };
+                    send(socket, &reply)?;
+                    // SAFETY: it only ends the process.
+                    unsafe { libc::_exit(0) }
+                }
+                // SAFETY: the process is the one just made, and the status is writable.
+                id => _ = unsafe { libc::waitpid(id, &mut status, 0) },
+            }
         }
+        Ok(())
     }
 
     fn send(mut socket: &UnixStream, message: &Message) -> io::Result<()> {
@@ -179,6 +195,7 @@ mod tests {
         let own_id = vec![std::process::id().to_ne_bytes().to_vec(), Vec::new()];
         assert_eq!(ask("other").unwrap_err(), "no such request");
         assert!(ask("id").is_ok_and(|id| id.len() == 2 && id != own_id));
+        assert_ne!(ask("id").unwrap(), ask("id").unwrap());
         assert!(ask("die").unwrap_err().starts_with("the compiler crashed or ran out of memory"));
         assert_eq!(ask("id").unwrap(), own_id);
     }

@@ -2,7 +2,7 @@
 
 use cuda_build::{Build, Module};
 
-use crate::script::{FILL, crate_with, quick};
+use crate::script::{FILL, Script, crate_with, quick};
 
 #[test]
 fn the_error_gives_the_command_that_installs_nvrtc() {
@@ -26,7 +26,7 @@ fn the_error_gives_the_command_that_installs_nvrtc() {
 
 #[test]
 fn mistaken_settings_are_refused_with_the_remedy() {
-    let cases: [(fn() -> Build, &str); 7] = [
+    let cases: [(Script, &str); 7] = [
         (quick, "there is nothing to compile: add a file with `Build::file`"),
         (
             || quick().files(["a/norm.cu", "b/Norm.cu"]),

@@ -14,6 +14,9 @@ const VARIANT: &str = "TEST_BUILD_SCRIPT";
 pub const KEEP_THREADS: &str = "TEST_KEEP_THREADS";
 pub const LOADER_PATH: &str = "CUDA_LOADER_PATH";
 
+/// A build script's settings.
+pub type Script = fn() -> Build;
+
 pub const FILL: &str = "extern \"C\" __global__ void fill(int* x) { *x = 1; }\n";
 
 /// A crate in a folder whose name has a space and an accent, with a compile cache of its own.

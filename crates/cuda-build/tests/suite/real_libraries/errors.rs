@@ -2,7 +2,7 @@
 
 use cuda_build::{Build, Module};
 
-use crate::script::{FILL, crate_with, quick};
+use crate::script::{FILL, Script, crate_with, quick};
 
 #[test]
 #[ignore = "needs NVRTC"]
@@ -33,7 +33,7 @@ fn an_error_or_a_warning_has_the_users_file_and_line() {
 #[test]
 #[ignore = "needs NVRTC"]
 fn what_cannot_become_rust_is_refused_with_the_remedy() {
-    let cases: [(fn() -> Build, &str, &str); 5] = [
+    let cases: [(Script, &str, &str); 5] = [
         (
             || quick().file("absent.cu"),
             FILL,

@@ -50,6 +50,24 @@ fn the_output_is_the_same_in_any_folder_and_for_any_target() {
     }
 }
 
+/// NVRTC 12.4 copies a `__grid_constant__` in another way once its process has compiled for a later GPU.
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_compile_is_not_changed_by_those_before_it() {
+    let mut krate = crate_with(|variant| {
+        let build = Build::new().file("checks.cu").cache(cuda_build::Cache::off());
+        if variant == "after another" {
+            build.clone().archs(["sm_90"]).name("first").compile().unwrap();
+        }
+        build.archs(["sm_75"])
+    });
+    krate.write("checks.cu", include_str!("../../fixtures/dependant/kernels/checks.cu"));
+    krate.write("records.h", include_str!("../../fixtures/dependant/kernels/records.h"));
+    krate.set(LOADER_PATH, &folders("TEST_NVRTCS")[0]).set("NUM_JOBS", "1");
+    let [alone, second] = ["alone", "after another"].map(|variant| krate.build(variant));
+    assert_eq!(alone.text("kernels.checks.sm_75.ptx"), second.text("kernels.checks.sm_75.ptx"));
+}
+
 #[test]
 #[ignore = "needs NVRTC"]
 fn a_script_with_threads_of_its_own_gives_the_same_output_without_workers() {
