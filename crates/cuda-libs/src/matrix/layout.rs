@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, Range, RangeBounds};
 
-use cuda_core::Result;
+use cuda_core::{Error, Result};
 
 use crate::common::invalid;
 
@@ -25,10 +25,13 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    /// An empty layout gets strides of 0. No view bounds those that it was given, so they could
+    /// overflow when they are turned into bytes.
     #[inline]
     pub(crate) fn new(shape: [usize; 3], strides: [usize; 3]) -> Self {
         let [batches, rows, columns] = shape;
-        let [batch_stride, row_stride, column_stride] = strides;
+        let is_empty = batches == 0 || rows == 0 || columns == 0;
+        let [batch_stride, row_stride, column_stride] = if is_empty { [0; 3] } else { strides };
         Self { batches, rows, columns, batch_stride, row_stride, column_stride }
     }
 
@@ -107,21 +110,31 @@ impl Layout {
                 .checked_add(reach(self.columns, self.column_stride)?)?
                 .checked_add(1)
         };
-        span().ok_or_else(|| {
-            invalid(format!("{} has more elements than can be addressed", self.describe()))
-                .advise("check the shape and the strides")
-        })
+        span().ok_or_else(|| self.too_large())
+    }
+
+    #[cold]
+    fn too_large(self) -> Error {
+        invalid(format!("{} has more elements than can be addressed", self.describe()))
+            .advise("check the shape and the strides")
     }
 
     /// Checks that a view of `len` elements is exactly these packed matrices.
-    #[inline]
+    #[inline(always)]
     pub(super) fn check_fills(&self, len: usize) -> Result<()> {
-        let span = self.span()?;
-        if span == len {
+        let count =
+            self.rows.checked_mul(self.columns).and_then(|each| each.checked_mul(self.batches));
+        if count == Some(len) || (self.is_empty() && len == 0) {
             return Ok(());
         }
-        Err(invalid(format!("{} has {span} elements, but its view has {len}", self.describe()))
-            .advise("check the shape, or slice the view"))
+        Err(self.does_not_fill(len))
+    }
+
+    #[cold]
+    fn does_not_fill(self, len: usize) -> Error {
+        let Ok(span) = self.span() else { return self.too_large() };
+        invalid(format!("{} has {span} elements, but its view has {len}", self.describe()))
+            .advise("check the shape, or slice the view")
     }
 
     /// The span, if a view of `len` elements holds it.

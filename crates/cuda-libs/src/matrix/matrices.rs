@@ -49,7 +49,7 @@ macro_rules! matrix {
             /// # Errors
             ///
             /// `InvalidInput` if the view has another number of elements.
-            #[inline]
+            #[inline(always)]
             pub fn new(view: impl Into<$view<'a, T>>, shape: [usize; 2]) -> Result<Self> {
                 Self::batched(view, [1, shape[0], shape[1]])
             }
@@ -73,7 +73,7 @@ macro_rules! matrix {
             }
 
             /// A row-major batch of `[batches, rows, columns]` that fills the view.
-            #[inline]
+            #[inline(always)]
             pub fn batched(view: impl Into<$view<'a, T>>, shape: [usize; 3]) -> Result<Self> {
                 Self::packed(view, shape, Order::RowMajor)
             }
@@ -95,7 +95,7 @@ macro_rules! matrix {
             }
 
             /// A batch of `[batches, rows, columns]` in either order that fills the view.
-            #[inline]
+            #[inline(always)]
             pub(crate) fn packed(
                 view: impl Into<$view<'a, T>>,
                 shape: [usize; 3],
@@ -126,7 +126,7 @@ macro_rules! matrix {
                 self.layout.batch_stride
             }
 
-            /// Whether it has no elements.
+            /// Whether it has no elements. All its strides are then 0.
             pub fn is_empty(&self) -> bool {
                 self.layout.is_empty()
             }

@@ -26,6 +26,25 @@ fn a_shape_must_fit_its_view() {
 }
 
 #[test]
+fn an_empty_matrix_has_strides_of_zero() {
+    on_fake(|stream| {
+        let numbers = stream.zeros::<f32>(12).unwrap();
+        let strided = |shape| Matrix::batched_with_strides(&numbers, shape, [usize::MAX; 3]);
+        let empties = [
+            strided([2, 3, 0]),
+            strided([2, 0, 3]),
+            strided([0, 2, 3]),
+            strided([1, 1, 1]).unwrap().slice(.., ..0),
+            strided([1, 1, 1]).unwrap().broadcast(0),
+            Matrix::batched(numbers.slice(..0).unwrap(), [0, usize::MAX, usize::MAX]),
+        ];
+        for empty in empties.map(Result::unwrap) {
+            assert_eq!((empty.batch_stride(), empty.strides()), (0, [0, 0]), "{empty:?}");
+        }
+    });
+}
+
+#[test]
 fn parts_keep_the_strides_of_the_whole() {
     on_fake(|stream| {
         let numbers = stream.zeros::<f32>(24).unwrap();
