@@ -41,6 +41,36 @@ pub trait Float: Element {
     type Real: Float;
 }
 
+/// A type whose vectors have a [`dot`](super::dot) product of type `R`, which is the type itself.
+#[diagnostic::on_unimplemented(
+    message = "cuBLAS cannot give a dot product of `{Self}` as `{R}`",
+    note = "give the result the vectors' type, or use `matvec`, which gives `f32` from `f16` and `bf16`"
+)]
+pub trait Dot<R>: Float {}
+
+/// A type whose vectors have a [`norm`](super::norm) of type `R`, which is its [`Float::Real`].
+#[diagnostic::on_unimplemented(message = "cuBLAS cannot give a norm of `{Self}` as `{R}`")]
+pub trait Norm<R>: Float {}
+
+impl<T: Float> Dot<T> for T {}
+impl<T: Float> Norm<T::Real> for T {}
+
+/// With a second implementation, the compiler never infers a result's type from narrow vectors. So
+/// results of `f32` can be added without making any program ambiguous.
+#[cfg(feature = "half")]
+mod room_for_wider_results {
+    use super::{Dot, Norm, bf16, f16};
+
+    /// It is no `Float`, so no call takes it.
+    #[derive(Debug)]
+    pub enum Reserved {}
+
+    impl Dot<Reserved> for f16 {}
+    impl Dot<Reserved> for bf16 {}
+    impl Norm<Reserved> for f16 {}
+    impl Norm<Reserved> for bf16 {}
+}
+
 /// A type that triangular solves take: `f32`, `f64`, `Complex<f32>` or `Complex<f64>`.
 pub trait Solvable: Float {}
 

@@ -26,7 +26,7 @@ mod product;
 mod triangular;
 mod vectors;
 
-pub use element::{Element, Float, Product, Solvable};
+pub use element::{Dot, Element, Float, Norm, Product, Solvable};
 pub use matmul::{matmul, matmul_with, matvec, matvec_with};
 pub use options::{Activation, MatmulOptions};
 pub use triangular::{Side, Triangle, TriangularOptions, solve_triangular, solve_triangular_with};

@@ -5,11 +5,11 @@ use std::hash::Hash;
 use cuda_core::ext::{self, library_call};
 use cuda_core::{Result, Stream, ViewMut};
 
-use super::Float;
 use super::element::{Coefficient, data_type_of, is_complex, scalar_type_of};
 use super::handle::{Scalars, with_handle};
 use super::library::check;
 use super::operand::{Input, Output, Temporary};
+use super::{Dot, Float, Norm};
 use crate::common::invalid;
 use crate::matrix::Order;
 use crate::{Vector, VectorMut};
@@ -23,7 +23,8 @@ const MOST_NORM_SPAN: usize = 1 << 30;
 
 /// Queues the sum of `x[i] * y[i]`, and writes it to the one element of `result`.
 ///
-/// The result stays on the device, so nothing waits. Types narrower than `f32` are summed in `f32`.
+/// The result stays on the device, so nothing waits. Types narrower than `f32` are summed in `f32`,
+/// and the sum is then rounded to the result's type, so an `f16` one past 65,504 is infinite.
 ///
 /// ```no_run
 /// # let stream = cuda_core::Device::new(0)?.stream()?;
@@ -38,11 +39,11 @@ const MOST_NORM_SPAN: usize = 1 << 30;
 /// `InvalidInput` if the lengths differ or `result` is not one element, and `Unavailable` if cuBLAS
 /// is not installed.
 #[doc(alias = "cublasDotEx", alias = "cublasSdot")]
-pub fn dot<'x, 'y, 'r, T: Float>(
+pub fn dot<'x, 'y, 'r, T: Dot<R>, R: Float>(
     stream: &Stream,
     x: impl Into<Vector<'x, T>>,
     y: impl Into<Vector<'y, T>>,
-    result: impl Into<ViewMut<'r, T>>,
+    result: impl Into<ViewMut<'r, R>>,
 ) -> Result<()> {
     reduce(
         stream,
@@ -55,11 +56,11 @@ pub fn dot<'x, 'y, 'r, T: Float>(
 
 /// Queues the sum of `conj(x[i]) * y[i]`, the inner product of complex vectors, as [`dot`] does.
 #[doc(alias = "cublasDotcEx", alias = "vdot")]
-pub fn dot_conjugated<'x, 'y, 'r, T: Float>(
+pub fn dot_conjugated<'x, 'y, 'r, T: Dot<R>, R: Float>(
     stream: &Stream,
     x: impl Into<Vector<'x, T>>,
     y: impl Into<Vector<'y, T>>,
-    result: impl Into<ViewMut<'r, T>>,
+    result: impl Into<ViewMut<'r, R>>,
 ) -> Result<()> {
     let reduction =
         if is_complex(T::ELEMENT_TYPE) { Reduction::ConjugatedDot } else { Reduction::Dot };
@@ -68,10 +69,10 @@ pub fn dot_conjugated<'x, 'y, 'r, T: Float>(
 
 /// Queues the Euclidean norm of `x`, and writes it to the one element of `result`, as [`dot`] does.
 #[doc(alias = "cublasNrm2Ex", alias = "nrm2")]
-pub fn norm<'x, 'r, T: Float>(
+pub fn norm<'x, 'r, T: Norm<R>, R: Float>(
     stream: &Stream,
     x: impl Into<Vector<'x, T>>,
-    result: impl Into<ViewMut<'r, T::Real>>,
+    result: impl Into<ViewMut<'r, R>>,
 ) -> Result<()> {
     let x = input(x.into())?;
     reduce(stream, Reduction::Norm, x, x, output(result.into().into())?)
