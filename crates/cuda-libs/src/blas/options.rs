@@ -13,8 +13,9 @@ use crate::Vector;
 pub enum Activation {
     /// `max(x, 0)`.
     Relu,
-    /// GELU by its approximation with `tanh`, which is PyTorch's `approximate="tanh"`.
-    Gelu,
+    /// GELU by its approximation with `tanh`, which is PyTorch's `approximate="tanh"`. PyTorch's
+    /// default, with `erf`, is another function, which cuBLASLt lacks.
+    GeluTanh,
 }
 
 /// The options of a product `c = activation(alpha a b + beta c + bias)`, whose `c` has elements of
@@ -28,7 +29,7 @@ pub enum Activation {
 /// # let [x, weights, bias, mut y] = [8 * 64, 32 * 64, 32, 8 * 32].map(|len| stream.zeros::<f32>(len).unwrap());
 /// // A linear layer, whose weights are [outputs, inputs] as PyTorch keeps them.
 /// let (x, weights) = (Matrix::new(&x, [8, 64])?, Matrix::new(&weights, [32, 64])?);
-/// let options = MatmulOptions::default().bias(&bias).activation(Activation::Gelu);
+/// let options = MatmulOptions::default().bias(&bias).activation(Activation::GeluTanh);
 /// blas::matmul_with(&stream, x, weights.transposed(), MatrixMut::new(&mut y, [8, 32])?, &options)?;
 /// # Ok::<(), cuda_core::Error>(())
 /// ```

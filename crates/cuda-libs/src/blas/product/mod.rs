@@ -8,6 +8,7 @@ mod direct;
 mod plan;
 mod plan_cache;
 mod problem;
+mod request;
 mod staging;
 
 use cuda_core::element::ElementType;

@@ -20,6 +20,7 @@ use crate::matrix::Order;
 const MOST_WORKSPACE_BYTES: u64 = 32 << 20;
 
 pub(super) struct Plan {
+    pub(super) problem: Problem,
     major: Major,
     handle: RawHandle,
     operation: RawHandle,
@@ -69,6 +70,7 @@ impl Plan {
     /// `None` if cuBLASLt has no kernel for the problem. The handle's device must be current.
     pub(super) fn new(major: Major, handle: RawHandle, problem: &Problem) -> Result<Option<Self>> {
         let mut plan = Self {
+            problem: *problem,
             major,
             handle,
             operation: RawHandle::NULL,
@@ -132,8 +134,8 @@ impl Plan {
                 (None, Some(_)) => Epilogue::CUBLASLT_EPILOGUE_BIAS.0,
                 (Some(Activation::Relu), None) => Epilogue::CUBLASLT_EPILOGUE_RELU.0,
                 (Some(Activation::Relu), Some(_)) => Epilogue::CUBLASLT_EPILOGUE_RELU_BIAS.0,
-                (Some(Activation::Gelu), None) => Epilogue::CUBLASLT_EPILOGUE_GELU.0,
-                (Some(Activation::Gelu), Some(_)) => Epilogue::CUBLASLT_EPILOGUE_GELU_BIAS.0,
+                (Some(Activation::GeluTanh), None) => Epilogue::CUBLASLT_EPILOGUE_GELU.0,
+                (Some(Activation::GeluTanh), Some(_)) => Epilogue::CUBLASLT_EPILOGUE_GELU_BIAS.0,
             }
         });
         let operation = self.operation;

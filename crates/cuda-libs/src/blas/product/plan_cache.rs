@@ -12,7 +12,7 @@ use cuda_core::{Device, Result};
 use rustc_hash::FxHashMap;
 
 use super::plan::Plan;
-use super::problem::Problem;
+use super::request::Request;
 use crate::blas::library::{CUBLASLT, check};
 use crate::common::library::RawHandle;
 use crate::common::{first_use, lock};
@@ -20,8 +20,8 @@ use crate::common::{first_use, lock};
 /// A thread keeps up to twice this many plans, of about 1 KiB each.
 const PLANS_PER_GENERATION: usize = 512;
 
-/// `None` records that cuBLASLt has no kernel for the problem.
-type Plans = FxHashMap<Problem, Option<Rc<Plan>>>;
+/// `None` records that cuBLASLt has no kernel for the request.
+type Plans = FxHashMap<Request, Option<Rc<Plan>>>;
 
 /// When `recent` is full it replaces `older`, so a plan goes only if it was not used for that long.
 #[derive(Default)]
@@ -32,20 +32,21 @@ struct Generations {
 
 thread_local!(static PLANS: RefCell<Generations> = RefCell::default());
 
-/// The plan for a problem on this device, or `None` if cuBLASLt has no kernel for it.
+/// The plan for a request on this device, or `None` if cuBLASLt has no kernel for it.
 #[inline]
-pub(super) fn plan_for(device: &Device, problem: &Problem) -> Result<Option<Rc<Plan>>> {
-    match PLANS.try_with(|plans| plans.borrow().recent.get(problem).cloned()) {
+pub(super) fn plan_for(device: &Device, request: &Request) -> Result<Option<Rc<Plan>>> {
+    match PLANS.try_with(|plans| plans.borrow().recent.get(request).cloned()) {
         Ok(Some(plan)) => Ok(plan),
-        _ => renew_or_make(device, problem),
+        _ => renew_or_make(device, request),
     }
 }
 
 #[cold]
-fn renew_or_make(device: &Device, problem: &Problem) -> Result<Option<Rc<Plan>>> {
-    let plan = match PLANS.try_with(|plans| plans.borrow_mut().older.remove(problem)) {
+fn renew_or_make(device: &Device, request: &Request) -> Result<Option<Rc<Plan>>> {
+    let plan = match PLANS.try_with(|plans| plans.borrow_mut().older.remove(request)) {
         Ok(Some(plan)) => plan,
         _ => {
+            let Some(problem) = &request.problem() else { return Ok(None) };
             let major = CUBLASLT.get()?;
             let handle = handle_of(device, major)?;
             // The choice of a kernel can load some, to ask what they need.
@@ -53,19 +54,19 @@ fn renew_or_make(device: &Device, problem: &Problem) -> Result<Option<Rc<Plan>>>
             first_use::run(device, ("cublasLtMatmulAlgoGetHeuristic", problem), make)?.map(Rc::new)
         }
     };
-    keep(problem, plan.clone());
+    keep(request, plan.clone());
     Ok(plan)
 }
 
-/// Makes this the thread's plan for the problem.
-pub(super) fn keep(problem: &Problem, plan: Option<Rc<Plan>>) {
+/// Makes this the thread's plan for the request.
+pub(super) fn keep(request: &Request, plan: Option<Rc<Plan>>) {
     // A thread that is ending keeps nothing.
     _ = PLANS.try_with(|plans| {
         let Generations { recent, older } = &mut *plans.borrow_mut();
         if recent.len() >= PLANS_PER_GENERATION {
             *older = std::mem::take(recent);
         }
-        recent.insert(*problem, plan);
+        recent.insert(*request, plan);
     });
 }
 

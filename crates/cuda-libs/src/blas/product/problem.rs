@@ -8,7 +8,7 @@ use cuda_core::element::ElementType;
 use crate::blas::Activation;
 use crate::blas::element::bytes_of;
 use crate::blas::operand::Input;
-use crate::matrix::Order;
+use crate::matrix::{Layout, Order};
 
 /// The most alignment that a kernel asks of an address, in bytes.
 pub(super) const FULL_ALIGNMENT: usize = 16;
@@ -19,6 +19,8 @@ pub(super) struct Problem {
     pub(super) ordinal: usize,
     /// Those of the stream's partition, or 0 for the whole device.
     pub(super) multiprocessors: u32,
+    /// Whether `left` is `bᵀ` and `right` is `aᵀ`. Otherwise they are `a` and `b`.
+    pub(super) is_transposed: bool,
     pub(super) batches: usize,
     pub(super) rows: usize,
     pub(super) columns: usize,
@@ -35,7 +37,37 @@ pub(super) struct Problem {
     pub(super) allows_tf32: bool,
 }
 
-/// How one operand lies in memory.
+/// An [`Input`] of whose address only the alignment is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Placement {
+    pub(super) layout: Layout,
+    pub(super) element: ElementType,
+    is_conjugated: bool,
+    /// That of the first element, up to [`FULL_ALIGNMENT`].
+    alignment: u32,
+}
+
+impl From<&Input<'_>> for Placement {
+    #[inline]
+    fn from(operand: &Input<'_>) -> Self {
+        let Input { view, layout, element, is_conjugated } = *operand;
+        Self { layout, element, is_conjugated, alignment: alignment_of(view.address() as usize) }
+    }
+}
+
+impl Placement {
+    pub(super) fn transposed(self) -> Self {
+        Self { layout: self.layout.transposed(), ..self }
+    }
+}
+
+/// The greatest power of two that divides `bytes`, up to [`FULL_ALIGNMENT`].
+#[inline]
+fn alignment_of(bytes: usize) -> u32 {
+    1 << (bytes | FULL_ALIGNMENT).trailing_zeros()
+}
+
+/// How cuBLASLt is told that one operand lies in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Storage {
     pub(super) element: ElementType,
@@ -50,23 +82,22 @@ pub(super) struct Storage {
 
 impl Storage {
     /// The operand in this order, if cuBLASLt can take it so.
-    #[inline]
-    pub(super) fn in_order(operand: &Input<'_>, order: Order) -> Option<Self> {
-        let Input { view, layout, element, is_conjugated } = *operand;
+    pub(super) fn in_order(operand: impl Into<Placement>, order: Order) -> Option<Self> {
+        let Placement { layout, element, is_conjugated, alignment } = operand.into();
+        let is_aligned = alignment as usize >= bytes_of(element);
         let leading_dimension = layout.leading_dimension(order)?.try_into().ok()?;
         // BLAS conjugates only what it also transposes.
-        if !operand.is_aligned() || (is_conjugated && order == Order::ColumnMajor) {
+        if !is_aligned || (is_conjugated && order == Order::ColumnMajor) {
             return None;
         }
         let batch_stride = if layout.batches == 1 { 0 } else { layout.batch_stride };
-        let offsets = view.address() as usize | (batch_stride * bytes_of(element));
-        let alignment = 1 << (offsets | FULL_ALIGNMENT).trailing_zeros();
+        let alignment = alignment.min(alignment_of(batch_stride * bytes_of(element)));
         Some(Self { element, order, is_conjugated, leading_dimension, batch_stride, alignment })
     }
 
     /// The operand in the preferred order, or failing that in the other.
-    #[inline]
-    pub(super) fn of(operand: &Input<'_>, preferred: Order) -> Option<Self> {
+    pub(super) fn of(operand: impl Into<Placement>, preferred: Order) -> Option<Self> {
+        let operand: Placement = operand.into();
         let other = match preferred {
             Order::RowMajor => Order::ColumnMajor,
             Order::ColumnMajor => Order::RowMajor,
@@ -79,6 +110,16 @@ impl Storage {
         let line_bytes = self.leading_dimension as usize * bytes_of(self.element);
         (self.alignment as usize | line_bytes).is_multiple_of(FULL_ALIGNMENT)
     }
+}
+
+/// The order in which cuBLASLt can write `c`, if there is one.
+pub(super) fn order_of_result(c: Placement, has_bias: bool) -> Option<Order> {
+    if has_bias {
+        return Storage::in_order(c, Order::RowMajor).map(|storage| storage.order);
+    }
+    // A single column has both orders, and one long line has faster kernels than many short ones.
+    let preferred = if c.layout.columns == 1 { Order::ColumnMajor } else { Order::RowMajor };
+    Storage::of(c, preferred).map(|storage| storage.order)
 }
 
 /// Whether cuBLASLt's kernels can read a bias where it lies.

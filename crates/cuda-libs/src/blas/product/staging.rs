@@ -3,7 +3,9 @@
 use cuda_core::{Result, Stream};
 
 use super::direct;
-use super::problem::{FULL_ALIGNMENT, Storage, is_fully_aligned, is_readable_bias};
+use super::problem::{
+    FULL_ALIGNMENT, Storage, is_fully_aligned, is_readable_bias, order_of_result,
+};
 use crate::blas::element::Coefficient;
 use crate::blas::operand::{Input, Output, Temporary};
 use crate::blas::options::Settings;
@@ -38,7 +40,8 @@ pub(super) fn try_multiply(
     let is_in_padded_form = |operand: &Input<'_>, order| {
         Storage::in_order(operand, order).is_some_and(|storage| storage.is_fully_aligned())
     };
-    let result_order = direct::order_of_result(&c.as_input(), settings).filter(|_| {
+    let result_order = order_of_result((&c.as_input()).into(), settings.bias.is_some());
+    let result_order = result_order.filter(|_| {
         staging == Staging::Least
             || (padded_columns == columns && is_in_padded_form(&c.as_input(), Order::RowMajor))
     });

@@ -90,7 +90,7 @@ fn fp8_and_complex_results_refuse_what_they_lack() {
             a,
             &input,
             &mut output,
-            &options.activation(Activation::Gelu),
+            &options.activation(Activation::GeluTanh),
         );
         assert_refused(result, "a complex result takes no activation");
     });

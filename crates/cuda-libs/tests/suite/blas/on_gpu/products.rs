@@ -49,7 +49,7 @@ impl Choices {
         let (mut alpha, mut beta) = (coefficient(1.0), coefficient(0.0));
         let mut has_bias = random.bool();
         let mut activation =
-            [None, None, Some(Activation::Relu), Some(Activation::Gelu)][random.usize(..4)];
+            [None, None, Some(Activation::Relu), Some(Activation::GeluTanh)][random.usize(..4)];
         let mut scales = [None; 3];
         if factor.bits() == 8 && factor != ElementType::I8 {
             scales = [random.bool().then_some(0.5), random.bool().then_some(-2.0), None];
@@ -221,6 +221,19 @@ fn uniform_product<T: Number + Element + Product<T, T>>(
     let c: Vec<_> = stream.download(&c).unwrap().into_iter().map(Number::widen).collect();
     assert!(c.iter().all(|element| *element == c[0]), "{}", T::ELEMENT_TYPE);
     c[0].re
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn empty_factors_may_have_any_strides() {
+    let stream = stream();
+    let (input, mut output) =
+        (stream.zeros::<f32>(1).unwrap(), stream.upload(&[7.0_f32; 24]).unwrap());
+    let empty = |shape| Matrix::batched_with_strides(&input, shape, [usize::MAX; 3]).unwrap();
+    let c = MatrixMut::batched(&mut output, [2, 3, 4]).unwrap();
+    let options = MatmulOptions::<f32>::default().beta(2.0);
+    blas::matmul_with(&stream, empty([2, 3, 0]), empty([2, 0, 4]), c, &options).unwrap();
+    assert_eq!(stream.download(&output).unwrap(), [14.0; 24]);
 }
 
 #[test]
