@@ -3,6 +3,7 @@
 pub(crate) mod cache;
 pub(crate) mod first_use;
 pub(crate) mod library;
+pub(crate) mod retry;
 pub(crate) mod shipped;
 pub(crate) mod template;
 

@@ -16,8 +16,8 @@ use super::geometry::{Embedding, Geometry, INPUT, Kind, OUTPUT};
 use super::transform::MOST_TRANSFORMED;
 use super::{Direction, Precision};
 use crate::common::cache::{DeviceState, ObjectCache};
-use crate::common::invalid;
 use crate::common::library::ChosenMajor;
+use crate::common::{invalid, retry};
 
 const MOST_PLANS: usize = 256;
 const MOST_PLAN_BYTES: usize = 1 << 30;
@@ -71,10 +71,6 @@ pub(super) unsafe fn execute(
     let is_in_place = shared.is_none() && scratch.is_none();
     let key = PlanKey::new(geometry, precision, is_in_place)?;
     let plan = PLANS.lease_or_else(stream, &key, || Plan::set_up(stream.device(), &key))?;
-    if plan.is_new() {
-        // cuFFT fills a plan's tables on the legacy stream, which our streams do not follow.
-        stream.device().legacy_stream()?.synchronize()?;
-    }
     let mut workspace = Workspace::new(stream, plan.workspace_bytes)?;
     let mut queue = || {
         let operands = (&*plan, shared, scratch.as_mut(), &mut output, &mut workspace);
@@ -89,7 +85,8 @@ pub(super) unsafe fn execute(
     if plan.warm_modes.load(Ordering::Relaxed) & mode != 0 {
         return queue();
     }
-    ext::set_up(stream.device(), queue)?;
+    // Any input but a shared one may be overwritten.
+    ext::set_up(stream.device(), retry::unless(shared.is_none(), queue))?;
     plan.warm_modes.fetch_or(mode, Ordering::Relaxed);
     Ok(())
 }
@@ -163,7 +160,7 @@ impl Plan {
         check(unsafe { library_call!(major, cufft::cufftCreate(&mut handle)) })?;
         let (table_bytes, warm_modes) = (key.table_bytes(), AtomicU8::new(0));
         let mut plan = Self { major, handle, workspace_bytes: 0, table_bytes, warm_modes };
-        if let Err(error) = plan.make(key) {
+        if let Err(error) = plan.make(key).and_then(|()| plan.wait_for_tables()) {
             // SAFETY: nothing has used it, and `set_up` has made the context current.
             let _ = unsafe { plan.destroy() };
             return Err(error);
@@ -199,6 +196,18 @@ impl Plan {
             ));
             check(status)
         }
+    }
+
+    /// cuFFT fills a plan's tables on the legacy stream, which our streams do not follow.
+    ///
+    /// The driver is called directly, as `Stream::synchronize` is refused while this thread captures
+    /// through `Device::legacy_stream`.
+    fn wait_for_tables(&self) -> Result<()> {
+        // SAFETY: `set_up` has made the context current, and every context has that stream.
+        let status = unsafe {
+            library_call!(self.major, driver::cuStreamSynchronize(driver::CU_STREAM_LEGACY))
+        };
+        status.ok().map_err(|status| status.to_error(ErrorKind::Other))
     }
 
     /// # Safety

@@ -9,10 +9,11 @@ use super::dense::Lines;
 use super::descriptors::{MatrixDescriptor, SparseDescriptor, VectorDescriptor};
 use super::element::ValueType;
 use super::library::{Handle, call};
-use super::triangular::Triangle;
+use super::storage::refuse_capture;
 use super::view::{Factor, Operation};
 use crate::common::first_use;
 use crate::common::library::RawHandle;
+use crate::matrix::Triangle;
 
 /// What one matrix needs to be solved with right-hand sides of one layout.
 pub(super) struct Analysis {
@@ -116,6 +117,8 @@ impl Analysis {
                 handle.set_stream(raw_stream)?;
                 solver!(cusparseSpSV_analysis | cusparseSpSM_analysis, handle, state, workspace)
             })?;
+            // Solves follow indices in the analysis, and the allocation could have begun a capture.
+            refuse_capture(stream, "a triangular matrix cannot be analysed")?;
             Ok(Self { lines: [b_lines, x_lines], state, workspace })
         })
     }

@@ -6,7 +6,7 @@ use cuda_core::{Result, Stream};
 use super::dense::DenseMut;
 use super::element::{Element, Index, IndexType};
 use super::library::{Handle, call};
-use super::storage::{Draft, Format, Header, Storage};
+use super::storage::{Draft, Format, Header, Storage, refuse_captured_indices};
 use super::view::{Factor, Operation};
 use super::{kernels, validate};
 use crate::common::{first_use, invalid};
@@ -19,6 +19,7 @@ impl Storage {
         }
         self.header.check(stream)?;
         let rows = kernels::rows_in_other_format(stream, &self)?.into_shared();
+        refuse_captured_indices(stream)?;
         Ok(Self {
             header: Header { format, ..self.header },
             rows,
@@ -37,7 +38,7 @@ impl Storage {
         let rows = kernels::convert_indices(stream, self.rows.view(), types)?;
         let columns = kernels::convert_indices(stream, self.columns.view(), types)?;
         // SAFETY: the indices are the same numbers, since the header's check says that they fit.
-        Ok(unsafe { Draft { header, rows, columns, values: self.values }.finish() })
+        unsafe { Draft { header, rows, columns, values: self.values }.finish(stream) }
     }
 
     /// Runs `body` on this matrix, or a copy, in CSR with `i32` indices. Some of cuSPARSE takes no other.
@@ -131,5 +132,5 @@ fn transpose_narrow_csr(stream: &Stream, a: &Storage) -> Result<Storage> {
     // cuSPARSE waits for the stream in there.
     first_use::run(stream.device(), kind, || ext::with_context(stream.device(), &mut transpose))?;
     // SAFETY: cuSPARSE sorts the entries by column, and keeps the order of rows within each.
-    Ok(unsafe { draft.finish() })
+    unsafe { draft.finish(stream) }
 }

@@ -31,5 +31,7 @@ pub use element::{Element, Index};
 pub use matrices::{Coo, Csr};
 pub use products::{MatmulOptions, matmul, matmul_with, matvec, matvec_with};
 pub use spgemm::matmul_sparse;
-pub use triangular::{Triangle, Triangular, TriangularOptions};
+pub use triangular::{Triangular, TriangularOptions};
 pub use view::SparseView;
+
+pub use crate::matrix::Triangle;

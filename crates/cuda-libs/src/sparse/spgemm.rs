@@ -166,5 +166,5 @@ fn multiply_narrow(
     unsafe { call!(major, cusparse::cusparseCsrSetPointers(raw.cast(), rows, columns, values)) }?;
     step!(cusparseSpGEMM_copy, |_, _, _|);
     // SAFETY: cuSPARSE gives each row's columns in order, and each once.
-    Ok(unsafe { c.finish() })
+    unsafe { c.finish(stream) }
 }

@@ -8,7 +8,7 @@ use super::descriptors::{MatrixDescriptor, SparseDescriptor};
 use super::element::Scalar;
 use super::library::{Handle, call};
 use super::view::{Factor, Operation};
-use crate::common::first_use;
+use crate::common::{first_use, retry};
 
 /// `c = alpha * a * b + beta * c`, where `scalars` are alpha and beta.
 ///
@@ -57,9 +57,9 @@ pub(super) unsafe fn multiply(
     // SAFETY: it reads only the descriptors.
     ext::with_context(stream.device(), || unsafe { spmm!(cusparseSpMM_bufferSize, &mut bytes) })?;
     let mut workspace = Workspace::new(stream, bytes)?;
-    let kind =
-        ("SpMM", a.kind(), c_lines.shape[1], c_lines.order, b_operation, scalars[1].is_zero());
-    first_use::run(stream.device(), kind, || {
+    let reads_c = !scalars[1].is_zero();
+    let kind = ("SpMM", a.kind(), c_lines.shape[1], c_lines.order, b_operation, reads_c);
+    let queue = retry::unless(reads_c, || {
         let (rows, columns, values) = (&storage.rows, &storage.columns, &storage.values);
         let operands = (&mut workspace, rows, columns, values, b, &mut c);
         // SAFETY: the descriptors are of these operands, and the indices are canonical.
@@ -67,5 +67,6 @@ pub(super) unsafe fn multiply(
             handle.set_stream(raw_stream)?;
             spmm!(cusparseSpMM, workspace)
         })
-    })
+    });
+    first_use::run(stream.device(), kind, queue)
 }

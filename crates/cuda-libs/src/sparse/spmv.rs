@@ -10,7 +10,7 @@ use super::element::Scalar;
 use super::library::{Handle, call};
 use super::storage::Format;
 use super::view::{Factor, Operation};
-use crate::common::{first_use, lock};
+use crate::common::{first_use, lock, retry};
 
 /// How many plans a matrix keeps. A call that finds none makes one, which waits for nothing.
 const MOST_KEPT_PLANS: usize = 16;
@@ -74,7 +74,8 @@ pub(super) unsafe fn multiply(
     plan.x.point_at(x.address())?;
     plan.y.point_at(y.address())?;
     let described = (&plan.a, &plan.x, &plan.y);
-    first_use::run(stream.device(), ("SpMV", a.kind(), is_kept, scalars[1].is_zero()), || {
+    let reads_y = !scalars[1].is_zero();
+    let queue = retry::unless(reads_y, || {
         let (rows, columns, values) = (&storage.rows, &storage.columns, &storage.values);
         let operands = (&mut plan.workspace, rows, columns, values, x, &mut y);
         // SAFETY: the descriptors are of these operands, and the indices are canonical.
@@ -86,7 +87,8 @@ pub(super) unsafe fn multiply(
             }
             spmv!(cusparseSpMV, handle, a, described, scalars, workspace)
         })
-    })?;
+    });
+    first_use::run(stream.device(), ("SpMV", a.kind(), is_kept, reads_y), queue)?;
     if is_kept {
         storage.plans.put(plan);
     }

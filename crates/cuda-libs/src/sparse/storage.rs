@@ -61,7 +61,7 @@ impl Header {
 
     /// Checks that such a matrix can be made on this stream.
     pub(super) fn check(&self, stream: &Stream) -> Result<()> {
-        refuse_capture(stream, "a sparse matrix cannot be made")?;
+        refuse_captured_indices(stream)?;
         if self.fits(self.index_type) {
             return Ok(());
         }
@@ -88,6 +88,12 @@ pub(super) fn refuse_capture(stream: &Stream, what: &str) -> Result<()> {
     Err(invalid(format!("{what} in a capture")).advise("do that before the capture begins"))
 }
 
+/// Call it after the last write to a matrix's indices too. An allocation can run the `Drop` of a user's
+/// value, which could begin a capture after the first check.
+pub(super) fn refuse_captured_indices(stream: &Stream) -> Result<()> {
+    refuse_capture(stream, "a sparse matrix cannot be made")
+}
+
 impl Draft {
     /// Arrays with arbitrary contents.
     pub(super) fn new(stream: &Stream, header: Header) -> Result<Self> {
@@ -102,11 +108,12 @@ impl Draft {
 
     /// # Safety
     ///
-    /// The indices must be canonical once the work that is queued on them is done.
-    pub(super) unsafe fn finish(self) -> Storage {
+    /// The indices must be canonical once the work that `stream` was given for them is done.
+    pub(super) unsafe fn finish(self, stream: &Stream) -> Result<Storage> {
+        refuse_captured_indices(stream)?;
         let Self { header, rows, columns, values } = self;
         let (rows, columns) = (rows.into_shared(), columns.into_shared());
-        Storage { header, rows, columns, values, plans: KeptPlans::default() }
+        Ok(Storage { header, rows, columns, values, plans: KeptPlans::default() })
     }
 }
 
@@ -116,7 +123,7 @@ impl Storage {
         let mut draft = Draft::new(stream, Header { entries: 0, ..header })?;
         stream.fill(&mut draft.rows, 0)?;
         // SAFETY: every offset is 0, and there are no other indices.
-        Ok(unsafe { draft.finish() })
+        unsafe { draft.finish(stream) }
     }
 
     /// A matrix that shares these indices, and has a copy of these values.

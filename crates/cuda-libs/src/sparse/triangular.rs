@@ -12,22 +12,13 @@ use super::storage::{Format, Storage, refuse_capture};
 use super::view::{Factor, Operation};
 use super::{Element, SparseView, kernels};
 use crate::common::invalid;
-use crate::matrix::{Order, copy_bytes};
+use crate::matrix::{Order, Triangle, copy_bytes};
 use crate::{Matrix, MatrixMut, Vector, VectorMut};
 
 /// How many layouts of matrices a [`Triangular`] keeps an analysis for, besides that for vectors.
 const MOST_MATRIX_ANALYSES: usize = 4;
 /// For a matrix of one row, `cusparseSpSM` gives wrong solutions if there are more columns than this.
 const MOST_COLUMNS_OF_ONE_ROW: usize = 64;
-
-/// A half of a square matrix, with the diagonal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Triangle {
-    /// The elements whose column is at most their row.
-    Lower,
-    /// The elements whose column is at least their row.
-    Upper,
-}
 
 /// How a [`Triangular`] reads its matrix.
 #[derive(Clone, Copy, Debug, Default)]
@@ -56,7 +47,7 @@ impl TriangularOptions {
 /// let a = Csr::<f64>::new(&stream, [2, 2], &[0, 1, 3], &[0, 0, 1], &[2.0, 1.0, 4.0])?;
 /// let mut lower = Triangular::new(&stream, &a, Triangle::Lower)?;
 /// let (b, mut x) = (stream.upload(&[2.0, 9.0])?, stream.alloc(2)?);
-/// lower.solve(&stream, &b, &mut x)?;
+/// lower.solve_vector(&stream, &b, &mut x)?;
 /// assert_eq!(stream.download(&x)?, [1.0, 2.0]);
 /// # Ok::<(), cuda_core::Error>(())
 /// ```
@@ -104,13 +95,13 @@ impl<T: Element> Triangular<T> {
         Ok(Self { solver, element: PhantomData })
     }
 
-    /// Solves `a * x = b`. It waits for nothing.
+    /// Solves `a * x = b` for one vector. It waits for nothing.
     ///
     /// # Errors
     ///
     /// `InvalidInput` if a length is not the matrix's size.
     #[doc(alias = "cusparseSpSV_solve")]
-    pub fn solve<'b, 'x>(
+    pub fn solve_vector<'b, 'x>(
         &mut self,
         stream: &Stream,
         b: impl Into<Vector<'b, T>>,
@@ -134,7 +125,7 @@ impl<T: Element> Triangular<T> {
     ///
     /// `InvalidInput` if the shapes do not suit the matrix, or for such a first call in a capture.
     #[doc(alias = "cusparseSpSM")]
-    pub fn solve_matrix<'b, 'x>(
+    pub fn solve<'b, 'x>(
         &mut self,
         stream: &Stream,
         b: impl Into<Matrix<'b, T>>,

@@ -44,7 +44,7 @@ pub(super) fn from_host<T: Element, I: Index>(
         values: stream.upload(cast_slice(values))?,
     };
     // SAFETY: the indices were checked, and are in order.
-    Ok(unsafe { draft.finish() })
+    unsafe { draft.finish(stream) }
 }
 
 pub(super) fn from_device<T: Element, I: Index>(
@@ -70,7 +70,7 @@ pub(super) fn from_device<T: Element, I: Index>(
 pub(super) fn adopt<T: Element, I: Index>(stream: &Stream, draft: Draft) -> Result<Storage> {
     if kernels::is_canonical(stream, &draft)? {
         // SAFETY: just checked.
-        return Ok(unsafe { draft.finish() });
+        return unsafe { draft.finish(stream) };
     }
     let rows = stream.download(draft.rows.view().cast::<I>()?)?;
     let columns = stream.download(draft.columns.view().cast::<I>()?)?;

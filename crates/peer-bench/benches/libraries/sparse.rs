@@ -115,7 +115,7 @@ fn ours<'a>(
     let mut lower =
         (function == "solve").then(|| Triangular::new(stream, a, Triangle::Lower).unwrap());
     let mut call = move || match (function, &mut lower) {
-        (_, Some(lower)) => lower.solve(stream, &x, &mut y),
+        (_, Some(lower)) => lower.solve_vector(stream, &x, &mut y),
         ("matvec", _) => sparse::matvec(stream, a, &x, &mut y),
         ("matmul", _) => {
             sparse::matmul(stream, a, Matrix::new(&x, shape)?, MatrixMut::new(&mut y, shape)?)

@@ -11,17 +11,8 @@ use super::Solvable;
 use super::element::{Coefficient, is_complex};
 use super::operand::{Input, Output};
 use crate::common::invalid;
+pub use crate::matrix::Triangle;
 use crate::{Matrix, MatrixMut};
-
-/// The half of a square matrix that holds its elements. The other half is taken to be zero, whatever
-/// is in memory there. It is the half of the matrix as it is passed, after any transposition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Triangle {
-    /// The diagonal and what is below it.
-    Lower,
-    /// The diagonal and what is above it.
-    Upper,
-}
 
 /// The side of the unknown `x` on which the triangular matrix `a` stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -153,3 +153,15 @@ mod full {
         });
     }
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_first_transform_in_a_graph_of_the_legacy_stream_has_its_tables() {
+    alone_on_gpu(|stream| {
+        let (signal, mut back) = buffers(stream, 10_000, 1);
+        let legacy = stream.device().legacy_stream().unwrap();
+        let graph = legacy.capture(|stream| round_trip(stream, &signal, &mut back)).unwrap();
+        stream.replay(&mut graph.instantiate().unwrap()).unwrap();
+        assert_is_ramp(stream, &back, 1);
+    });
+}

@@ -86,7 +86,7 @@ fn warm_calls_and_drops_do_not_wait_for_a_held_stream() {
         let mut lower = Triangular::new(other, &a, Triangle::Lower).unwrap();
         let mut solution = other.zeros(SIZE).unwrap();
         twice(other, &a, &mut second).unwrap();
-        lower.solve(other, second.slice(..SIZE).unwrap(), &mut solution).unwrap();
+        lower.solve_vector(other, second.slice(..SIZE).unwrap(), &mut solution).unwrap();
         let new = a.to_transposed(other).unwrap().to_coo(other).unwrap().to_csr(other).unwrap();
         sparse::matmul_sparse(other, &a, &a).unwrap();
         other.synchronize().unwrap();
@@ -95,7 +95,7 @@ fn warm_calls_and_drops_do_not_wait_for_a_held_stream() {
         let after = |step: &str| hold.assert_nothing_waited(step);
         twice(held, &a, &mut first).unwrap();
         after("a product on the held stream");
-        lower.solve(held, first.slice(..SIZE).unwrap(), &mut solution).unwrap();
+        lower.solve_vector(held, first.slice(..SIZE).unwrap(), &mut solution).unwrap();
         after("a solve");
         twice(other, &new, &mut second).unwrap();
         after("a product with a new matrix");

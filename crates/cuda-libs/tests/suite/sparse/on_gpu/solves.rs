@@ -41,8 +41,8 @@ fn check_solves<T: Value, I: Integer>(stream: &Stream, rng: &mut Rng) {
         let from = Matrix::with_strides(b.view::<T>(), [size, width], b_strides).unwrap();
         let to = MatrixMut::with_strides(x.view_mut::<T>(), [size, width], x_strides).unwrap();
         match width {
-            1 => solver.solve(stream, from.column(0).unwrap(), to.column(0).unwrap()),
-            _ => solver.solve_matrix(stream, from, to),
+            1 => solver.solve_vector(stream, from.column(0).unwrap(), to.column(0).unwrap()),
+            _ => solver.solve(stream, from, to),
         }
         .expect(&case);
         let product = reference.times(&x.outcome(stream, &[&x_place], &case), width);
@@ -80,8 +80,8 @@ fn solves_in_a_graph_keep_their_own_values_and_outlive_the_solver() {
     let mut b = stream.zeros(4).unwrap();
     let (mut column, mut x) = (stream.zeros(2).unwrap(), stream.zeros(4).unwrap());
     let mut solve_all = |stream: &Stream, lower: &mut Triangular<f64>| {
-        lower.solve(stream, b.slice(..2)?, &mut column)?;
-        lower.solve_matrix(stream, Matrix::new(&b, [2, 2])?, MatrixMut::new(&mut x, [2, 2])?)
+        lower.solve_vector(stream, b.slice(..2)?, &mut column)?;
+        lower.solve(stream, Matrix::new(&b, [2, 2])?, MatrixMut::new(&mut x, [2, 2])?)
     };
     let message = refusal(stream.capture(|stream| solve_all(stream, &mut lower)));
     assert!(message.starts_with("the first solve with matrices of this shape"), "{message}");
