@@ -1,7 +1,7 @@
 //! A bounded cache of a library's handles or plans, each lent to one call at a time.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use cuda_core::ext::{self, Destroy, Object};
 use cuda_core::{Result, Stream};
@@ -25,9 +25,11 @@ pub(crate) struct ObjectCache<K, T: Destroy> {
     state: DeviceState,
     most_objects: usize,
     most_device_bytes: usize,
-    /// The one that was used last is at the end.
-    entries: Mutex<Vec<Entry<K, T>>>,
+    entries: Mutex<Entries<K, T>>,
 }
+
+/// The one that was used last is at the end. They are boxed, as each call moves one out and back.
+type Entries<K, T> = Vec<Box<Entry<K, T>>>;
 
 struct Entry<K, T: Destroy> {
     key: K,
@@ -41,7 +43,7 @@ struct Entry<K, T: Destroy> {
 pub(crate) struct Lease<'a, K, T: Destroy> {
     cache: &'a ObjectCache<K, T>,
     /// `None` only while it is dropped.
-    entry: Option<Entry<K, T>>,
+    entry: Option<Box<Entry<K, T>>>,
     is_new: bool,
 }
 
@@ -56,6 +58,7 @@ impl<K: PartialEq + Clone, T: Destroy> ObjectCache<K, T> {
 
     /// An object for this key that the stream can use without waiting for another. If there is none,
     /// `make` is run inside `ext::set_up`.
+    #[inline]
     pub(crate) fn lease(
         &self,
         stream: &Stream,
@@ -66,41 +69,52 @@ impl<K: PartialEq + Clone, T: Destroy> ObjectCache<K, T> {
     }
 
     /// As [`lease`](Self::lease), for a `make` that itself chooses how it is set up.
+    #[inline]
     pub(crate) fn lease_or_else(
         &self,
         stream: &Stream,
         key: &K,
         make: impl FnOnce() -> Result<T>,
     ) -> Result<Lease<'_, K, T>> {
-        let (device, last_stream) = (stream.device(), ext::stream_id(stream));
-        if let Some(entry) = self.take_free(stream, key)? {
-            let entry = Some(Entry { last_stream, ..entry });
-            return Ok(Lease { cache: self, entry, is_new: false });
+        if let Some(mut entry) = self.take_free(stream, key)? {
+            entry.last_stream = ext::stream_id(stream);
+            return Ok(Lease { cache: self, entry: Some(entry), is_new: false });
         }
-        let object = Object::new(device, make()?)?;
-        let (ordinal, device_bytes) = (device.ordinal(), object.device_bytes());
-        let entry = Some(Entry { key: key.clone(), ordinal, last_stream, device_bytes, object });
-        Ok(Lease { cache: self, entry, is_new: true })
+        self.lease_new(stream, key, make)
     }
 
-    fn take_free(&self, stream: &Stream, key: &K) -> Result<Option<Entry<K, T>>> {
+    #[cold]
+    fn lease_new(
+        &self,
+        stream: &Stream,
+        key: &K,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<Lease<'_, K, T>> {
+        let (device, last_stream) = (stream.device(), ext::stream_id(stream));
+        let object = Object::new(device, make()?)?;
+        let (ordinal, device_bytes) = (device.ordinal(), object.device_bytes());
+        let entry = Entry { key: key.clone(), ordinal, last_stream, device_bytes, object };
+        Ok(Lease { cache: self, entry: Some(Box::new(entry)), is_new: true })
+    }
+
+    fn take_free(&self, stream: &Stream, key: &K) -> Result<Option<Box<Entry<K, T>>>> {
         let (ordinal, id) = (stream.device().ordinal(), ext::stream_id(stream));
         let suits = |entry: &Entry<K, T>| entry.ordinal == ordinal && entry.key == *key;
+        if self.state == DeviceState::Constant {
+            let mut entries = lock(&self.entries);
+            // A loop that repeats one call finds its object at the end.
+            let last = entries.pop_if(|entry| suits(entry));
+            return Ok(last.or_else(|| {
+                entries.iter().rposition(|entry| suits(entry)).map(|at| entries.remove(at))
+            }));
+        }
         let take = || {
             let mut entries = lock(&self.entries);
-            let is_own = |entry: &Entry<K, T>| entry.last_stream == id && suits(entry);
-            let at = match self.state {
-                DeviceState::Constant => entries.iter().rposition(suits),
-                // Of another stream's, the one that was used longest ago is the likeliest to be free.
-                DeviceState::Changing => {
-                    entries.iter().rposition(is_own).or_else(|| entries.iter().position(suits))
-                }
-            };
+            let own = entries.iter().rposition(|entry| entry.last_stream == id && suits(entry));
+            // Of another stream's, the one that was used longest ago is the likeliest to be free.
+            let at = own.or_else(|| entries.iter().position(|entry| suits(entry)));
             at.map(|at| entries.remove(at))
         };
-        if self.state == DeviceState::Constant {
-            return Ok(take());
-        }
         // Asking whether one is free calls the driver, so it is done outside the lock.
         let mut busy = Vec::new();
         let found = loop {
@@ -142,21 +156,30 @@ impl<K, T: Destroy> DerefMut for Lease<'_, K, T> {
 }
 
 impl<K, T: Destroy> Drop for Lease<'_, K, T> {
+    #[inline]
     fn drop(&mut self) {
-        let ObjectCache { most_objects, most_device_bytes, entries, .. } = self.cache;
-        let mut entries = lock(entries);
-        entries.extend(self.entry.take());
+        let Some(entry) = self.entry.take() else { return };
+        let mut entries = lock(&self.cache.entries);
+        entries.push(entry);
         // Only a new object can take the cache past its bounds.
-        if !self.is_new && entries.len() <= *most_objects {
-            return;
+        if self.is_new || entries.len() > self.cache.most_objects {
+            self.cache.evict_surplus(entries);
         }
+    }
+}
+
+impl<K, T: Destroy> ObjectCache<K, T> {
+    #[cold]
+    fn evict_surplus(&self, mut entries: MutexGuard<'_, Entries<K, T>>) {
+        let Self { most_objects, most_device_bytes, .. } = self;
         let mut bytes = 0_usize;
         let fits = |entry: &&Entry<K, T>| {
             bytes = bytes.saturating_add(entry.device_bytes);
             bytes <= *most_device_bytes
         };
         // The latest stays whatever its size, or each call of its kind would make it again.
-        let kept = entries.iter().rev().take(*most_objects).take_while(fits).count().max(1);
+        let latest_first = entries.iter().rev().map(Box::as_ref);
+        let kept = latest_first.take(*most_objects).take_while(fits).count().max(1);
         let surplus = entries.len().saturating_sub(kept);
         let evicted: Vec<_> = entries.drain(..surplus).collect();
         drop(entries);

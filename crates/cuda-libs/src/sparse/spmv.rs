@@ -17,7 +17,8 @@ const MOST_KEPT_PLANS: usize = 16;
 
 /// A matrix's plans that no call has now, the latest last.
 #[derive(Default)]
-pub(super) struct KeptPlans(Mutex<Vec<Plan>>);
+#[allow(clippy::vec_box, reason = "each call moves one out and back")]
+pub(super) struct KeptPlans(Mutex<Vec<Box<Plan>>>);
 
 /// The descriptors and the buffer of one matrix's products on one stream.
 struct Plan {
@@ -29,6 +30,8 @@ struct Plan {
     /// Once preprocessed, it holds a division of the rows among blocks, which saves each product a kernel.
     workspace: Workspace,
     wants_preprocessing: bool,
+    /// Whether it has run with a beta of zero, and with another. It saves asking `first_use`.
+    is_warm: [bool; 2],
 }
 
 /// Calls one of the three functions that have `cusparseSpMV`'s parameters.
@@ -69,13 +72,15 @@ pub(super) unsafe fn multiply(
     let is_kept = !stream.is_capturing();
     let mut plan = match is_kept.then(|| storage.plans.take(stream, a.operation)).flatten() {
         Some(plan) => plan,
-        None => Plan::new(stream, &handle, a, [x.address(), y.address()], scalars, is_kept)?,
+        None => {
+            Box::new(Plan::new(stream, &handle, a, [x.address(), y.address()], scalars, is_kept)?)
+        }
     };
     plan.x.point_at(x.address())?;
     plan.y.point_at(y.address())?;
     let described = (&plan.a, &plan.x, &plan.y);
     let reads_y = !scalars[1].is_zero();
-    let queue = retry::unless(reads_y, || {
+    let mut queue = || {
         let (rows, columns, values) = (&storage.rows, &storage.columns, &storage.values);
         let operands = (&mut plan.workspace, rows, columns, values, x, &mut y);
         // SAFETY: the descriptors are of these operands, and the indices are canonical.
@@ -87,8 +92,14 @@ pub(super) unsafe fn multiply(
             }
             spmv!(cusparseSpMV, handle, a, described, scalars, workspace)
         })
-    });
-    first_use::run(stream.device(), ("SpMV", a.kind(), is_kept, reads_y), queue)?;
+    };
+    if plan.is_warm[usize::from(reads_y)] {
+        queue()?;
+    } else {
+        let kind = ("SpMV", a.kind(), is_kept, reads_y);
+        first_use::run(stream.device(), kind, retry::unless(reads_y, queue))?;
+        plan.is_warm[usize::from(reads_y)] = true;
+    }
     if is_kept {
         storage.plans.put(plan);
     }
@@ -127,19 +138,20 @@ impl Plan {
             y,
             workspace: Workspace::new(stream, bytes)?,
             wants_preprocessing: is_kept && gains && can_preprocess,
+            is_warm: [false; 2],
         })
     }
 }
 
 impl KeptPlans {
-    fn take(&self, stream: &Stream, operation: Operation) -> Option<Plan> {
+    fn take(&self, stream: &Stream, operation: Operation) -> Option<Box<Plan>> {
         let (mut plans, id) = (lock(&self.0), ext::stream_id(stream));
         let at =
             plans.iter().rposition(|plan| (plan.stream_id, plan.operation) == (id, operation))?;
         Some(plans.remove(at))
     }
 
-    fn put(&self, plan: Plan) {
+    fn put(&self, plan: Box<Plan>) {
         let mut plans = lock(&self.0);
         plans.push(plan);
         let evicted = (plans.len() > MOST_KEPT_PLANS).then(|| plans.remove(0));

@@ -1,2 +1,3 @@
+mod late_capture;
 mod on_gpu;
 mod refusals;
