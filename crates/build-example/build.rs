@@ -2,7 +2,7 @@
 
 use cuda_build::{Build, Module};
 
-fn main() -> cuda_build::Result<()> {
+pub(crate) fn main() -> cuda_build::Result<()> {
     let sum = Module::new("kernels/sum.cu").export("sum<float>").export("sum<__nv_bfloat16>");
     Build::new()
         .archs(["sm_75", "sm_80", "sm_90"])

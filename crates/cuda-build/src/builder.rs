@@ -94,8 +94,8 @@ impl Build {
         self
     }
 
-    /// Uses a type of yours, such as `crate::Particle`, for a C++ struct or enum. Its size, and each
-    /// field's name, type and offset, are checked when the crate is compiled.
+    /// Uses a type of yours, such as `crate::Particle`, for a C++ struct or enum. Its size, its
+    /// alignment, and each field's name, type and offset, are checked when the crate is compiled.
     ///
     /// `cpp` is the type's own name with any namespace, and not a `typedef` of it. `CppType` is
     /// implemented for a path that starts with `crate::`.
@@ -106,6 +106,9 @@ impl Build {
 
     /// As [`rust_type`](Self::rust_type), but checks only the size. It is for a type whose fields are
     /// private or named otherwise, as with `num_complex::Complex<f32>` for `float2`.
+    ///
+    /// Your type may be less aligned than the C++ one. It is then part of each launch's safety
+    /// contract that a pointer to it has the C++ alignment, as the start of a `Buffer` does.
     pub fn rust_type_by_size(mut self, cpp: impl Into<String>, rust: impl Into<String>) -> Self {
         self.rust_types.insert(cpp.into(), RustType { path: rust.into(), checks_fields: false });
         self

@@ -4,6 +4,7 @@
 //! is `end`. Each other line is a word, a 128-bit XXH3 hash in hexadecimal, and a name, with spaces between:
 //!
 //! - `settings`: what the build script asked for;
+//! - `revision`: the generator's [`REVISION`], in decimal in place of a hash, or 0 if it is absent;
 //! - `source`: a file that the kernels were compiled from, by its path from the crate's root;
 //! - `output`: a generated file, by its name.
 //!
@@ -16,6 +17,7 @@ use std::{env, fs};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::builder::Plan;
+use crate::generate::{MARK, REVISION};
 use crate::pipeline::{Files, Output};
 use crate::{Error, Result, cargo};
 
@@ -28,6 +30,14 @@ pub(crate) struct Committed {
     folder: PathBuf,
     manifest: PathBuf,
     settings: String,
+}
+
+/// Committed files that agree with their sources and settings.
+struct Recorded {
+    files: Files,
+    /// The paths that they depend on.
+    watched: Vec<PathBuf>,
+    revision: u32,
 }
 
 /// The committed files if they are up to date, and otherwise what `compile` gives.
@@ -46,11 +56,17 @@ pub(crate) fn use_or_compile(
         committed.write(&output)?;
         return Ok(output.files);
     }
-    let reason = match committed.read() {
-        Ok((files, watched)) => {
-            return watched.iter().try_for_each(cargo::watch_path).map(|()| files);
+    // Nobody can update a crate that Cargo has packaged, so there an earlier revision is no fault.
+    let is_published = Path::new("Cargo.toml.orig").exists();
+    let (reason, usable) = match committed.read() {
+        Ok(Recorded { files, watched, revision }) => {
+            watched.iter().try_for_each(cargo::watch_path)?;
+            if revision >= REVISION || is_published {
+                return Ok(files);
+            }
+            ("an earlier cuda-build wrote them".to_owned(), Some(files))
         }
-        Err(reason) => reason,
+        Err(reason) => (reason, None),
     };
     let stale = format!(
         "the generated files in {} are stale, since {reason}. Write them again with `{UPDATE}={} cargo check`",
@@ -61,6 +77,9 @@ pub(crate) fn use_or_compile(
         return Err(Error::new(stale));
     }
     cargo::warn(&stale);
+    if let Some(files) = usable {
+        return Ok(files);
+    }
     if committed.manifest.exists() {
         cargo::watch_path(&committed.manifest)?;
     }
@@ -75,8 +94,8 @@ impl Committed {
         Self { folder: folder.into(), manifest, settings: hash(settings.0.as_bytes()) }
     }
 
-    /// The generated files and the paths that they depend on, or else why they are stale.
-    fn read(&self) -> Result<(Files, Vec<PathBuf>), String> {
+    /// The generated files, or else why they are stale.
+    fn read(&self) -> Result<Recorded, String> {
         let read = |path: &Path| {
             fs::read(path).map_err(|error| format!("{} cannot be read ({error})", path.display()))
         };
@@ -84,8 +103,13 @@ impl Committed {
         let damaged = || format!("{} is damaged, or of a later format", self.manifest.display());
         let entries = entries(&manifest).ok_or_else(damaged)?;
         let (mut files, mut watched) = (Files::new(), vec![self.manifest.clone()]);
+        let mut revision = 0;
         for [word, recorded, name] in entries {
             let path = match word {
+                "revision" => {
+                    revision = recorded.parse().map_err(|_| damaged())?;
+                    continue;
+                }
                 "settings" if recorded == self.settings => continue,
                 "settings" => return Err("the build script's settings have changed".to_owned()),
                 "source" => PathBuf::from(name),
@@ -100,7 +124,34 @@ impl Committed {
             }
             watched.push(path);
         }
-        Ok((files, watched))
+        Ok(Recorded { files, watched, revision })
+    }
+
+    /// Refuses to replace a file that was not generated. `old` is the manifest, which a merge may
+    /// have damaged.
+    fn check_replaceable(&self, files: &Files, old: &str) -> Result<()> {
+        let is_listed = |name: &str| {
+            let mut outputs =
+                old.lines().filter_map(|it| it.strip_prefix("output ")?.split_once(' '));
+            outputs.any(|(_, listed)| listed == name)
+        };
+        let outputs = files.iter().map(|(name, new)| {
+            let path = self.folder.join(name);
+            let is_generated = fs::read(&path).is_ok_and(|now| match name.ends_with(".rs") {
+                true => as_committed(&now).starts_with(MARK.as_bytes()),
+                false => is_listed(name) || now == *new,
+            });
+            (path, is_generated)
+        });
+        let mut all = outputs.chain([(self.manifest.clone(), old.starts_with("cuda-build "))]);
+        match all.find(|(path, is_generated)| !is_generated && path.exists()) {
+            Some((path, _)) => Err(Error::new(format!(
+                "{} would be replaced, but cuda-build did not write it: move it, or give \
+                 `Build::committed` a folder of its own",
+                path.display()
+            ))),
+            None => Ok(()),
+        }
     }
 
     fn write(&self, output: &Output) -> Result<()> {
@@ -111,7 +162,9 @@ impl Committed {
             ))
         })?;
         fs::create_dir_all(&self.folder).map_err(Error::of_file("make", &self.folder))?;
-        let old = fs::read_to_string(&self.manifest).unwrap_or_default();
+        let old = fs::read(&self.manifest).unwrap_or_default();
+        let old = String::from_utf8_lossy(&as_committed(&old)).into_owned();
+        self.check_replaceable(&output.files, &old)?;
         for [word, _, name] in entries(&old).unwrap_or_default() {
             let path = self.folder.join(name);
             if word == "output" && !output.files.contains_key(name) && path.exists() {
@@ -119,6 +172,7 @@ impl Committed {
             }
         }
         let mut manifest = format!("{FORMAT}\nsettings {} build.rs\n", self.settings);
+        manifest += &format!("revision {REVISION} cuda-build\n");
         sources.iter().for_each(|(path, hash)| manifest += &format!("source {hash} {path}\n"));
         for (name, bytes) in &output.files {
             manifest += &format!("output {} {name}\n", hash(bytes));
@@ -137,7 +191,7 @@ fn entries(manifest: &str) -> Option<Vec<[&str; 3]>> {
     let entries = body.iter().map(|line| {
         let entry: [&str; 3] = line.splitn(3, ' ').collect::<Vec<_>>().try_into().ok()?;
         match entry {
-            ["settings" | "source", ..] => Some(entry),
+            ["settings" | "revision" | "source", ..] => Some(entry),
             // An output is written and removed by this name, so it must be in the folder.
             ["output", _, name] if Path::new(name).file_name()? == name => Some(entry),
             _ => None,

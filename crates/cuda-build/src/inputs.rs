@@ -11,7 +11,8 @@ use crate::module::Resolved;
 use crate::{Error, Result, cargo, committed};
 
 /// Text by which a source can ask which architecture it is being compiled for.
-const ARCH_MACROS: [&str; 5] = ["__CUDA_ARCH", "NV_IF_", "NV_DISPATCH_", "NV_TARGET_", "PTX_ARCH"];
+const ARCH_MACROS: [&str; 6] =
+    ["__CUDA_ARCH", "__CUDA_MINIMUM_ARCH", "NV_IF_", "NV_DISPATCH_", "NV_TARGET_", "PTX_ARCH"];
 
 /// The state of a module's files, taken before it is compiled.
 #[derive(Default)]
@@ -44,7 +45,11 @@ impl Inputs {
             }
         }
         let options = &module.options;
-        let mut texts = options.defines.values().chain(options.headers.values());
+        let from_environment = compiler.options_from_environment();
+        let mut texts = (options.defines.iter().flat_map(|(name, value)| [name, value]))
+            .chain(options.headers.values())
+            .chain(&options.compiler_options)
+            .chain(&from_environment);
         inputs.may_vary_by_arch |= texts.any(|text| asks_for_arch(text));
         Ok(inputs)
     }

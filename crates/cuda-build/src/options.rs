@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use crate::{Result, cargo};
+use crate::{Error, Result, cargo};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
@@ -26,6 +26,7 @@ impl Options {
         let merged = |shared: &BTreeMap<String, String>, own: &BTreeMap<String, String>| {
             shared.clone().into_iter().chain(own.clone()).collect()
         };
+        refuse_options_file(shared.compiler_options.iter().chain(&self.compiler_options))?;
         let folders = self.folders.iter().chain(&shared.folders);
         Ok(Self {
             defines: merged(&shared.defines, &self.defines),
@@ -76,6 +77,18 @@ impl Options {
         switches.for_each(|(name, _)| settings.add(name, &[]));
         compiler_options.iter().for_each(|option| settings.add("option", &[option]));
         linker_options.iter().for_each(|option| settings.add("link_option", &[option]));
+    }
+}
+
+/// nvcc can read options from a file, whose changes would reach neither the cache's key nor Cargo.
+pub(crate) fn refuse_options_file<'a>(options: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    let mut words = options.into_iter().flat_map(|option| option.split([' ', ',', '=']));
+    match words.find(|word| matches!(*word, "--options-file" | "-optf")) {
+        Some(word) => Err(Error::new(format!(
+            "`{word}` is refused, since a change to its file would go unnoticed: \
+             give each of the file's options to `option`"
+        ))),
+        None => Ok(()),
     }
 }
 

@@ -71,7 +71,7 @@ pub(crate) fn run(plan: &Plan, compiler: &Compiler) -> Result<Output> {
         let compiled = compiled.unwrap_or_default();
         let is_known = compiler.reports_files_read() || inputs.digest.is_some();
         if compiler.reports_files_read() {
-            inputs = files_that_were_read(module, &compiled)?;
+            inputs = files_that_were_read(module, compiler, &compiled)?;
         }
         watched.extend(inputs.own.keys().map(PathBuf::from).chain(inputs.toolkit));
         if module.is_linked() {
@@ -161,14 +161,22 @@ fn compile_misses(
 }
 
 /// A module's inputs as the compiler reported them. The user's own are those that it reached by a
-/// relative path or in an include folder.
-fn files_that_were_read(module: &Resolved, compiled: &Compiled) -> Result<Inputs> {
+/// relative path, in an include folder, or by a path that an option or a variable names.
+fn files_that_were_read(
+    module: &Resolved,
+    compiler: &Compiler,
+    compiled: &Compiled,
+) -> Result<Inputs> {
+    let mut own: Vec<_> =
+        inputs::folders(module).chain(compiler.named_paths(&module.options)).collect();
+    // The host's preprocessor may resolve the links in a system header's path.
+    own.extend(own.clone().iter().filter(|it| it.is_absolute()).flat_map(|it| it.canonicalize()));
     let mut inputs = Inputs::default();
     for path in module.sources.iter().chain(&module.binaries) {
         inputs.add_own(path.clone())?;
     }
     for path in compiled.read.iter().map(|file| Path::new(&file.path)) {
-        match path.is_relative() || inputs::folders(module).any(|folder| path.starts_with(folder)) {
+        match path.is_relative() || own.iter().any(|start| path.starts_with(start)) {
             true => drop(inputs.add_own(inputs::spelling(module, path)?)?),
             false => inputs.toolkit.push(path.to_owned()),
         }

@@ -2,7 +2,7 @@
 
 /// The kernels of `kernels/particles.cu`.
 #[allow(dead_code, non_camel_case_types, non_snake_case, non_upper_case_globals)]
-#[allow(unreachable_pub, unsafe_code, unused_imports, unused_qualifications)]
+#[allow(private_interfaces, unreachable_pub, unsafe_code, unused_imports, unused_qualifications)]
 #[allow(clippy::all, clippy::nursery, clippy::pedantic, clippy::restriction)]
 #[rustfmt::skip]
 pub mod particles {
@@ -84,6 +84,8 @@ pub mod particles {
         assert!(::core::mem::size_of::<float2>() == 8, "{}", "in C++, `float2` has 8 bytes");
         assert!(::core::mem::offset_of!(float2, x) == 0, "{}", "in C++, `float2::x` is at offset 0");
         assert!(::core::mem::offset_of!(float2, y) == 4, "{}", "in C++, `float2::y` is at offset 4");
+        const fn field_must_be_pod<T: ::cuda_core::embedded::Pod>() {}
+        field_must_be_pod::<f32>();
     };
 
     /// The C++ type `World`.
@@ -93,6 +95,7 @@ pub mod particles {
         /// At offset 0.
         pub floor: Floor,
         /// Padding.
+        #[doc(hidden)]
         pub _padding_1: [u8; 7],
         /// At offset 8.
         pub time_step: f64,
@@ -139,6 +142,10 @@ pub mod particles {
         assert!(::core::mem::offset_of!(World, floor) == 0, "{}", "in C++, `World::floor` is at offset 0");
         assert!(::core::mem::offset_of!(World, time_step) == 8, "{}", "in C++, `World::time_step` is at offset 8");
         assert!(::core::mem::offset_of!(World, gravity) == 16, "{}", "in C++, `World::gravity` is at offset 16");
+        const fn field_must_be_pod<T: ::cuda_core::embedded::Pod>() {}
+        field_must_be_pod::<Floor>();
+        field_must_be_pod::<f64>();
+        field_must_be_pod::<float2>();
     };
 
     /// The C++ type `Particle`.
@@ -152,6 +159,7 @@ pub mod particles {
         assert!(::core::mem::size_of::<Particle>() == 16, "{}", "in C++, `Particle` has 16 bytes");
         assert!(::core::mem::offset_of!(Particle, position) == 0, "{}", "in C++, `Particle::position` is at offset 0");
         assert!(::core::mem::offset_of!(Particle, velocity) == 8, "{}", "in C++, `Particle::velocity` is at offset 8");
+        assert!(::core::mem::align_of::<Particle>() >= 4, "{}", "in C++, `Particle` is aligned to 4 bytes");
     };
 
     // The types that the fields have in C++.
@@ -179,10 +187,10 @@ pub mod particles {
         /// `Unsupported`, with the reason, if none suits the device and its driver.
         pub fn load(device: &::cuda_core::Device) -> ::cuda_core::Result<Self> {
             static CODE: &[::cuda_core::embedded::Code] = &[
-                ::cuda_core::embedded::Code::Cubin(::cuda_core::Arch::new(7, 5), include_bytes!("kernels.particles.sm_75.cubin")),
-                ::cuda_core::embedded::Code::Cubin(::cuda_core::Arch::new(8, 0), include_bytes!("kernels.particles.sm_80.cubin")),
-                ::cuda_core::embedded::Code::Cubin(::cuda_core::Arch::new(9, 0), include_bytes!("kernels.particles.sm_90.cubin")),
-                ::cuda_core::embedded::Code::Parts(::cuda_core::Arch::new(9, 0), &[include_bytes!("kernels.particles.sm_90.ptx"), include_bytes!("kernels.particles.sm_90.1.ptx")]),
+                ::cuda_core::embedded::Code::cubin(::cuda_core::Arch::new(7, 5), include_bytes!("kernels.particles.sm_75.cubin")),
+                ::cuda_core::embedded::Code::cubin(::cuda_core::Arch::new(8, 0), include_bytes!("kernels.particles.sm_80.cubin")),
+                ::cuda_core::embedded::Code::cubin(::cuda_core::Arch::new(9, 0), include_bytes!("kernels.particles.sm_90.cubin")),
+                ::cuda_core::embedded::Code::parts(::cuda_core::Arch::new(9, 0), &[include_bytes!("kernels.particles.sm_90.ptx"), include_bytes!("kernels.particles.sm_90.1.ptx")]),
             ];
             // SAFETY: one compiler wrote this code, and gave these signatures for it.
             unsafe {
@@ -203,7 +211,7 @@ pub mod particles {
 
 /// The kernels of `kernels/saxpy.cu`.
 #[allow(dead_code, non_camel_case_types, non_snake_case, non_upper_case_globals)]
-#[allow(unreachable_pub, unsafe_code, unused_imports, unused_qualifications)]
+#[allow(private_interfaces, unreachable_pub, unsafe_code, unused_imports, unused_qualifications)]
 #[allow(clippy::all, clippy::nursery, clippy::pedantic, clippy::restriction)]
 #[rustfmt::skip]
 pub mod saxpy {
@@ -226,10 +234,10 @@ pub mod saxpy {
         /// `Unsupported`, with the reason, if none suits the device and its driver.
         pub fn load(device: &::cuda_core::Device) -> ::cuda_core::Result<Self> {
             static CODE: &[::cuda_core::embedded::Code] = &[
-                ::cuda_core::embedded::Code::Cubin(::cuda_core::Arch::new(7, 5), include_bytes!("kernels.saxpy.sm_75.cubin")),
-                ::cuda_core::embedded::Code::Cubin(::cuda_core::Arch::new(8, 0), include_bytes!("kernels.saxpy.sm_80.cubin")),
-                ::cuda_core::embedded::Code::Cubin(::cuda_core::Arch::new(9, 0), include_bytes!("kernels.saxpy.sm_90.cubin")),
-                ::cuda_core::embedded::Code::Ptx(::cuda_core::Arch::new(9, 0), include_bytes!("kernels.saxpy.sm_90.ptx")),
+                ::cuda_core::embedded::Code::cubin(::cuda_core::Arch::new(7, 5), include_bytes!("kernels.saxpy.sm_75.cubin")),
+                ::cuda_core::embedded::Code::cubin(::cuda_core::Arch::new(8, 0), include_bytes!("kernels.saxpy.sm_80.cubin")),
+                ::cuda_core::embedded::Code::cubin(::cuda_core::Arch::new(9, 0), include_bytes!("kernels.saxpy.sm_90.cubin")),
+                ::cuda_core::embedded::Code::ptx(::cuda_core::Arch::new(9, 0), include_bytes!("kernels.saxpy.sm_90.ptx")),
             ];
             // SAFETY: one compiler wrote this code, and gave these signatures for it.
             unsafe {
@@ -250,7 +258,7 @@ pub mod saxpy {
 
 /// The kernels of `kernels/sum.cu`.
 #[allow(dead_code, non_camel_case_types, non_snake_case, non_upper_case_globals)]
-#[allow(unreachable_pub, unsafe_code, unused_imports, unused_qualifications)]
+#[allow(private_interfaces, unreachable_pub, unsafe_code, unused_imports, unused_qualifications)]
 #[allow(clippy::all, clippy::nursery, clippy::pedantic, clippy::restriction)]
 #[rustfmt::skip]
 pub mod sum {
@@ -275,10 +283,10 @@ pub mod sum {
         /// `Unsupported`, with the reason, if none suits the device and its driver.
         pub fn load(device: &::cuda_core::Device) -> ::cuda_core::Result<Self> {
             static CODE: &[::cuda_core::embedded::Code] = &[
-                ::cuda_core::embedded::Code::Cubin(::cuda_core::Arch::new(7, 5), include_bytes!("kernels.sum.sm_75.cubin")),
-                ::cuda_core::embedded::Code::Cubin(::cuda_core::Arch::new(8, 0), include_bytes!("kernels.sum.sm_80.cubin")),
-                ::cuda_core::embedded::Code::Cubin(::cuda_core::Arch::new(9, 0), include_bytes!("kernels.sum.sm_90.cubin")),
-                ::cuda_core::embedded::Code::Ptx(::cuda_core::Arch::new(9, 0), include_bytes!("kernels.sum.sm_90.ptx")),
+                ::cuda_core::embedded::Code::cubin(::cuda_core::Arch::new(7, 5), include_bytes!("kernels.sum.sm_75.cubin")),
+                ::cuda_core::embedded::Code::cubin(::cuda_core::Arch::new(8, 0), include_bytes!("kernels.sum.sm_80.cubin")),
+                ::cuda_core::embedded::Code::cubin(::cuda_core::Arch::new(9, 0), include_bytes!("kernels.sum.sm_90.cubin")),
+                ::cuda_core::embedded::Code::ptx(::cuda_core::Arch::new(9, 0), include_bytes!("kernels.sum.sm_90.ptx")),
             ];
             // SAFETY: one compiler wrote this code, and gave these signatures for it.
             unsafe {

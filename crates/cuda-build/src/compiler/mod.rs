@@ -16,6 +16,7 @@ use self::nvcc::Nvcc;
 use crate::archs::{Target, without_suffix};
 use crate::compiled::{ReadFile, stamp};
 use crate::module::{Resolved, Unit};
+use crate::options::Options;
 use crate::{Error, Result, cargo};
 
 /// The oldest major of the drivers that `cuda-core` runs on.
@@ -168,7 +169,25 @@ impl Compiler {
     /// The headers that a unit can read, or `None` if they cannot all be known.
     pub(crate) fn included_files(&self, unit: Unit<'_>) -> Result<Option<IncludedFiles>> {
         let major = matches!(self.installed, Installed::Nvrtc(_)).then(|| self.cuda_major());
-        nvrtc::included_files(unit, major, &self.cache)
+        let mut options = unit.options.clone();
+        options.folders.extend(self.named_paths(unit.options).into_iter().filter(|it| it.is_dir()));
+        nvrtc::included_files(Unit { options: &options, ..unit }, major, &self.cache)
+    }
+
+    /// Where options and variables have nvcc find the user's headers, besides the include folders.
+    pub(crate) fn named_paths(&self, options: &Options) -> Vec<PathBuf> {
+        match self.installed {
+            Installed::Nvrtc(_) => Vec::new(),
+            Installed::Nvcc(_) => nvcc::named_paths(options),
+        }
+    }
+
+    /// The options that the compiler takes from variables.
+    pub(crate) fn options_from_environment(&self) -> Vec<String> {
+        match self.installed {
+            Installed::Nvrtc(_) => Vec::new(),
+            Installed::Nvcc(_) => nvcc::options_from_environment(),
+        }
     }
 
     /// Compiles a unit, with `appended` after its source, to PTX that has debug information.

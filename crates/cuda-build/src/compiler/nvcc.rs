@@ -14,6 +14,7 @@ use super::UnitOutput;
 use crate::archs::Target;
 use crate::compiled::{ReadFile, stamp};
 use crate::module::Unit;
+use crate::options::{Options, refuse_options_file};
 use crate::{Error, Result, cargo};
 
 const PROGRAM: &str = if cfg!(windows) { "nvcc.exe" } else { "nvcc" };
@@ -28,6 +29,7 @@ pub(super) struct Nvcc {
 
 impl Nvcc {
     pub(super) fn find() -> Result<Self> {
+        refuse_options_file(&options_from_environment())?;
         let variable = |name| {
             cargo::watch_variable(name);
             env::var_os(name).filter(|value| !value.is_empty())
@@ -146,6 +148,36 @@ impl Nvcc {
         let read = read.into_iter().filter(|path| is_input(Path::new(path)));
         Ok(UnitOutput { image, log, read: read.map(ReadFile::new).collect() })
     }
+}
+
+pub(super) fn options_from_environment() -> Vec<String> {
+    let lists = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"].map(env::var);
+    lists.iter().flatten().flat_map(|list| list.split_whitespace()).map(str::to_owned).collect()
+}
+
+/// The include folders and pre-included files that options and variables name, but for a toolkit's.
+pub(super) fn named_paths(options: &Options) -> Vec<PathBuf> {
+    const NAMES: [&str; 7] = [
+        "--include-path",
+        "--pre-include",
+        "--system-include",
+        "-I",
+        "-include",
+        "-iquote",
+        "-isystem",
+    ];
+    let options = [options.compiler_options.clone(), options_from_environment()].concat();
+    // `-Xcompiler` passes its value on, and any option's value may be a list or the next option.
+    let words = options.iter().flat_map(|option| option.split(',')).map(|word| {
+        let word = word.trim().trim_start_matches("-Xcompiler=");
+        let word = word.trim_start_matches("--compiler-options=");
+        let value = NAMES.iter().find_map(|name| word.strip_prefix(name)).unwrap_or(word);
+        PathBuf::from(value.trim_start_matches([' ', '=']).trim_matches('"'))
+    });
+    let lists = ["CPATH", "CPLUS_INCLUDE_PATH"].map(env::var_os);
+    let is_toolkits = |path: &Path| path.ancestors().any(|it| it.join("cuda_runtime.h").is_file());
+    let paths = words.chain(lists.iter().flatten().flat_map(env::split_paths));
+    paths.filter(|path| path.exists() && !is_toolkits(path)).collect()
 }
 
 fn flags(unit: Unit<'_>) -> Vec<String> {

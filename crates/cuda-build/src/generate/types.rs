@@ -108,27 +108,35 @@ impl<'a> Types<'a> {
         let fits =
             |limit: u64| fields.iter().all(|it| it.offset % it.of.alignment().min(limit) == 0);
         let is_packed = alignment < natural_alignment(fields) || !fits(alignment);
+        // A type of the user's may be less aligned than the C++ one that it stands for.
+        let is_users = |it: &Field| it.of.definition().and_then(|it| self.rust_type(it)).is_some();
+        let needs_align = alignment > natural_alignment(fields) || fields.iter().any(is_users);
         let repr = match is_packed {
             true => format!("C, packed({})", if fits(alignment) { alignment } else { 1 }),
-            false if alignment > natural_alignment(fields) => format!("C, align({alignment})"),
+            false if needs_align => format!("C, align({alignment})"),
             false => "C".to_owned(),
         };
         let mut scope = Scope::default();
         let names: Vec<_> = fields.iter().map(|field| scope.claim(&field.name)).collect();
         let (mut declared, mut parameters, mut values) = (String::new(), Vec::new(), Vec::new());
         let (mut checks, mut end) = (size_check(name, definition), 0);
+        let mut must_be_pod = BTreeSet::new();
         for next in fields.iter().zip(&names).map(Some).chain([None]) {
             let start = next.map_or(size, |(field, _)| field.offset);
             if start > end {
                 let (padding, count) = (scope.claim(&format!("_padding_{end}")), start - end);
-                declared += &format!("    /// Padding.\n    pub {padding}: [u8; {count}],\n");
+                declared += &format!(
+                    "    /// Padding.\n    #[doc(hidden)]\n    pub {padding}: [u8; {count}],\n"
+                );
                 values.push(format!("{padding}: [0; {count}]"));
             }
             let Some((field, field_name)) = next else { break };
             let of = match is_packed && self.is_over_aligned(&field.of) {
-                true => self.in_memory(&Type::bytes(field.of.size())),
-                false => self.in_memory(&field.of),
+                true => Type::bytes(field.of.size()),
+                false => field.of.clone(),
             };
+            must_be_pod.insert(self.in_memory(innermost_element(&of)));
+            let of = self.in_memory(&of);
             declared += &format!("    /// At offset {start}.\n    pub {field_name}: {of},\n");
             // A parameter cannot be named as a variant in the prelude is.
             let parameter = match ["Some", "None", "Ok", "Err"].contains(&&**field_name) {
@@ -144,6 +152,8 @@ impl<'a> Types<'a> {
             checks += &offset_check(name, definition, field, field_name);
             end = start + field.of.size();
         }
+        checks += "    const fn field_must_be_pod<T: ::cuda_core::embedded::Pod>() {}\n";
+        must_be_pod.iter().for_each(|of| checks += &format!("    field_must_be_pod::<{of}>();\n"));
         // The braces copy a field, since one of a packed struct cannot be borrowed.
         let copy = |value: &str, field: &String| match is_packed {
             true => format!("({{ {value}.{field} }})"),
@@ -224,7 +234,19 @@ const _: () = {{
             _ => {}
         }
         let (cpp, path) = (quoted(&definition.name), users.path.trim());
-        let mut code = format!("/// The C++ type {cpp}.\npub type {name} = {path};\n\n");
+        let (mut code, alignment) = (format!("/// The C++ type {cpp}.\n"), definition.alignment);
+        if users.checks_fields {
+            checks += &assertion(
+                &format!("::core::mem::align_of::<{name}>() >= {alignment}"),
+                &format!("in C++, `{}` is aligned to {alignment} bytes", definition.name),
+            );
+        } else {
+            code += &format!(
+                "///\n/// A launch is safe only if each pointer to it is aligned to {alignment} bytes, \
+                 which is not checked.\n"
+            );
+        }
+        code += &format!("pub type {name} = {path};\n\n");
         if path.starts_with("crate::") {
             code += &(cpp_type(name, definition) + "\n");
         }
@@ -235,6 +257,14 @@ const _: () = {{
             );
         }
         code
+    }
+}
+
+/// bytemuck has `Pod` for arrays of only some lengths, so their elements are checked in their place.
+fn innermost_element(of: &Type) -> &Type {
+    match of {
+        Type::Array(element, _) => innermost_element(element),
+        _ => of,
     }
 }
 

@@ -1,5 +1,8 @@
 //! What a build does before it needs a compiler, and where there is none.
 
+use std::error::Error;
+use std::io;
+
 use cuda_build::{Build, Module};
 
 use crate::script::{FILL, Script, crate_with, quick};
@@ -26,7 +29,7 @@ fn the_error_gives_the_command_that_installs_nvrtc() {
 
 #[test]
 fn mistaken_settings_are_refused_with_the_remedy() {
-    let cases: [(Script, &str); 7] = [
+    let cases: [(Script, &str); 8] = [
         (quick, "there is nothing to compile: add a file with `Build::file`"),
         (
             || quick().files(["a/norm.cu", "b/Norm.cu"]),
@@ -48,6 +51,10 @@ fn mistaken_settings_are_refused_with_the_remedy() {
             || quick().file("k\ncargo::warning=.cu"),
             "Cargo cannot watch \"k\\ncargo::warning=.cu\", which is not UTF-8 or has a line end in it: rename it",
         ),
+        (
+            || quick().file("k.cu").nvcc().option("--options-file=flags.txt"),
+            "`--options-file` is refused, since a change to its file would go unnoticed: give each of the file's options to `option`",
+        ),
         (|| quick().file("k.cu").nvcc(), "NVCC is \"/absent\": set it to the path of nvcc"),
     ];
     let mut krate = crate_with(|index| cases[index.parse::<usize>().unwrap()].0());
@@ -55,4 +62,11 @@ fn mistaken_settings_are_refused_with_the_remedy() {
     for (index, (_, error)) in cases.iter().enumerate() {
         assert_eq!(krate.run(&index.to_string()).error, *error);
     }
+}
+
+#[test]
+fn an_io_error_converts_and_is_the_source() {
+    let error = cuda_build::Error::from(io::Error::new(io::ErrorKind::NotFound, "no folder"));
+    let source = error.source().unwrap().downcast_ref::<io::Error>().unwrap();
+    assert_eq!((&*error.to_string(), source.kind()), ("no folder", io::ErrorKind::NotFound));
 }

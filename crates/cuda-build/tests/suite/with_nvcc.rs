@@ -80,3 +80,20 @@ fn a_path_that_it_would_misread_is_refused() {
         "cannot compile $HOME.cu for sm_80: nvcc would misread the `$` in $HOME.cu: rename it, or compile with NVRTC"
     );
 }
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_header_that_an_option_or_a_variable_leads_to_is_the_users() {
+    let mut krate = crate_by_nvcc(|_| {
+        let folder = env::current_dir().unwrap().join("by option");
+        quick().file("src/k.cu").option(format!("-I{}", folder.display())).committed("generated")
+    });
+    krate.write("src/k.cu", format!("#include <a.h>\n#include <b.h>\n{FILL}"));
+    krate.write("by option/a.h", "int a();").write("by variable/b.h", "int b();");
+    let folder = krate.root.join("by variable");
+    krate.set("CPATH", folder).set("CUDA_BUILD_UPDATE", "my-crate").build("");
+    let manifest = String::from_utf8(krate.read("generated/kernels.manifest")).unwrap();
+    let sources = manifest.lines().filter_map(|line| line.strip_prefix("source ")?.split_once(' '));
+    let sources: Vec<_> = sources.map(|(_, path)| path).collect();
+    assert_eq!(sources, ["by option/a.h", "by variable/b.h", "src/k.cu"]);
+}

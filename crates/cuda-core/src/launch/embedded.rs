@@ -2,7 +2,7 @@
 //!
 //! Generated files are committed and published, so these items are as stable as any other.
 
-pub use bytemuck::{Pod, Zeroable};
+pub use bytemuck::{NoUninit, Pod, Zeroable};
 #[cfg(feature = "float8")]
 pub use float8::{F8E4M3, F8E5M2};
 #[cfg(feature = "half")]
@@ -16,33 +16,48 @@ use crate::device::Device;
 
 /// One build of a module's code, for one architecture.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub enum Code {
-    /// A cubin.
+pub struct Code(Form);
+
+/// Private, so that it can change while published files go on calling the constructors.
+#[derive(Clone, Copy, Debug)]
+enum Form {
     Cubin(Arch, &'static [u8]),
-    /// PTX.
     Ptx(Arch, &'static [u8]),
-    /// Relocatable PTX and any libraries, which are linked as they are loaded.
     Parts(Arch, &'static [&'static [u8]]),
 }
 
 impl Code {
+    /// A cubin.
+    pub const fn cubin(arch: Arch, bytes: &'static [u8]) -> Self {
+        Self(Form::Cubin(arch, bytes))
+    }
+
+    /// PTX.
+    pub const fn ptx(arch: Arch, text: &'static [u8]) -> Self {
+        Self(Form::Ptx(arch, text))
+    }
+
+    /// Relocatable PTX and any libraries, which are linked as they are loaded.
+    pub const fn parts(arch: Arch, parts: &'static [&'static [u8]]) -> Self {
+        Self(Form::Parts(arch, parts))
+    }
+
     fn target(self) -> (ImageKind, Arch) {
-        match self {
-            Self::Cubin(arch, _) => (ImageKind::Cubin, arch),
-            Self::Ptx(arch, _) | Self::Parts(arch, _) => (ImageKind::Ptx, arch),
+        match self.0 {
+            Form::Cubin(arch, _) => (ImageKind::Cubin, arch),
+            Form::Ptx(arch, _) | Form::Parts(arch, _) => (ImageKind::Ptx, arch),
         }
     }
 
     /// As unsafe as [`load`].
     unsafe fn load(self, device: &Device) -> Result<Module> {
-        let image = match self {
+        let image = match self.0 {
             // SAFETY: the caller vouches for the bytes.
-            Self::Cubin(_, bytes) => unsafe { Image::from_cubin(bytes) }?,
-            Self::Ptx(_, bytes) => {
+            Form::Cubin(_, bytes) => unsafe { Image::from_cubin(bytes) }?,
+            Form::Ptx(_, bytes) => {
                 Image::from_ptx_for_release(&String::from_utf8_lossy(bytes), device.0.driver)?
             }
-            Self::Parts(_, parts) => {
+            Form::Parts(_, parts) => {
                 // SAFETY: the caller vouches for the bytes.
                 let add = |linker: Linker, part| unsafe { linker.bytes("an embedded part", part) };
                 return parts.iter().copied().try_fold(Linker::new(), add)?.load(device);

@@ -20,7 +20,7 @@ const FROM_THE_FUTURE: &[u8] = b".version 99.0\n.target sm_75\n.address_size 64
 
 on_fake_and_gpu!(a_device_that_no_build_suits_is_named_with_the_remedy);
 fn a_device_that_no_build_suits_is_named_with_the_remedy(rig: &Rig) {
-    let builds = [Code::Cubin(Arch::new(3, 5), b""), Code::Ptx(Arch::new(99, 0), b"")];
+    let builds = [Code::cubin(Arch::new(3, 5), b""), Code::ptx(Arch::new(99, 0), b"")];
     // SAFETY: neither passes for a binary.
     let error =
         error_of(unsafe { embedded::load(&rig.device, "k.cu", &builds) }, ErrorKind::Unsupported);
@@ -38,7 +38,7 @@ fn a_kernel_is_found_by_any_of_its_symbols_in_ptx_that_is_newer_than_the_driver(
     // SAFETY: PTX is text, and `put` takes one pointer.
     unsafe {
         let module =
-            embedded::load(&rig.device, "k.cu", &[Code::Ptx(SM_75, FROM_THE_FUTURE)]).unwrap();
+            embedded::load(&rig.device, "k.cu", &[Code::ptx(SM_75, FROM_THE_FUTURE)]).unwrap();
         let put = embedded::kernel::<fn(*mut i32)>(&module, "n::put", &["other", "put"]).unwrap();
         assert_eq!(put.name(), "n::put");
         assert!(embedded::optional_kernel::<fn()>(&module, "get", &["get"]).unwrap().is_none());
@@ -51,7 +51,7 @@ fn a_kernel_is_found_by_any_of_its_symbols_in_ptx_that_is_newer_than_the_driver(
 #[ignore = "needs a GPU"]
 fn ptx_and_parts_that_are_newer_than_the_driver_run_on_gpu() {
     let Rig { a, device, .. } = &Rig::new();
-    for code in [Code::Ptx(SM_75, FROM_THE_FUTURE), Code::Parts(SM_75, &[FROM_THE_FUTURE])] {
+    for code in [Code::ptx(SM_75, FROM_THE_FUTURE), Code::parts(SM_75, &[FROM_THE_FUTURE])] {
         let mut out = a.zeros::<i32>(2).unwrap();
         // SAFETY: PTX is text, and `put` writes one element through its one pointer.
         unsafe {

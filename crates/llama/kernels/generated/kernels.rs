@@ -2,7 +2,7 @@
 
 /// The kernels of `kernels/attention.cu`.
 #[allow(dead_code, non_camel_case_types, non_snake_case, non_upper_case_globals)]
-#[allow(unreachable_pub, unsafe_code, unused_imports, unused_qualifications)]
+#[allow(private_interfaces, unreachable_pub, unsafe_code, unused_imports, unused_qualifications)]
 #[allow(clippy::all, clippy::nursery, clippy::pedantic, clippy::restriction)]
 #[rustfmt::skip]
 pub mod attention {
@@ -57,6 +57,8 @@ pub mod attention {
         assert!(::core::mem::offset_of!(Heads, query) == 0, "{}", "in C++, `Heads::query` is at offset 0");
         assert!(::core::mem::offset_of!(Heads, key_value) == 4, "{}", "in C++, `Heads::key_value` is at offset 4");
         assert!(::core::mem::offset_of!(Heads, width) == 8, "{}", "in C++, `Heads::width` is at offset 8");
+        const fn field_must_be_pod<T: ::cuda_core::embedded::Pod>() {}
+        field_must_be_pod::<u32>();
     };
 
     /// The module's kernels, loaded on one device. Clones share them.
@@ -100,7 +102,7 @@ pub mod attention {
         /// `Unsupported`, with the reason, if none suits the device and its driver.
         pub fn load(device: &::cuda_core::Device) -> ::cuda_core::Result<Self> {
             static CODE: &[::cuda_core::embedded::Code] = &[
-                ::cuda_core::embedded::Code::Ptx(::cuda_core::Arch::new(7, 5), include_bytes!("kernels.attention.sm_75.ptx")),
+                ::cuda_core::embedded::Code::ptx(::cuda_core::Arch::new(7, 5), include_bytes!("kernels.attention.sm_75.ptx")),
             ];
             // SAFETY: one compiler wrote this code, and gave these signatures for it.
             unsafe {
@@ -132,7 +134,7 @@ pub mod attention {
 
 /// The kernels of `kernels/rows.cu`.
 #[allow(dead_code, non_camel_case_types, non_snake_case, non_upper_case_globals)]
-#[allow(unreachable_pub, unsafe_code, unused_imports, unused_qualifications)]
+#[allow(private_interfaces, unreachable_pub, unsafe_code, unused_imports, unused_qualifications)]
 #[allow(clippy::all, clippy::nursery, clippy::pedantic, clippy::restriction)]
 #[rustfmt::skip]
 pub mod rows {
@@ -173,7 +175,7 @@ pub mod rows {
         /// `Unsupported`, with the reason, if none suits the device and its driver.
         pub fn load(device: &::cuda_core::Device) -> ::cuda_core::Result<Self> {
             static CODE: &[::cuda_core::embedded::Code] = &[
-                ::cuda_core::embedded::Code::Ptx(::cuda_core::Arch::new(7, 5), include_bytes!("kernels.rows.sm_75.ptx")),
+                ::cuda_core::embedded::Code::ptx(::cuda_core::Arch::new(7, 5), include_bytes!("kernels.rows.sm_75.ptx")),
             ];
             // SAFETY: one compiler wrote this code, and gave these signatures for it.
             unsafe {

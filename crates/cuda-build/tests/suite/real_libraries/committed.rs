@@ -101,3 +101,40 @@ fn stale_files_are_not_used_and_are_replaced_only_when_this_package_is_named() {
     let run = krate.set(UPDATE, "").hide_compilers().run("sm_80");
     assert!(run.error.contains("pip install") && run.told("warning").len() == 1, "{}", run.error);
 }
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn files_of_an_earlier_generator_still_build_but_fail_the_check_until_published() {
+    let mut krate = updated_crate();
+    let manifest = String::from_utf8(krate.read("my files/kernels.manifest")).unwrap();
+    let line = manifest.lines().find(|line| line.starts_with("revision ")).unwrap();
+    let reason = stale("an earlier cuda-build wrote them");
+    krate.write("my files/kernels.manifest", manifest.replace(line, "revision 0 cuda-build"));
+    assert_eq!(krate.hide_compilers().build("sm_80").told("warning"), [&reason]);
+    assert_eq!(krate.set(CHECK, "1").run("sm_80").error, reason);
+    assert_eq!(krate.write("Cargo.toml.orig", "").build("sm_80").told("warning"), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn an_update_replaces_only_what_was_generated() {
+    let mut krate = crate_with(|_| Build::new().archs(["sm_80"]).file("k.cu").committed("src"));
+    krate.set(UPDATE, "my-crate").write("k.cu", SOURCE).write("h.h", "#define N 1\n");
+    for name in ["kernels.rs", "kernels.k.sm_80.ptx", "kernels.manifest"] {
+        let path = format!("src/{name}");
+        assert_eq!(
+            krate.write(&path, "mine").run("").error,
+            format!(
+                "{path} would be replaced, but cuda-build did not write it: move it, or give \
+                 `Build::committed` a folder of its own"
+            )
+        );
+        assert_eq!(files_in(&krate.root.join("src")), [(name.into(), b"mine".into())].into());
+        fs::remove_file(krate.root.join(path)).unwrap();
+    }
+    krate.build("");
+    let manifest = String::from_utf8(krate.read("src/kernels.manifest")).unwrap();
+    krate.write("src/kernels.manifest", manifest.replace("source", "<<<<<<< HEAD\nsource"));
+    let run = krate.write("h.h", "#define N 77\n").build("");
+    assert_eq!(krate.read("src/kernels.k.sm_80.ptx"), run.files["kernels.k.sm_80.ptx"]);
+}

@@ -149,8 +149,7 @@ fn a_type_of_the_users_is_checked_field_by_field() {
         unsafe impl cuda_core::embedded::Pod for Body {}
         #[allow(missing_docs)] #[derive(Clone, Copy, Debug)] #[repr(u8)]
         pub enum Kind { Rock, Gas }
-        unsafe impl cuda_core::embedded::Zeroable for Kind {}
-        unsafe impl cuda_core::embedded::Pod for Kind {}";
+        unsafe impl cuda_core::embedded::NoUninit for Kind {}";
     krate.write("k.cu", "#include \"body.h\"\n__global__ void run(n::Body*, n::Kind) {}");
     krate.write("other.cu", "#include \"body.h\"\n__global__ void read(const n::Body*) {}");
     let messages = |from: &str, to: &str| {
@@ -215,4 +214,63 @@ fn the_toolkits_numbers_are_those_of_their_crates_and_a_kernel_of_some_architect
          pair: Kernel<fn(Pair)>,\n\
          recent: Option<Kernel<fn(a: *mut bf16)>>,\n"
     );
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_generated_struct_cannot_hold_a_type_that_is_not_pod() {
+    let krate = crate_with(|rust| quick().file("k.cu").rust_type_by_size("H", rust));
+    let source =
+        "struct H { long long id; }; struct Params { H all[37]; }; __global__ void k(Params) {}";
+    krate.write("k.cu", source);
+    assert_eq!(rustc::messages(&krate.build("u64"), "2024", ""), [""; 0]);
+    let messages = rustc::messages(&krate.build("core::num::NonZeroU64"), "2024", "");
+    let is_refusal = |it: &str| it.contains("error[E0277]") && it.contains("Pod` is not satisfied");
+    assert!(matches!(&messages[..], [only] if is_refusal(only)), "{messages:#?}");
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn a_type_of_the_users_does_not_lower_an_alignment() {
+    let krate = crate_with(|variant| match variant {
+        "by size" => quick().file("k.cu").rust_type_by_size("float2", "crate::Pair"),
+        _ => quick().file("k.cu").rust_type("float2", "crate::Pair"),
+    });
+    krate.write(
+        "k.cu",
+        "struct Wave { float2 at; char tag; }; __global__ void k(Wave*, float2*) {}",
+    );
+    let rust = "
+        #[allow(missing_docs)] #[derive(Clone, Copy, Debug, PartialEq)] #[repr(C)]
+        pub struct Pair { pub x: f32, pub y: f32 }
+        unsafe impl cuda_core::embedded::Zeroable for Pair {}
+        unsafe impl cuda_core::embedded::Pod for Pair {}
+        const _: () = assert!(align_of::<k::Wave>() == 8);";
+    let (by_size, by_fields) = (krate.build("by size"), krate.build(""));
+    assert_eq!(rustc::messages(&by_size, "2024", rust), [""; 0]);
+    for part in ["pointer to it is aligned to 8 bytes", "#[doc(hidden)]\n        pub _padding_9"] {
+        assert!(by_size.text("kernels.rs").contains(part), "{part}");
+    }
+    let messages = rustc::messages(&by_fields, "2024", rust);
+    let reason = "in C++, `float2` is aligned to 8 bytes";
+    assert!(matches!(&messages[..], [only] if only.contains(reason)), "{messages:#?}");
+    let aligned = rust.replace("repr(C)", "repr(C, align(8))");
+    assert_eq!(rustc::messages(&by_fields, "2024", &aligned), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs NVRTC"]
+fn types_that_differ_by_architecture_are_noticed_however_it_is_asked_for() {
+    let krate = crate_with(|variant| {
+        let build = Build::new().archs(["sm_75", "sm_80"]).file("k.cu");
+        if variant == "option" { build.option("-DLEVEL=__CUDA_ARCH__") } else { build }
+    });
+    let kernel = "struct S { char bytes[LEVEL]; }; __global__ void k(S*) {}";
+    // Not every compiler defines this macro, so the source does, without spelling `__CUDA_ARCH__`.
+    let minimum = "#define JOIN(a, b) a##b\n#undef __CUDA_MINIMUM_ARCH__\n#define __CUDA_MINIMUM_ARCH__ JOIN(__CUDA, _ARCH__)\n\
+                   #define LEVEL __CUDA_MINIMUM_ARCH__\n";
+    for (variant, start) in [("option", ""), ("", minimum)] {
+        let error = krate.write("k.cu", format!("{start}{kernel}")).run(variant).error;
+        assert!(error.contains("takes other types for sm_80 than for sm_75"), "{variant}: {error}");
+    }
 }
