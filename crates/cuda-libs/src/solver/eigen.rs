@@ -32,15 +32,15 @@ pub fn eigh<'a, 'w, 'v, T: Element>(
     decompose(stream, "eigh", Input::of("a", a.into())?, values, Some(vectors))
 }
 
-/// As [`eigh`], without the eigenvectors.
-#[doc(alias = "eigvalsh")]
-pub fn eigenvalues<'a, 'w, T: Element>(
+/// As [`eigh`], without the eigenvectors. It too reads only the lower triangle of `a`.
+#[doc(alias = "eigenvalues")]
+pub fn eigvalsh<'a, 'w, T: Element>(
     stream: &Stream,
     a: impl Into<Matrix<'a, T>>,
     values: impl Into<VectorMut<'w, T::Real>>,
 ) -> Result<()> {
     let values = Output::of("values", values.into().into_column())?;
-    decompose(stream, "eigenvalues", Input::of("a", a.into())?, values, None)
+    decompose(stream, "eigvalsh", Input::of("a", a.into())?, values, None)
 }
 
 fn decompose(

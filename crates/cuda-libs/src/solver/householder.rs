@@ -46,8 +46,11 @@ impl Solver<'_> {
     ) -> Result<()> {
         let (Handle { major, raw, .. }, element) = (self.handle(), c.element);
         let [m, n, k] = [c.rows, c.columns, scales.rows].map(|size| size as i32);
+        // Despite its `const` parameter, ormqr is not promised to leave the reflections alone: LAPACK's
+        // overwrites their diagonal and restores it. Other streams may be reading them meanwhile.
+        let mut reflections = self.stream.duplicate(reflections.bytes.view())?;
         let (mut info, mut used) = (self.stream.alloc::<i32>(1)?, OperandList::new());
-        let (a, tau) = (used.push(&reflections.bytes), used.push(&scales.bytes));
+        let (a, tau) = (used.push(&mut reflections), used.push(&scales.bytes));
         let (c, info) = (used.push(&mut c.bytes), used.push(&mut info));
         macro_rules! with_sides {
             ($bindings:ident::$functions:tt($($last:expr),*)) => {

@@ -5,7 +5,7 @@
 //! | [`solve`] | `x` with `a x = b` |
 //! | [`least_squares`] | the `x` that comes closest, or the shortest of those that fit |
 //! | [`lu`], [`cholesky`], [`qr`] | a factorization, to solve with many times |
-//! | [`eigh`], [`eigenvalues`] | the eigenvalues of a symmetric or Hermitian matrix, with or without vectors |
+//! | [`eigh`], [`eigvalsh`] | the eigenvalues of a symmetric or Hermitian matrix, with or without vectors |
 //! | [`svd`], [`singular_values`] | the singular values, with or without vectors |
 //!
 //! Matrices may have any strides, and inputs are never changed. These calls wait for their own stream
@@ -40,7 +40,7 @@ mod status;
 mod svd;
 
 pub use cholesky::{Cholesky, cholesky};
-pub use eigen::{eigenvalues, eigh};
+pub use eigen::{eigh, eigvalsh};
 pub use element::Element;
 pub use lu::{Lu, lu, solve};
 pub use qr::{Qr, least_squares, qr};

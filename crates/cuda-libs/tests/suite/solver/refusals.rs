@@ -88,7 +88,7 @@ fn a_call_that_waits_is_refused_in_a_capture_which_goes_on() {
                 ("lu", refusal(solver::lu(stream, a))),
                 ("cholesky", refusal(solver::cholesky(stream, a))),
                 ("qr", refusal(solver::qr(stream, a))),
-                ("eigenvalues", refusal(solver::eigenvalues(stream, a, &mut values))),
+                ("eigvalsh", refusal(solver::eigvalsh(stream, a, &mut values))),
                 ("singular_values", refusal(solver::singular_values(stream, a, &mut values))),
             ];
             for (call, text) in refusals {

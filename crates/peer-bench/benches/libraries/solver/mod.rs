@@ -109,8 +109,11 @@ fn contest(
             ("cuda-libs", Box::new(|| turn(count, &mut ours))),
             ("raw", Box::new(move || ext::with_context(stream.device(), raw_calls).unwrap())),
         ];
-        // PyTorch's SVD is by another method, Jacobi's.
-        let peers: &[_] = if routine == Routine::Svd { &["PyTorch", "CuPy"] } else { &["PyTorch"] };
+        // CuPy calls `getrs` and `gesvd` as we do. PyTorch's SVD is by another method, Jacobi's.
+        let peers: &[_] = match routine {
+            Routine::Solve | Routine::Svd => &["PyTorch", "CuPy"],
+            _ => &["PyTorch"],
+        };
         for (python, peer) in
             python.into_iter().flat_map(|python| peers.iter().map(move |peer| (python, *peer)))
         {

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 import cupy
+import cupyx.scipy.linalg
 import torch
 
 
@@ -13,6 +14,10 @@ import torch
 def work(library: str, name: str, order: int) -> Callable[[], object]:
     noise = torch.rand(order, order, device="cuda", dtype=torch.double) - 0.5
     a = noise.tril() + noise.tril(-1).T + order * torch.eye(order, device="cuda")
+    if library == "CuPy" and name == "Solve":
+        factors = cupyx.scipy.linalg.lu_factor(cupy.asarray(a), check_finite=False)
+        b = cupy.asarray(a[:, :1].clone())
+        return functools.partial(cupyx.scipy.linalg.lu_solve, factors, b, check_finite=False)
     if library == "CuPy":
         return functools.partial(cupy.linalg.svd, cupy.asarray(a), full_matrices=False)
     if name == "Solve":

@@ -111,7 +111,7 @@ fn elements_that_are_not_finite_are_an_error<T: Number>(stream: &Stream, rng: &m
             solver::lu(stream, a.matrix()).map(drop),
             solver::cholesky(stream, a.matrix()).map(drop),
             solver::qr(stream, a.matrix()).map(drop),
-            solver::eigenvalues(stream, a.matrix(), values.column_mut()),
+            solver::eigvalsh(stream, a.matrix(), values.column_mut()),
             solver::singular_values(stream, a.matrix(), values.column_mut()),
         ];
         outcomes.into_iter().for_each(|outcome| {
@@ -135,7 +135,7 @@ fn extreme_scales_give_right_answers<T: Number>(stream: &Stream, rng: &mut Rng) 
                 .unwrap()
                 .solve(stream, b.matrix(), xs[2].matrix_mut())
                 .unwrap();
-            solver::eigenvalues(stream, a.matrix(), values[0].column_mut()).unwrap();
+            solver::eigvalsh(stream, a.matrix(), values[0].column_mut()).unwrap();
             solver::singular_values(stream, a.matrix(), values[1].column_mut()).unwrap();
             let values = values.map(|values| values.read(stream).scaled(scale.recip()));
             xs.iter().map(|x| x.read(stream)).chain(values).collect::<Vec<_>>()

@@ -147,7 +147,7 @@ fn eigenvectors_diagonalize<T: Number>(stream: &Stream, rng: &mut Rng) {
         let [mut values, mut alone] =
             [(); 2].map(|()| Placed::<T::Real>::blank(stream, rng, [n, 1]));
         solver::eigh(stream, placed.matrix(), values.column_mut(), vectors.matrix_mut()).unwrap();
-        solver::eigenvalues(stream, placed.matrix(), alone.column_mut()).unwrap();
+        solver::eigvalsh(stream, placed.matrix(), alone.column_mut()).unwrap();
         let (values, vectors) = (values.read(stream), vectors.read(stream));
         assert!(values.values.is_sorted());
         assert_orthonormal_columns::<T>(&vectors);

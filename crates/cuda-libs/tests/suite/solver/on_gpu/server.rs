@@ -104,7 +104,7 @@ fn warm_calls_do_not_wait_for_a_held_stream() {
             (Placed::<f64>::new(stream, &mut rng, &factored.a), stream.zeros(ORDER).unwrap());
         let mut everything = |stream: &Stream| {
             Factored::new(stream, &mut Rng::with_seed(1)).solve(stream, &mut warm).unwrap();
-            solver::eigenvalues(stream, a.matrix(), &mut values).unwrap();
+            solver::eigvalsh(stream, a.matrix(), &mut values).unwrap();
             solver::singular_values(stream, a.matrix(), &mut values).unwrap();
             warm.assert_solved(stream, &factored.a);
         };
