@@ -4,7 +4,7 @@ use cuda_core::ext::{Major, with_bindings};
 use cuda_core::{Error, ErrorKind, Result};
 
 use super::descriptor::{Descriptor, Value, constant, describe};
-use super::{GraphBuilder, with_last_words};
+use super::{GraphBuilder, is_refusal, with_last_words};
 use crate::common::library::RawHandle;
 
 /// More than any heuristic has been seen to name.
@@ -27,7 +27,8 @@ pub(super) struct Chosen {
     pub(super) workspace_bytes: usize,
 }
 
-/// Builds a plan for the graph. The error is `Unsupported` if no engine suits.
+/// Builds a plan for the graph. The error is `Unsupported` if no engine suits, and `Unavailable` if one
+/// might have but its sub-library is missing.
 pub(super) fn choose(
     major: Major,
     handle: RawHandle,
@@ -47,11 +48,10 @@ pub(super) fn choose(
         constant!(major, cudnnBackendHeurMode_t::CUDNN_HEUR_MODE_A),
         constant!(major, cudnnBackendHeurMode_t::CUDNN_HEUR_MODE_FALLBACK),
     ];
-    let (mut first_refusal, mut least_workspace, mut is_any_forbidden) =
-        (None, None::<usize>, false);
+    let (mut reason, mut least_workspace, mut is_any_forbidden) = (None, None::<usize>, false);
     for mode in modes {
         let Some((heuristic, configs)) =
-            unless_refused(candidates(major, operations, mode), &mut first_refusal)?
+            unless_refused(major, candidates(major, operations, mode), &mut reason)?
         else {
             continue;
         };
@@ -68,7 +68,7 @@ pub(super) fn choose(
                     CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG: Value::Descriptor(config.raw()),
                 }
             );
-            let Some(plan) = unless_refused(plan, &mut first_refusal)? else { continue };
+            let Some(plan) = unless_refused(major, plan, &mut reason)? else { continue };
             let workspace_bytes = workspace_of(major, &plan)?;
             if workspace_bytes <= workspace_limit {
                 graph.keep(config);
@@ -79,30 +79,35 @@ pub(super) fn choose(
     }
     let error =
         Error::new(ErrorKind::Unsupported, "cuDNN has no engine for these operands on this device");
-    let error = match (least_workspace, first_refusal.as_ref()) {
+    let error = match (least_workspace, reason.as_ref()) {
         (Some(bytes), _) => error
             .advise(format!("raise the workspace limit from {workspace_limit} to {bytes} bytes")),
         _ if is_any_forbidden => error.advise(
             "each that it has is nondeterministic or reduces precision, so try \
-             `allow_nondeterminism`, or `allow_tf32` for f32",
+             `allow_nondeterminism`, or `tf32` for f32",
         ),
         _ => error.advise("this error's source has cuDNN's reasons, if it gave any"),
     };
-    Err(match first_refusal {
+    Err(match reason {
+        Some(missing) if missing.kind() == ErrorKind::Unavailable => missing,
         Some(refusal) => error.with_source(refusal),
         None => with_last_words(major, error),
     })
 }
 
-/// `None` if cuDNN turned down one candidate, after which another may serve.
-fn unless_refused<T>(outcome: Result<T>, first_refusal: &mut Option<Error>) -> Result<Option<T>> {
+/// `None` if cuDNN turned down one candidate or lacks its sub-library, after which another may serve.
+/// `reason` keeps a missing sub-library, or else the first refusal. Other errors are passed on.
+fn unless_refused<T>(
+    major: Major,
+    outcome: Result<T>,
+    reason: &mut Option<Error>,
+) -> Result<Option<T>> {
     match outcome {
-        Err(error) if error.kind() != ErrorKind::OutOfMemory => {
-            first_refusal.get_or_insert(error);
-            Ok(None)
-        }
-        outcome => outcome.map(Some),
+        Err(error) if error.kind() == ErrorKind::Unavailable => *reason = Some(error),
+        Err(error) if is_refusal(major, &error) => _ = reason.get_or_insert(error),
+        outcome => return outcome.map(Some),
     }
+    Ok(None)
 }
 
 /// A heuristic, and the configurations of engines that it names, best first.

@@ -42,10 +42,26 @@ fn check(major: Major, status: CallStatus) -> Result<()> {
     status.ok().map_err(|status| with_last_words(major, error_of(major, status)))
 }
 
+/// The general status of which this one is a case. A status's thousands tell it.
+fn category(status: CallStatus) -> u32 {
+    status.code() / 1000 * 1000
+}
+
+/// Whether an error says only that one engine cannot compute a graph. cuDNN also says that with a bad
+/// parameter, or with an internal error such as a kernel that does not compile.
+fn is_refusal(major: Major, error: &Error) -> bool {
+    let refusals = with_bindings!(major, cudnn => {
+        use cudnn::cudnnStatus_t as Status;
+        [Status::CUDNN_STATUS_BAD_PARAM.0, Status::CUDNN_STATUS_INTERNAL_ERROR.0]
+    });
+    match (error.kind(), error.library_status()) {
+        (ErrorKind::Other, Some(status)) => refusals.contains(&category(status)),
+        (kind, _) => kind == ErrorKind::Unsupported,
+    }
+}
+
 #[cold]
 fn error_of(major: Major, status: CallStatus) -> Error {
-    /// A status's thousands are its category.
-    const CATEGORY: u32 = 1000;
     let (kind, advice) = with_bindings!(major, cudnn => {
         use cudnn::cudnnStatus_t as Status;
         match Status(status.code() as _) {
@@ -54,6 +70,7 @@ fn error_of(major: Major, status: CallStatus) -> Error {
                 (ErrorKind::OutOfMemory, "drop buffers that are not needed")
             }
             Status::CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED
+            | Status::CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE
             | Status::CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH => (
                 ErrorKind::Unavailable,
                 "install all of cuDNN's files from one release, and cuBLAS for the same CUDA major",
@@ -61,7 +78,7 @@ fn error_of(major: Major, status: CallStatus) -> Error {
             Status::CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING => {
                 (ErrorKind::Unsupported, "cuDNN compiles this at run time, so install NVRTC")
             }
-            _ if status.code() / CATEGORY * CATEGORY == Status::CUDNN_STATUS_NOT_SUPPORTED.0 => {
+            _ if category(status) == Status::CUDNN_STATUS_NOT_SUPPORTED.0 => {
                 (ErrorKind::Unsupported, "a newer cuDNN may support it")
             }
             _ => (ErrorKind::Other, "run with CUDNN_LOGLEVEL_DBG=2 to see cuDNN's reasons"),
