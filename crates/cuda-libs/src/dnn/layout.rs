@@ -20,9 +20,15 @@ pub(super) struct Axes {
 impl Axes {
     /// The first [`MOST_AXES`] of these values.
     pub(super) fn of(values: &[usize]) -> Self {
-        let mut axes = Self { values: [0; MOST_AXES], len: values.len().min(MOST_AXES) };
-        axes.iter_mut().zip(values).for_each(|(place, value)| *place = *value);
-        axes
+        Self {
+            values: std::array::from_fn(|axis| values.get(axis).copied().unwrap_or(0)),
+            len: values.len().min(MOST_AXES),
+        }
+    }
+
+    /// The product of the numbers, or `usize::MAX` if that is more.
+    pub(super) fn product(&self) -> usize {
+        self.iter().fold(1, |product, value| product.saturating_mul(*value))
     }
 }
 
@@ -55,6 +61,25 @@ pub(super) enum Packing {
     ChannelsLast,
 }
 
+impl Packing {
+    /// Gives `visit` each axis of a shape with the stride that it has in this packing.
+    #[inline]
+    fn for_each_stride(self, shape: &[usize], mut visit: impl FnMut(usize, usize)) {
+        let mut stride = 1_usize;
+        let mut place = |axis: usize| {
+            visit(axis, stride);
+            stride = stride.saturating_mul(shape[axis].max(1));
+        };
+        if self == Self::ChannelsLast && shape.len() > 1 {
+            place(1);
+            (2..shape.len()).rev().for_each(&mut place);
+            place(0);
+        } else {
+            (0..shape.len()).rev().for_each(place);
+        }
+    }
+}
+
 /// A tensor's sizes, and its strides in elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct TensorLayout {
@@ -65,26 +90,18 @@ pub(super) struct TensorLayout {
 impl TensorLayout {
     /// A tensor with no gaps. If its size overflows, so does [`span`](Self::span).
     pub(super) fn packed(shape: Axes, packing: Packing) -> Self {
-        let (mut strides, mut stride) = (shape, 1_usize);
-        let mut place = |axis: usize| {
-            strides[axis] = stride;
-            stride = stride.saturating_mul(shape[axis].max(1));
-        };
-        if packing == Packing::ChannelsLast && shape.len() > 1 {
-            place(1);
-            (0..shape.len()).rev().filter(|axis| *axis != 1).for_each(place);
-        } else {
-            (0..shape.len()).rev().for_each(place);
-        }
+        let mut strides = shape;
+        packing.for_each_stride(&shape, |axis, stride| strides[axis] = stride);
         Self { shape, strides }
     }
 
     /// Whether it lies so. The stride of an axis of size 1 does not matter.
     pub(super) fn is_packed(&self, packing: Packing) -> bool {
-        let packed = Self::packed(self.shape, packing);
-        self.axes()
-            .zip(&*packed.strides)
-            .all(|((size, stride), packed)| size <= 1 || stride == *packed)
+        let (shape, strides, mut is_packed) = (&*self.shape, &*self.strides, true);
+        packing.for_each_stride(shape, |axis, stride| {
+            is_packed &= shape[axis] <= 1 || strides[axis] == stride;
+        });
+        is_packed
     }
 
     /// Each axis's size and stride.
@@ -98,7 +115,7 @@ impl TensorLayout {
 
     /// The number of elements, or `usize::MAX` if there are more.
     pub(super) fn len(&self) -> usize {
-        self.shape.iter().fold(1, |len, size| len.saturating_mul(*size))
+        self.shape.product()
     }
 
     /// How many elements lie from the first to the last, both included.

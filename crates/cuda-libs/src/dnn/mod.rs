@@ -3,7 +3,7 @@
 //! | Call | Computes |
 //! |---|---|
 //! | [`convolve`] | a convolution over 1 to 3 axes, as PyTorch's `conv1d` to `conv3d` do |
-//! | [`convolve_fused`] | the same, then a bias and an [`Activation`] |
+//! | [`convolve_fused`] | the same, then an [`Epilogue`]: a bias and an [`Activation`] |
 //! | [`convolve_input_gradient`], [`convolve_filter_gradient`] | its two gradients |
 //! | [`attention`] | scaled dot-product attention |
 //!
@@ -39,7 +39,7 @@ mod tensor;
 pub use attention::{Attention, Mask, attention};
 pub use backend::version;
 pub use convolution::{
-    Activation, Convolution, convolve, convolve_filter_gradient, convolve_fused,
+    Activation, Convolution, Epilogue, convolve, convolve_filter_gradient, convolve_fused,
     convolve_input_gradient,
 };
 pub use element::Element;

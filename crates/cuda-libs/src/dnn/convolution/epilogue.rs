@@ -4,7 +4,7 @@ use cuda_core::arguments::Nullable;
 use cuda_core::{LaunchConfig, Result, Stream, View, ViewMut};
 
 use crate::common::template::{KernelTemplate, fill_in};
-use crate::dnn::element::DataType;
+use crate::dnn::element::{DataType, Element};
 use crate::dnn::layout::TensorLayout;
 use crate::dnn::staging::ALIGNMENT;
 
@@ -30,15 +30,60 @@ pub enum Activation {
     Tanh,
 }
 
-/// What follows a convolution.
+/// What [`convolve_fused`](super::convolve_fused) does to a convolution's output. By default, nothing.
+///
+/// ```no_run
+/// use cuda_libs::dnn::{Activation, Epilogue};
+///
+/// # let stream = cuda_core::Device::new(0)?.stream()?;
+/// let bias = stream.upload(&[0.5_f32; 64])?;
+/// let epilogue = Epilogue::new().bias(&bias).activation(Activation::Relu);
+/// # Ok::<(), cuda_core::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Epilogue<'a, T: Element> {
+    bias: Option<View<'a, T>>,
+    activation: Activation,
+}
+
+impl<T: Element> Default for Epilogue<'_, T> {
+    fn default() -> Self {
+        Self { bias: None, activation: Activation::Identity }
+    }
+}
+
+impl<'a, T: Element> Epilogue<'a, T> {
+    /// No bias and no activation.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a number to each channel of the output, so it has an element for each filter.
+    pub fn bias(self, bias: impl Into<View<'a, T>>) -> Self {
+        Self { bias: Some(bias.into()), ..self }
+    }
+
+    /// Applies a function to each element last.
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { activation, ..self }
+    }
+
+    pub(super) fn untyped(self) -> Result<UntypedEpilogue<'a>> {
+        let bias = self.bias.map(View::cast).transpose()?;
+        Ok(UntypedEpilogue { bias, activation: self.activation })
+    }
+}
+
+/// An [`Epilogue`] without its element type.
 #[derive(Clone, Copy)]
-pub(super) struct Epilogue<'a> {
+pub(super) struct UntypedEpilogue<'a> {
     /// An element for each channel.
     pub(super) bias: Option<View<'a, u8>>,
     pub(super) activation: Activation,
 }
 
-impl Epilogue<'_> {
+impl UntypedEpilogue<'_> {
     pub(super) const NONE: Self = Self { bias: None, activation: Activation::Identity };
 
     /// Applies it in place to a tensor that is packed, aligned and not empty.

@@ -4,10 +4,10 @@ mod epilogue;
 mod options;
 mod pass;
 
-use cuda_core::{Result, Stream, View};
+use cuda_core::{Result, Stream};
 
-pub use epilogue::Activation;
-use epilogue::Epilogue;
+use epilogue::UntypedEpilogue;
+pub use epilogue::{Activation, Epilogue};
 pub use options::Convolution;
 use pass::Call;
 
@@ -38,24 +38,29 @@ pub fn convolve<'x, 'w, 'y, T: Element>(
     y: impl Into<TensorViewMut<'y, T>>,
     options: &Convolution,
 ) -> Result<()> {
-    convolve_fused(stream, x, w, None, Activation::Identity, y, options)
+    call(
+        stream,
+        ConvolutionPass::Forward,
+        [x.into(), w.into()],
+        UntypedEpilogue::NONE,
+        y.into(),
+        options,
+    )
 }
 
-/// As [`convolve`], then adds a bias to each of `y`'s channels and applies an activation.
+/// As [`convolve`], then adds the [`Epilogue`]'s bias to `y` and applies its activation.
 ///
-/// `bias` has an element for each filter. Where no engine does all of it at once, a second kernel
-/// finishes `y`.
+/// Where no engine does all of it at once, a second kernel finishes `y`.
 #[doc(alias = "cudnnConvolutionBiasActivationForward")]
 pub fn convolve_fused<'x, 'w, 'y, T: Element>(
     stream: &Stream,
     x: impl Into<TensorView<'x, T>>,
     w: impl Into<TensorView<'w, T>>,
-    bias: Option<View<'_, T>>,
-    activation: Activation,
+    epilogue: Epilogue<'_, T>,
     y: impl Into<TensorViewMut<'y, T>>,
     options: &Convolution,
 ) -> Result<()> {
-    let epilogue = Epilogue { bias: bias.map(View::cast).transpose()?, activation };
+    let epilogue = epilogue.untyped()?;
     call(stream, ConvolutionPass::Forward, [x.into(), w.into()], epilogue, y.into(), options)
 }
 
@@ -71,7 +76,7 @@ pub fn convolve_input_gradient<'y, 'w, 'x, T: Element>(
     options: &Convolution,
 ) -> Result<()> {
     let inputs = [w.into(), dy.into()];
-    call(stream, ConvolutionPass::InputGradient, inputs, Epilogue::NONE, dx.into(), options)
+    call(stream, ConvolutionPass::InputGradient, inputs, UntypedEpilogue::NONE, dx.into(), options)
 }
 
 /// Computes the gradient `dw` of [`convolve`]'s filters, from its input `x` and the gradient of its
@@ -85,14 +90,14 @@ pub fn convolve_filter_gradient<'x, 'y, 'w, T: Element>(
     options: &Convolution,
 ) -> Result<()> {
     let inputs = [x.into(), dy.into()];
-    call(stream, ConvolutionPass::FilterGradient, inputs, Epilogue::NONE, dw.into(), options)
+    call(stream, ConvolutionPass::FilterGradient, inputs, UntypedEpilogue::NONE, dw.into(), options)
 }
 
 fn call<T: Element>(
     stream: &Stream,
     pass: ConvolutionPass,
     [first, second]: [TensorView<'_, T>; 2],
-    epilogue: Epilogue<'_>,
+    epilogue: UntypedEpilogue<'_>,
     output: TensorViewMut<'_, T>,
     options: &Convolution,
 ) -> Result<()> {

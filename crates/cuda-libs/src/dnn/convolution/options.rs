@@ -76,7 +76,7 @@ impl Convolution {
     }
 
     /// Lets tensor cores round `f32` inputs to TF32's 11 bits, as PyTorch does by default.
-    pub fn allow_tf32(self, allows_tf32: bool) -> Self {
+    pub fn tf32(self, allows_tf32: bool) -> Self {
         Self { allows_tf32, ..self }
     }
 

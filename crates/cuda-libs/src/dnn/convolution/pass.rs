@@ -2,7 +2,7 @@
 
 use cuda_core::{ErrorKind, Result, Stream, ViewMut};
 
-use super::{Activation, Convolution, Epilogue};
+use super::{Activation, Convolution, UntypedEpilogue};
 use crate::common::invalid;
 use crate::dnn::backend::{
     ConvolutionPass, GraphBuilder, Numerics, Operands, PlanCache, Pointwise, Prepared, Problem,
@@ -26,7 +26,7 @@ pub(super) struct Call<'a> {
     pub(super) data_type: DataType,
     /// The two of x, w and y that are read, in that order.
     pub(super) inputs: [Input<'a>; 2],
-    pub(super) epilogue: Epilogue<'a>,
+    pub(super) epilogue: UntypedEpilogue<'a>,
     pub(super) options: &'a Convolution,
 }
 
@@ -62,8 +62,11 @@ fn in_order<T>(pass: ConvolutionPass, [first, second]: [T; 2], output: T) -> [T;
 
 impl Call<'_> {
     pub(super) fn run(&self, output: Output<'_>) -> Result<()> {
-        let shapes =
-            in_order(self.pass, self.inputs.map(|input| input.layout.shape), output.layout.shape);
+        let shapes = in_order(
+            self.pass,
+            self.inputs.each_ref().map(|input| input.layout.shape),
+            output.layout.shape,
+        );
         let window = self.check(&shapes)?;
         if output.layout.is_empty() {
             return Ok(());
@@ -78,11 +81,12 @@ impl Call<'_> {
         }
         let (plan, packing, fusion) = self.prepare(shapes, window, packings)?;
 
-        let staged = |input: Input<'_>| {
-            let layout = TensorLayout::packed(input.layout.shape, packing);
-            (!lies_as(&input, packing)).then(|| input.staged(self.stream, &layout)).transpose()
+        let staged = |input: &Input<'_>| {
+            let copy =
+                || input.staged(self.stream, &TensorLayout::packed(input.layout.shape, packing));
+            (!lies_as(input, packing)).then(copy).transpose()
         };
-        let copies = [staged(self.inputs[0])?, staged(self.inputs[1])?];
+        let copies = [staged(&self.inputs[0])?, staged(&self.inputs[1])?];
         let [first, second] =
             [0, 1].map(|at| copies[at].as_ref().map_or(self.inputs[at].bytes, Into::into));
         let bias = self.epilogue.bias.filter(|_| fusion != Fusion::None);
@@ -133,7 +137,10 @@ impl Call<'_> {
             true => [Packing::ChannelsLast, Packing::RowMajor],
             false => [Packing::RowMajor, Packing::ChannelsLast],
         };
-        if copied(other) < copied(native) { [other, native] } else { [native, other] }
+        match copied(native) {
+            cost if cost > 0 && copied(other) < cost => [other, native],
+            _ => [native, other],
+        }
     }
 
     /// The first plan that there is an engine for: fused before unfused, in each packing.
@@ -144,8 +151,7 @@ impl Call<'_> {
         packings: [Packing; 2],
     ) -> Result<(Prepared<'static, ConvolutionProblem>, Packing, Fusion)> {
         let Self { pass, data_type, options, .. } = *self;
-        let elements =
-            shapes.iter().map(|shape| TensorLayout::packed(*shape, Packing::RowMajor).len());
+        let elements = shapes.iter().map(Axes::product);
         let bytes = elements.fold(0, usize::saturating_add).saturating_mul(data_type.bytes());
         let default_limit =
             bytes.saturating_mul(WORKSPACE_PER_OPERAND_BYTE).saturating_add(WORKSPACE_BYTES);

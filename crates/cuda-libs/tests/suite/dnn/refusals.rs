@@ -1,7 +1,7 @@
 //! What is refused, or done, before cuDNN is loaded.
 
 use cuda_core::{ErrorKind, Result, Stream};
-use cuda_libs::dnn::{self, Activation, Attention, Convolution, Mask, TensorView, TensorViewMut};
+use cuda_libs::dnn::{self, Attention, Convolution, Epilogue, Mask, TensorView, TensorViewMut};
 
 use crate::support::{error_of, on_fake, refusal};
 
@@ -19,8 +19,9 @@ fn convolve(
     let [x, w, mut y] = shapes.map(|shape| stream.zeros::<f32>(shape.iter().product()).unwrap());
     let bias = bias.map(|len| stream.zeros(len).unwrap());
     let (x, w) = (TensorView::new(&x, shapes[0])?, TensorView::new(&w, shapes[1])?);
-    let (bias, y) = (bias.as_ref().map(Into::into), TensorViewMut::new(&mut y, shapes[2])?);
-    dnn::convolve_fused(stream, x, w, bias, Activation::Identity, y, &options)
+    let y = TensorViewMut::new(&mut y, shapes[2])?;
+    let epilogue = bias.as_ref().map_or(Epilogue::new(), |bias| Epilogue::new().bias(bias));
+    dnn::convolve_fused(stream, x, w, epilogue, y, &options)
 }
 
 fn attend(stream: &Stream, shapes: [&[usize]; 4], options: Attention) -> Result<()> {

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use cuda_core::{Buffer, Device, Stream, ext};
 use cuda_libs::dnn::{
-    self, Activation, Attention, Convolution, Element, Mask, TensorView, TensorViewMut,
+    self, Activation, Attention, Convolution, Element, Epilogue, Mask, TensorView, TensorViewMut,
 };
 use half::f16;
 use peer_bench::{Contender, is_wanted, play};
@@ -128,7 +128,8 @@ impl Arena<'_> {
                     .unwrap();
             let ours = || {
                 let fused = |activation, y| {
-                    dnn::convolve_fused(stream, x, w, Some(bias.view()), activation, y, &options)
+                    let epilogue = Epilogue::new().bias(&bias).activation(activation);
+                    dnn::convolve_fused(stream, x, w, epilogue, y, &options)
                 };
                 match pass {
                     Pass::Forward => dnn::convolve(stream, x, w, &mut output, &options),

@@ -1,5 +1,5 @@
 use cuda_core::Stream;
-use cuda_libs::dnn::{self, Activation, Convolution, TensorView, TensorViewMut};
+use cuda_libs::dnn::{self, Activation, Convolution, Epilogue, TensorView, TensorViewMut};
 use fastrand::Rng;
 
 use super::{Number, Placed, Placement};
@@ -161,12 +161,12 @@ impl Case {
         let on_device = stream.upload(&bias).unwrap();
         for activation in [ACTIVATIONS[rng.usize(..2)], ACTIVATIONS[rng.usize(1..5)]] {
             let view = (rng.u8(..5) > 0).then(|| on_device.slice(skipped..).unwrap());
+            let epilogue = Epilogue::new().activation(activation);
             dnn::convolve_fused(
                 stream,
                 x.view(),
                 w.view(),
-                view,
-                activation,
+                view.map_or(epilogue, |bias| epilogue.bias(bias)),
                 y.view_mut(),
                 options,
             )
@@ -234,8 +234,7 @@ fn activations_keep_special_values<T: Number>() {
             &stream,
             x,
             w,
-            Some(bias.view()),
-            activation,
+            Epilogue::new().bias(&bias).activation(activation),
             output,
             &Convolution::new(),
         )
@@ -295,7 +294,7 @@ fn sum_of_channels(stream: &Stream, value: f32, options: &Convolution) -> f32 {
 fn f32_is_rounded_to_tf32_only_when_asked() {
     let (stream, value) = (stream(), 1.0 + 2.0_f32.powi(-13));
     assert_eq!(sum_of_channels(&stream, value, &Convolution::new()), 64.0 * value);
-    let rounded = sum_of_channels(&stream, value, &Convolution::new().allow_tf32(true));
+    let rounded = sum_of_channels(&stream, value, &Convolution::new().tf32(true));
     let has_tf32 = stream.device().compute_capability().major() >= 8;
     assert_eq!(rounded, if has_tf32 { 64.0 } else { 64.0 * value });
 }

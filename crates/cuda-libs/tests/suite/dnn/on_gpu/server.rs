@@ -1,7 +1,7 @@
 //! Convolutions among threads, streams and graphs, and with little memory.
 
 use cuda_core::{Buffer, Result, Stream};
-use cuda_libs::dnn::{self, Activation, Convolution, TensorView, TensorViewMut};
+use cuda_libs::dnn::{self, Activation, Convolution, Epilogue, TensorView, TensorViewMut};
 use fastrand::Rng;
 
 use super::convolution::Case;
@@ -19,8 +19,7 @@ fn sum_pairs(stream: &Stream, ones: &Buffer<f32>, len: usize, y: &mut Buffer<f32
         stream,
         x,
         w,
-        Some(ones.slice(..1)?),
-        Activation::Identity,
+        Epilogue::new().bias(ones.slice(..1)?),
         y,
         &Convolution::new(),
     )
@@ -53,8 +52,7 @@ fn a_graph_of_the_first_calls_outlives_their_plans_and_inputs() {
                 stream,
                 x.view(),
                 w.view(),
-                None,
-                Activation::Tanh,
+                Epilogue::new().activation(Activation::Tanh),
                 y.view_mut(),
                 &options,
             )?;
@@ -125,8 +123,7 @@ mod full {
                     stream,
                     x,
                     w,
-                    Some(bias.view()),
-                    activation,
+                    Epilogue::new().bias(&bias).activation(activation),
                     output,
                     &Convolution::new(),
                 )
