@@ -64,7 +64,7 @@ enum Command {
     /// Check the floors against the pins, the sys crates, the last release and the docs
     CheckFloors(floors::gate::Options),
     /// Build and test cuda-core against exactly the floor release of each sys crate
-    TestFloors,
+    TestFloors(floors::literal::Options),
     /// Move cuda-core's floor for a sys crate, and record why
     MoveFloor(floors::move_floor::Options),
     /// Move a toolkit's pin, NCCL's or cuDNN's, and regenerate the sys crates that follow it
@@ -87,7 +87,7 @@ fn main() -> ExitCode {
         Command::CheckApi(options) => check_api::run(&workspace, options),
         Command::CheckLayers => layers::run(&workspace),
         Command::CheckFloors(options) => floors::gate::run(&workspace, options),
-        Command::TestFloors => floors::literal::run(&workspace),
+        Command::TestFloors(options) => floors::literal::run(&workspace, options),
         Command::MoveFloor(options) => floors::move_floor::run(&workspace, options),
         Command::MovePin(options) => floors::move_pin::run(&workspace, options),
         Command::CheckRelease(options) => release::run(&workspace, options),

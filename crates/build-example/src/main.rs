@@ -53,17 +53,15 @@ fn bounce(stream: &Stream) -> Result<Vec<Particle>> {
 
 fn main() -> Result<()> {
     let stream = Device::new(0)?.stream()?;
-    println!("saxpy: {:?}", saxpy(&stream)?);
-    println!("sum: {:?}", sum(&stream)?);
-    println!("bounce: {:?}", bounce(&stream)?);
+    assert_eq!(saxpy(&stream)?, [12.0, 24.0, 36.0]);
+    assert_eq!(sum(&stream)?, [300.75]);
+    assert_eq!(bounce(&stream)?, [Particle { position: [1.0, 0.5], velocity: [2.0, 4.0] }]);
+    println!("The three modules gave exact results.");
     Ok(())
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn the_results_are_exact_on_gpu() {
-    let stream = Device::new(0).unwrap().stream().unwrap();
-    assert_eq!(saxpy(&stream).unwrap(), [12.0, 24.0, 36.0]);
-    assert_eq!(sum(&stream).unwrap(), [300.75]);
-    assert_eq!(bounce(&stream).unwrap(), [Particle { position: [1.0, 0.5], velocity: [2.0, 4.0] }]);
+    main().unwrap();
 }

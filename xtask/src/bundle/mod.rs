@@ -61,6 +61,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     others.extend(OTHER_PACKAGES.iter().flat_map(|package| ["--package", package]));
     others.extend(OTHER_TESTS.iter().flat_map(|test| ["--test", test]));
     build(workspace, &others, |package| staging.path().join(package))?;
+    fs::copy(workspace.path("crates/llama/speed.py"), staging.path().join("llama/speed.py"))?;
     older_drivers::build_shims(&staging.path().join("older-drivers"))?;
 
     let out = options.out.clone().unwrap_or_else(|| workspace.target_dir().join("gpu-bundle"));

@@ -61,7 +61,7 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     if is_core {
         require_notes(workspace)?;
         println!("== The literal floors");
-        literal::run(workspace)?;
+        literal::run(workspace, &literal::Options::default())?;
     }
     println!("== Fresh bindings");
     bindings::require_fresh(workspace)?;

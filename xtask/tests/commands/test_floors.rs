@@ -21,6 +21,15 @@ fn an_unreleased_floor_is_the_copy_in_the_tree() {
 }
 
 #[test]
+fn only_floors_that_are_the_trees_own_can_be_taken_as_tested() {
+    let scratch = Scratch::with_stand_ins();
+    scratch.write(CORE_SOURCE, "broken");
+    scratch.passes(&["test-floors", "--tree-is-tested"]);
+    scratch.release(&["cuda-sys-13"]);
+    assert_has(&scratch.fails(&["test-floors", "--tree-is-tested"]), "so no floor is to blame");
+}
+
+#[test]
 fn a_newer_api_fails_and_names_the_lowest_release_that_has_it() {
     let scratch = Scratch::released();
     release_sys(&scratch, "13.5.1", "");

@@ -15,6 +15,13 @@ use crate::pins;
 use crate::releases::{self, record};
 use crate::workspace::{Workspace, sys_dir, sys_name};
 
+#[derive(Debug, Default, clap::Args)]
+pub struct Options {
+    /// Take it that the tests pass with the tree's own sys crates, as CI has shown already
+    #[arg(long)]
+    tree_is_tested: bool,
+}
+
 /// One major's floor, and the releases that could be the floor instead.
 struct Floor {
     version: Version,
@@ -34,14 +41,15 @@ impl Floor {
     }
 }
 
-pub fn run(workspace: &Workspace) -> Result<()> {
+pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     let floors = floors(workspace)?;
     let at_floors: Selection =
         floors.iter().map(|floor| (floor.version.major, floor.source(&floor.version))).collect();
     floors.iter().for_each(|floor| println!("{}", describe(floor)));
 
     let mut findings = Vec::new();
-    if trial::run(workspace, &at_floors, true)? == Outcome::Passes {
+    let is_tested = options.tree_is_tested && at_floors.values().all(|it| *it == Source::Tree);
+    if is_tested || trial::run(workspace, &at_floors, true)? == Outcome::Passes {
         for floor in &floors {
             findings.extend(too_high(workspace, floor, &at_floors)?);
         }
