@@ -56,6 +56,7 @@ impl Diagnosis {
     ///
     /// It opens every library that there are bindings for, and they stay open. Those that compute or
     /// communicate, such as cuBLAS and NCCL, are each tried on the first device, which takes seconds.
+    /// A trial waits for other threads' captures to end, and holds back new ones.
     pub fn run() -> Self {
         let mut devices = Vec::new();
         let described = Device::all().and_then(|all| {

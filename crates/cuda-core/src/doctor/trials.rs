@@ -72,7 +72,10 @@ pub(super) fn run(library: &'static Library, major: Major, device: &Device) -> O
         let advice = "update the NVIDIA driver, or install the library's build for an older CUDA";
         return Some(Err(Error::new(ErrorKind::Unsupported, message).advise(advice)));
     }
-    Some(device.stream().and_then(|stream| ext::set_up(device, || trial(library, &stream))))
+    // Destroying a cuBLAS handle and seeding cuRAND wait for the whole context, which voids captures.
+    Some(device.stream().and_then(|stream| {
+        ext::set_up_between_captures(device, "try a library", || trial(library, &stream))
+    }))
 }
 
 fn scale_with_cublas(library: &'static Library, stream: &Stream) -> Result<()> {
