@@ -23,7 +23,7 @@ const ROWS: &[&[&str]] = &[
     &["stream", "memory"],
     &["launch", "transfer"],
     &["graph", "future", "interop", "texture"],
-    &["ext", "doctor", "system", "checkpoint"],
+    &["ext", "doctor", "system", "checkpoint", "manual"],
 ];
 
 /// The layers that may import each other. Memory is freed in stream order, and streams order memory.
