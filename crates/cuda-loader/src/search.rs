@@ -61,7 +61,10 @@ pub(crate) fn candidates(spec: &Spec, env: &Environment<'_>) -> Vec<Candidate> {
     }
     if let Some(root) = env.compiler_root {
         search.add_installation("beside the compiler already in use", root);
-        return search.found;
+        // pip's cuFFT and cuSPARSE bring an nvJitLink and no NVRTC, and it may be opened first.
+        if !spec.reads_only_source {
+            return search.found;
+        }
     }
     for root in &env.explicit.folders {
         search.add_installation(env.explicit.origin, root);

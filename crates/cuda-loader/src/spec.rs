@@ -21,6 +21,7 @@ pub struct Spec {
     pub(crate) version_function: Option<&'static str>,
     companion: Option<(&'static str, &'static str)>,
     pub(crate) compiler: bool,
+    pub(crate) reads_only_source: bool,
     pub(crate) same_name_in_every_major: bool,
     /// What shows a file's major, if its name does not and no other major's will do.
     pub(crate) evidence: Option<Evidence>,
@@ -52,6 +53,7 @@ impl Spec {
             version_function: None,
             companion: None,
             compiler: false,
+            reads_only_source: false,
             same_name_in_every_major: false,
             evidence: None,
             needs: &[],
@@ -167,6 +169,13 @@ impl Spec {
     /// Compilers read each other's output, so their versions must match.
     pub const fn compiler(mut self) -> Self {
         self.compiler = true;
+        self
+    }
+
+    /// Marks a compiler as reading no other compiler's output. So it is looked for elsewhere too, if
+    /// the installation in use lacks it.
+    pub const fn reads_only_source(mut self) -> Self {
+        self.reads_only_source = true;
         self
     }
 

@@ -191,6 +191,25 @@ fn a_second_compiler_comes_only_from_the_installation_of_the_first() {
 }
 
 #[test]
+fn nvrtc_is_found_elsewhere_after_a_linker_that_has_none_beside_it() {
+    let (linker, own, toolkits) = (
+        "site/nvidia/nvjitlink/lib/libnvJitLink.so.12",
+        "site/nvidia/cuda_nvrtc/lib/libnvrtc.so.12",
+        "toolkit/lib64/libnvrtc.so.12",
+    );
+    let files_tried = |installed: &[&str]| {
+        let mut machine = Machine::with(Platform::Unix, installed);
+        machine.variables = vec![("CUDA_HOME", "toolkit")];
+        machine.compiler_root = Some(folders::installation_of(&machine.root.path().join(linker)));
+        let mut tried = machine.search(&NVRTC_12.compiler().reads_only_source());
+        tried.retain(|place| installed.contains(&place.as_str()));
+        tried
+    };
+    assert_eq!(files_tried(&[linker, toolkits]), [toolkits]);
+    assert_eq!(files_tried(&[linker, own, toolkits]), [own, toolkits]);
+}
+
+#[test]
 fn a_name_that_every_major_has_is_taken_from_its_own_major_first() {
     let spec = |major| {
         let files = Spec::toolkit("NVVM", major).files(&["libnvvm.so.4", "libnvvm.so"], &[]);

@@ -7,7 +7,8 @@ pub static NVRTC: Library = Library::new({
     let spec = Spec::toolkit("NVRTC", 12).files(&["libnvrtc.so.12"], &["nvrtc64_120_0.dll"])
         .package("nvidia-cuda-nvrtc-cu12")
         .companion("libnvrtc-builtins.so.{version}", "nvrtc-builtins64_{version}.dll")
-        .compiler();
+        .compiler()
+        .reads_only_source();
     // SAFETY: the header declares it with two pointers to integers.
     unsafe { spec.version_function("nvrtcVersion") }
 });

@@ -7,7 +7,8 @@ pub static NVRTC: Library = Library::new({
     let spec = Spec::toolkit("NVRTC", 13).files(&["libnvrtc.so.13"], &["nvrtc64_130_0.dll"])
         .package("nvidia-cuda-nvrtc")
         .companion("libnvrtc-builtins.so.{version}", "nvrtc-builtins64_{version}.dll")
-        .compiler();
+        .compiler()
+        .reads_only_source();
     // SAFETY: the header declares it with two pointers to integers.
     unsafe { spec.version_function("nvrtcVersion") }
 });

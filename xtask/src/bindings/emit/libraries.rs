@@ -69,6 +69,7 @@ fn spec(title: &str, binary: &Binary, lock: &Lock) -> Result<String> {
         binary.companion.map(|(unix, windows)| format!("companion({unix:?}, {windows:?})")),
     );
     steps.extend(binary.compiler.then(|| "compiler()".to_owned()));
+    steps.extend(binary.reads_only_source.then(|| "reads_only_source()".to_owned()));
     steps.extend(binary.evidence.as_ref().map(|evidence| match evidence {
         Evidence::LinkedRuntime => "major_from_linked_runtime()".to_owned(),
         Evidence::ExportSince13(function) => format!("major_from_export_since_13({function:?})"),

@@ -65,6 +65,8 @@ pub struct Binary {
     pub companion: Option<(&'static str, &'static str)>,
     /// Whether it must come from the same installation as the other compilers.
     pub compiler: bool,
+    /// Whether it is a compiler that reads no other's output, and so may come from elsewhere.
+    pub reads_only_source: bool,
     /// The symbol that early releases export in place of `{name}`.
     pub early_symbol: Option<&'static str>,
     /// What shows a file's CUDA major where its name does not. With none, any major's is taken.

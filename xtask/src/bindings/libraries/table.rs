@@ -39,6 +39,7 @@ const fn small(component: &'static str, unix: Names, windows: Names) -> Binary {
         version_function: None,
         companion: None,
         compiler: false,
+        reads_only_source: false,
         early_symbol: None,
         evidence: None,
         needs: &[],
@@ -67,6 +68,7 @@ pub const LIBRARIES: &[Library] = &[
             version_function: Some("nvrtcVersion"),
             companion: Some(("libnvrtc-builtins.so.{version}", "nvrtc-builtins64_{version}.dll")),
             compiler: true,
+            reads_only_source: true,
             ..small("nvrtc", &["libnvrtc.so.{major}"], &["nvrtc64_{major}0_0.dll"])
         }),
         ..USUAL
