@@ -40,10 +40,11 @@ pub enum DestroyCost {
     /// It can wait, but holds up no other thread, so a background thread does it.
     MayWait,
     /// It waits for the whole device, as anything that calls `cudaFree` does. It is put off until a
-    /// wait finds the device idle, a pool is trimmed, memory runs out or too much has piled up.
+    /// wait finds the device idle, a pool is trimmed, memory runs out or too much has piled up, and
+    /// until none of this crate's captures is under way, which a wait for the context would void.
     Stalls,
     /// As `Stalls`, for an object that others are waiting to see go, such as a communicator. A
-    /// background thread looks out for an idle device.
+    /// background thread looks out for an idle device, and captures do not hold it back.
     StallsButIsAwaited,
 }
 
@@ -177,6 +178,10 @@ impl<T: Destroy> Release for Owned<T> {
 
     fn is_urgent(&self) -> bool {
         T::COST == DestroyCost::StallsButIsAwaited
+    }
+
+    fn may_void_captures(&self) -> bool {
+        T::COST == DestroyCost::Stalls
     }
 
     unsafe fn release(&mut self, _: &Device) -> Result<()> {

@@ -10,6 +10,7 @@ use super::{CaptureBranch, Graph, Node, RawGraph};
 use crate::base::error::{Error, Result, log_failure};
 use crate::ffi::capture_mode::RelaxedThread;
 use crate::ffi::sys::CUstreamCaptureMode as Mode;
+use crate::memory::deferred;
 use crate::stream::{CountedCapture, Redirection, Stream};
 
 impl Stream {
@@ -55,6 +56,7 @@ impl Stream {
     #[doc(alias = "cuStreamBeginCapture", alias = "capture_begin")]
     pub fn begin_capture(&self) -> Result<Capture> {
         let device = self.device();
+        deferred::hold_to_bound_before_capture(device)?;
         let outside = self.outside();
         let private = outside.sibling()?;
         let _current = device.make_current()?;

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::device::Partition;
-use crate::memory::deferred::KeptAlive;
+use crate::memory::deferred::owners::Owner;
+use crate::memory::deferred::{KeptAlive, Release};
 use crate::memory::{Allocation, Backing, Placement};
 use crate::stream::ordering::{Access, Held, Use};
 use crate::stream::{KeepAlive, KernelOptions, Stream};
@@ -51,16 +52,16 @@ impl NodeResources {
     }
 
     pub(super) fn of_host_function(home: &Stream, function: KeepAlive) -> Self {
-        Self { has_host_function: true, ..Self::keeping(home, Box::new(function)) }
+        Self { has_host_function: true, ..Self::keeping(home, Owner(Box::new(function))) }
     }
 
     pub(super) fn of_event(home: &Stream, event: impl Any + Send + Sync) -> Self {
-        Self { has_event: true, ..Self::keeping(home, Box::new(event)) }
+        Self { has_event: true, ..Self::keeping(home, KeptAlive(Box::new(event))) }
     }
 
     /// Owns an object as if it were memory, so that it is dropped only after the replays that use it.
-    fn keeping(home: &Stream, object: Box<dyn Any + Send + Sync>) -> Self {
-        let backing = Backing::Object(Box::new(KeptAlive(object)));
+    fn keeping(home: &Stream, object: impl Release) -> Self {
+        let backing = Backing::Object(Box::new(object));
         let allocation = Arc::new(Allocation::without_memory(home, backing));
         Self::holding(vec![Held::new(&Use::whole(&allocation, Access::Write))])
     }

@@ -186,6 +186,10 @@ impl Release for DroppedModule {
         self.owner.is_some()
     }
 
+    fn has_owner(&self) -> bool {
+        self.owner.is_some()
+    }
+
     unsafe fn release(&mut self, _: &Device) -> Result<()> {
         if self.owner.is_some() {
             return Ok(());

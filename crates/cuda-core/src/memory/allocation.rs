@@ -6,6 +6,7 @@ use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 use std::{mem, ptr};
 
+use super::deferred::owners::Owner;
 use super::deferred::{self, Release};
 use super::pool::{PoolMemory, RawPool};
 use super::registered::Registration;
@@ -271,7 +272,7 @@ impl Backing {
             Self::Pool(memory) => memory.free(uses, 0),
             Self::Object(object) => deferred::release_after(device, uses, object),
             Self::Foreign(owner) if uses.iter().all(Point::is_known_complete) => drop(owner),
-            Self::Foreign(owner) => deferred::drop_after(device, uses, owner),
+            Self::Foreign(owner) => deferred::release_after(device, uses, Box::new(Owner(owner))),
         }
     }
 }
@@ -290,6 +291,14 @@ impl Release for Attached {
             Backing::Pool(memory) => memory.bytes(),
             Backing::Object(object) => object.bytes(),
             Backing::Nothing | Backing::Foreign(_) => 0,
+        }
+    }
+
+    fn has_owner(&self) -> bool {
+        match &self.backing {
+            Backing::Object(object) => object.has_owner(),
+            Backing::Foreign(_) => true,
+            Backing::Nothing | Backing::Pool(_) => false,
         }
     }
 

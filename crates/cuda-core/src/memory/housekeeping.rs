@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Placement;
-use super::deferred::{self, ReleaseCost};
+use super::deferred::{self, ReleaseCost, owners};
 use super::pool::{Occasion, RawPool};
 use crate::base::error::{Error, ErrorKind, Result, log_failure};
 use crate::device::{Device, PerDevice};
@@ -54,15 +54,24 @@ fn give_back_idle(device: &Device) -> Result<()> {
 }
 
 /// Waits for the work that uses what was dropped, and gives back all that these pools keep and all
-/// that was deferred.
-pub(super) fn give_back_all(device: &Device, pools: &[std::sync::Arc<RawPool>]) -> Result<()> {
+/// that was deferred. `see_to_owners` has the [`owners`] dropped, which may hold more.
+pub(super) fn give_back_all(
+    device: &Device,
+    pools: &[std::sync::Arc<RawPool>],
+    see_to_owners: fn(&Device),
+) -> Result<()> {
     if is_in_host_function() {
         return give_back_idle(device);
     }
-    deferred::release_waiting(device)?;
+    let release_waiting = || {
+        deferred::release_waiting(device)?;
+        see_to_owners(device);
+        deferred::release_waiting(device)
+    };
+    release_waiting()?;
     pools.iter().try_for_each(|pool| pool.wait_and_release_all())?;
     deferred::release_stalling(device)?;
-    deferred::release_waiting(device)?;
+    release_waiting()?;
     registry::forget_finished_streams(device)
 }
 
@@ -98,7 +107,7 @@ fn try_again_if<T>(
     give_back_idle(device)?;
     match attempt() {
         Err(error) if has_run_out(&error) => {
-            give_back_all(device, &RawPool::all_of(device))?;
+            give_back_all(device, &RawPool::all_of(device), owners::await_briefly)?;
             attempt()
         }
         outcome => outcome,

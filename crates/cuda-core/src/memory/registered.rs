@@ -252,6 +252,10 @@ impl Release for Registration {
         true
     }
 
+    fn has_owner(&self) -> bool {
+        true
+    }
+
     fn drop_waits_for_uses(&self) -> bool {
         self.is_writable
     }

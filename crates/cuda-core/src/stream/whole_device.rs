@@ -8,7 +8,7 @@ use super::registry::ends_of_all_streams;
 use super::stall::{StallPermit, is_in_host_function};
 use crate::base::error::{Error, Result};
 use crate::base::fork;
-use crate::base::sync::{Guard, lock};
+use crate::base::sync::{Guard, lock, spin, try_lock};
 use crate::device::{Device, PerDevice, RawEvent};
 use crate::ffi::sys;
 use crate::memory::{Buffer, housekeeping};
@@ -122,6 +122,17 @@ impl Device {
                 count = count.wait(&captures.all_ended);
             }
         }
+    }
+
+    /// Whether one of this crate's captures is under way, or a call that keeps them from beginning.
+    pub(crate) fn has_captures(&self) -> bool {
+        self.try_hold_off_captures().is_none()
+    }
+
+    /// If no capture is under way, a guard that keeps any from beginning. It does not wait.
+    pub(crate) fn try_hold_off_captures(&self) -> Option<Guard<'static, usize>> {
+        // The lock is held for long only by a call that waits for the device, perhaps on this thread.
+        spin(|| try_lock(&CAPTURES.get(self).count)).filter(|count| **count == 0)
     }
 
     /// The lock keeps a capture from beginning during the call that would void it.

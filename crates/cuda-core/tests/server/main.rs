@@ -18,6 +18,7 @@ mod hold;
 mod host_functions;
 mod memory;
 mod ordering;
+mod owners;
 mod scaling;
 mod waiting;
 mod wrapping;

@@ -222,6 +222,60 @@ fn setting_up_between_graph_captures_is_refused_in_one(server: &Server) {
     assert_eq!(plan().unwrap(), server.device.raw_context().unwrap().addr());
 }
 
+/// A handle whose destruction waits for the whole context, as cuBLAS's does.
+struct Handle {
+    device_bytes: usize,
+    destroyed: Arc<AtomicUsize>,
+}
+
+impl Destroy for Handle {
+    const COST: DestroyCost = DestroyCost::Stalls;
+
+    unsafe fn destroy(&self) -> Result<()> {
+        self.destroyed.fetch_add(1, Ordering::SeqCst);
+        // SAFETY: it acts on the current context.
+        assert_eq!(unsafe { raw::cuCtxSynchronize() }.0, 0);
+        Ok(())
+    }
+
+    fn device_bytes(&self) -> usize {
+        self.device_bytes
+    }
+}
+
+test!(a_handle_is_destroyed_only_between_graph_captures: fake, gpu);
+fn a_handle_is_destroyed_only_between_graph_captures(server: &Server) {
+    let (x, mut y, destroyed) = (word(&server.a, 6), word(&server.a, 0), Arc::default());
+    let handle = Handle { device_bytes: 2 * GIB, destroyed: Arc::clone(&destroyed) };
+    let handle = Object::new(&server.device, handle).unwrap();
+    let graph = server.a.capture(|stream| {
+        drop(handle);
+        on_another_thread(|| server.trim());
+        // The handle is past the bound on what is deferred.
+        ext::set_up(stream.device(), || copy(stream, &x, &mut y))
+    });
+    assert_eq!(destroyed.load(Ordering::SeqCst), 0);
+    server.a.replay(&mut graph.unwrap().instantiate().unwrap()).unwrap();
+    assert_eq!(value(&server.a, &y), 6);
+    server.trim();
+    assert_eq!(destroyed.load(Ordering::SeqCst), 1);
+}
+
+test!(handles_that_are_made_only_in_graph_captures_stay_within_the_bound: fake, gpu);
+fn handles_that_are_made_only_in_graph_captures_stay_within_the_bound(server: &Server) {
+    let (mut x, destroyed) = (word(&server.a, 0), Arc::<AtomicUsize>::default());
+    for made in 1..=12 {
+        let graph = server.a.capture(|stream| {
+            let make = || Ok(Handle { device_bytes: 300 * MIB, destroyed: Arc::clone(&destroyed) });
+            drop(Object::new(stream.device(), ext::set_up(stream.device(), make)?)?);
+            stream.fill(&mut x, 1)
+        });
+        graph.unwrap();
+        let kept = made - destroyed.load(Ordering::SeqCst);
+        assert!(kept <= 4, "{kept} of {made} handles are kept");
+    }
+}
+
 test!(a_librarys_failure_after_a_fault_is_blamed_on_the_fault: fake);
 fn a_librarys_failure_after_a_fault_is_blamed_on_the_fault(server: &Server) {
     let status = CallStatus::new("vendorRun", 13, Some("VENDOR_EXECUTION_FAILED"));

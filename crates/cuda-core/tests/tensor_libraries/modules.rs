@@ -49,7 +49,7 @@ fn an_adopted_module_or_kernel_runs_and_its_owner_outlives_the_work(
         a.capture(|a| a.launch(&adopted, one_thread(), (&x, &y, &mut z, 100_u32))).unwrap()
     };
     drop((module, adopted));
-    device.synchronize().unwrap();
+    device.pool().unwrap().trim().unwrap();
     assert_eq!(Arc::strong_count(&token), 2);
     rig.stall(a);
     a.replay(&mut graph.instantiate().unwrap()).unwrap();

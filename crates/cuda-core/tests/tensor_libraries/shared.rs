@@ -97,7 +97,7 @@ fn dropping_read_only_memory_waits_for_nothing_and_its_owner_outlives_the_work()
         let owner = Arc::<[u32]>::from([1, 2]);
         let duplicate = a.duplicate(&a.register_read_only(Arc::clone(&owner)).unwrap()).unwrap();
         assert_eq!((fake.pending(), Arc::strong_count(&owner)), (1, 2));
-        device.synchronize().unwrap();
+        device.pool().unwrap().trim().unwrap();
         assert_eq!((a.download(&duplicate).unwrap(), Arc::strong_count(&owner)), (vec![1, 2], 1));
     });
 }

@@ -4,6 +4,7 @@
 //! complete. One whose release stalls stays until a stall does no harm, or cannot be avoided: the
 //! device is idle, the program asks by `trim`, memory has run out, or too much has piled up.
 
+pub(crate) mod owners;
 mod release_thread;
 
 use std::any::Any;
@@ -44,7 +45,7 @@ pub(crate) enum ReleaseCost {
 
 /// An object of the driver's that outlives its owner until no work uses it.
 ///
-/// Its own `Drop` runs after a release that succeeded, under no lock, and so may run a user's code.
+/// Its own `Drop` runs after a release that succeeded, under no lock.
 pub(crate) trait Release: Any + Debug + Send + Sync {
     /// The memory that releasing it gives back.
     fn bytes(&self) -> usize {
@@ -57,6 +58,16 @@ pub(crate) trait Release: Any + Debug + Send + Sync {
 
     /// Whether someone may be counting on its release, so that it goes once the device is idle.
     fn is_urgent(&self) -> bool {
+        false
+    }
+
+    /// Whether its `Drop` runs a user's code, which [`owners`] keeps out of unrelated calls.
+    fn has_owner(&self) -> bool {
+        false
+    }
+
+    /// Whether its release, which stalls, may wait for the whole context, and so void every capture.
+    fn may_void_captures(&self) -> bool {
         false
     }
 
@@ -102,6 +113,7 @@ struct State {
     stalling_bytes: usize,
     has_urgent: bool,
     has_thread: bool,
+    owners: owners::Released,
 }
 
 struct Entry {
@@ -152,7 +164,7 @@ pub(crate) fn release_after(device: &Device, uses: Points, object: Box<dyn Relea
     let entry = Entry { uses, bytes: object.bytes(), object };
     if entry.object.cost() == ReleaseCost::Quick {
         match are_complete(&entry.uses) {
-            Ok(true) => return release(device, vec![entry], None),
+            Ok(true) => return drop(release_in_driver(device, vec![entry])),
             Ok(false) => {}
             Err(error) => log_failure("tell whether memory is in use", Err(error)),
         }
@@ -170,7 +182,7 @@ pub(crate) fn drop_after(device: &Device, uses: Points, object: Box<dyn Any + Se
     release_after(device, uses, Box::new(KeptAlive(object)));
 }
 
-/// An object that only has to be dropped.
+/// An object of this crate's that only has to be dropped.
 #[derive(Debug)]
 pub(crate) struct KeptAlive(
     #[allow(dead_code, reason = "it is there to be dropped")] pub(crate) Box<dyn Any + Send + Sync>,
@@ -234,7 +246,7 @@ pub(crate) fn release_ready(device: &Device, most: ReleaseCost) -> Result<bool> 
             (most == ReleaseCost::MayWait || entry.object.cost() == ReleaseCost::Quick)
                 && entry.uses.iter().all(Point::is_known_complete)
         });
-        release(device, ready, Some(releasing));
+        release(device, ready, releasing);
     }
     Ok(!lock(&list.state).waiting.is_empty())
 }
@@ -250,7 +262,7 @@ pub(crate) fn release_waiting(device: &Device) -> Result<()> {
         let releasing = lock(&list.releasing);
         let is_ready = |entry: &Entry| entry.uses.iter().all(Point::is_known_complete);
         let ready = lock(&list.state).take_waiting(is_ready);
-        release(device, ready, Some(releasing));
+        release(device, ready, releasing);
     }
     Ok(())
 }
@@ -258,41 +270,25 @@ pub(crate) fn release_waiting(device: &Device) -> Result<()> {
 /// Waits for the device's streams if there are objects whose release stalls, and releases those.
 pub(crate) fn release_stalling(device: &Device) -> Result<()> {
     fork::check()?;
-    if is_in_host_function() || lock(&LISTS.get(device).state).stalling.is_empty() {
+    if is_in_host_function() || !has_releasable_stalling(device) {
         return Ok(());
     }
-    // The caller wants something else, and may hold a lock that an owner's `Drop` takes.
-    for object in release_with_permit(device, StallPermit::take("release memory")?)? {
-        if object.is_urgent() {
-            release_after(device, Points::new(), Box::new(ReleasedOwner(object)));
-        }
-    }
-    Ok(())
-}
-
-/// An object that was released, and whose `Drop` is left to the release thread or to `trim`.
-#[derive(Debug)]
-struct ReleasedOwner(#[allow(dead_code, reason = "it is there to be dropped")] Box<dyn Release>);
-
-impl Release for ReleasedOwner {
-    fn cost(&self) -> ReleaseCost {
-        ReleaseCost::MayWait
-    }
-
-    unsafe fn release(&mut self, _: &Device) -> Result<()> {
-        Ok(())
-    }
+    release_with_permit(device, StallPermit::take("release memory")?)
 }
 
 /// Releases the objects that stall, if none of this crate's streams on the device has work.
 pub(super) fn release_stalling_if_idle(device: &Device) -> Result<()> {
-    if lock(&LISTS.get(device).state).stalling.is_empty()
-        || !registry::are_all_streams_idle(device)?
-    {
+    if !has_releasable_stalling(device) || !registry::are_all_streams_idle(device)? {
         return Ok(());
     }
-    StallPermit::take_without_waiting()
-        .map_or(Ok(()), |it| release_with_permit(device, it).map(drop))
+    StallPermit::take_without_waiting().map_or(Ok(()), |it| release_with_permit(device, it))
+}
+
+/// Whether there is an object whose release stalls, and that no capture holds back.
+fn has_releasable_stalling(device: &Device) -> bool {
+    let is_between_captures = !device.has_captures();
+    let state = lock(&LISTS.get(device).state);
+    state.stalling.iter().any(|entry| is_between_captures || !entry.object.may_void_captures())
 }
 
 /// Holds what is deferred to its bound. Call it before making an object whose release stalls.
@@ -302,9 +298,23 @@ pub(crate) fn hold_to_bound(device: &Device) -> Result<()> {
     if is_past { release_stalling(device) } else { Ok(()) }
 }
 
-/// Gives back the objects that were released, for their own drops.
-fn release_with_permit(device: &Device, permit: StallPermit) -> Result<Vec<Box<dyn Release>>> {
+/// Holds to the bound what cannot be released during a capture, such as the handles that a program
+/// makes only inside captures. Call it before one begins.
+pub(crate) fn hold_to_bound_before_capture(device: &Device) -> Result<()> {
+    fork::check()?;
+    let is_past = |state: &State| {
+        state.has_stalling_past(1) && state.stalling.iter().any(|it| it.object.may_void_captures())
+    };
+    let is_due = is_past(&lock(&LISTS.get(device).state)) && !device.has_captures();
+    if is_due { release_stalling(device) } else { Ok(()) }
+}
+
+fn release_with_permit(device: &Device, permit: StallPermit) -> Result<()> {
     let list = LISTS.get(device);
+    let put_back = |entries: Vec<Entry>| {
+        let mut state = lock(&list.state);
+        entries.into_iter().for_each(|entry| state.push(entry));
+    };
     let releasing = lock(&list.releasing);
     let entries = lock(&list.state).take_stalling();
     // Launches are not counted against their module, so any work so far may be using one.
@@ -313,21 +323,24 @@ fn release_with_permit(device: &Device, permit: StallPermit) -> Result<Vec<Box<d
         uses.chain(&ends).try_for_each(Point::sleep_until_complete)
     });
     if let Err(error) = waited {
-        let mut state = lock(&list.state);
-        entries.into_iter().for_each(|entry| state.push(entry));
+        put_back(entries);
         return Err(error);
     }
-    let released = release_in_driver(device, entries);
+    let (voiding, harmless) = entries.into_iter().partition(|it| it.object.may_void_captures());
+    let mut released = release_in_driver(device, harmless);
+    // A capture is not waited for, since its thread may be waiting for this one.
+    match device.try_hold_off_captures() {
+        Some(_no_captures) => released.extend(release_in_driver(device, voiding)),
+        None => put_back(voiding),
+    }
     drop(permit);
-    drop(releasing);
-    Ok(released)
+    owners::drop_all_but_owners(device, released, releasing);
+    Ok(())
 }
 
-/// Releases objects whose uses are complete, and drops them after letting go of the lock.
-fn release(device: &Device, entries: Vec<Entry>, releasing: Option<Guard<'_, ()>>) {
-    let released = release_in_driver(device, entries);
-    drop(releasing);
-    drop(released);
+/// Releases objects whose uses are complete.
+fn release(device: &Device, entries: Vec<Entry>, releasing: Guard<'_, ()>) {
+    owners::drop_all_but_owners(device, release_in_driver(device, entries), releasing);
 }
 
 /// Gives back the objects that were released, for their own drops. The others leak.

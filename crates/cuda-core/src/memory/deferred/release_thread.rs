@@ -1,12 +1,12 @@
 //! The thread that releases deferred objects when the program makes no call that would.
 //!
-//! It lives only while some object waits for its uses, or for an idle device.
+//! It lives only while some object waits for its uses or for an idle device, or an owner for its drop.
 
 use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
-use super::{LISTS, ReleaseCost, State, release_ready, release_stalling_if_idle};
+use super::{LISTS, ReleaseCost, State, owners, release_ready, release_stalling_if_idle};
 use crate::base::error::{Result, log_failure};
 use crate::base::log::report;
 use crate::base::sync::{Guard, lock, spawn};
@@ -38,7 +38,7 @@ pub(super) fn start_if_needed(device: &Device, mut state: Guard<'_, State>) {
 }
 
 fn has_work(state: &State) -> bool {
-    !state.waiting.is_empty() || state.wants_idle_device()
+    !state.waiting.is_empty() || state.wants_idle_device() || state.owners.has_queued()
 }
 
 fn run(device: &Device) {
@@ -47,16 +47,22 @@ fn run(device: &Device) {
     loop {
         std::thread::sleep(pause);
         pause = LONGEST_PAUSE.min(pause * 2);
+        let look_and_drop_owners = || {
+            let outcome = look(device, idle_looks);
+            owners::drop_queued(device);
+            outcome
+        };
         LOOKING.fetch_add(1, Ordering::SeqCst);
         let outcome = match IS_EXITING.load(Ordering::SeqCst) {
             true => None,
             // An owner's `Drop` can panic, which must not end the releases of all later ones.
-            false => Some(catch_unwind(|| look(device, idle_looks)).unwrap_or(Ok(0))),
+            false => Some(catch_unwind(look_and_drop_owners).unwrap_or(Ok(0))),
         };
         LOOKING.fetch_sub(1, Ordering::SeqCst);
         let mut state = lock(&LISTS.get(device).state);
         match outcome {
             Some(Ok(looks)) if has_work(&state) => idle_looks = looks,
+            Some(Err(_)) if state.owners.has_queued() => idle_looks = 0,
             _ => {
                 state.has_thread = false;
                 return log_failure("release what was dropped", outcome.transpose().map(drop));

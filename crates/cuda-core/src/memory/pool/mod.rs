@@ -210,7 +210,8 @@ impl<M> Pool<M> {
     ///
     /// For [`Device::pool`], that includes what `alloc_pinned`, `alloc_managed` and copies keep. It
     /// waits for the work that still uses dropped buffers. If a release stalls in the driver, as that
-    /// of a module or an array does, it waits for the whole device.
+    /// of a module or an array does, it waits for the whole device. The owners that were handed
+    /// over with what it releases are dropped before it returns.
     #[doc(alias = "cuMemPoolTrimTo", alias = "empty_cache")]
     pub fn trim(&self) -> Result<()> {
         fork::check()?;
@@ -219,7 +220,7 @@ impl<M> Pool<M> {
             pools = RawPool::all_of(&self.0.device);
             pools.retain(|pool| pool.purpose != Purpose::Program);
         }
-        housekeeping::give_back_all(&self.0.device, &pools)
+        housekeeping::give_back_all(&self.0.device, &pools, super::deferred::owners::drop_now)
     }
 
     /// How much memory this pool has.
