@@ -57,7 +57,7 @@ impl Process {
     pub fn new(id: u32) -> Result<Self> {
         if id == std::process::id() {
             return Err(Error::invalid("a process cannot checkpoint itself")
-                .advise("do it from another process, such as its parent"));
+                .with_advice("do it from another process, such as its parent"));
         }
         let id = i32::try_from(id)
             .ok()
@@ -105,9 +105,8 @@ impl Process {
         let lock = || unsafe { call!(cuCheckpointProcessLock(self.id, &mut options)) };
         self.step(State::Running, lock).map_err(|error| {
             match error.is(Status::CUDA_ERROR_NOT_READY) {
-                true => {
-                    error.advise("the process's work outlasted the timeout; it is still running")
-                }
+                true => error
+                    .with_advice("the process's work outlasted the timeout; it is still running"),
                 false => error,
             }
         })
@@ -138,7 +137,7 @@ impl Process {
     pub fn restore_onto(&self, gpus: &[(Uuid, Uuid)]) -> Result<()> {
         if driver::init()?.major().min(ffi::NEWEST_MAJOR) < 13 {
             return Err(Error::new(ErrorKind::Unsupported, "cannot restore onto other GPUs")
-                .advise("it needs a driver for CUDA 13, and cuda-core's feature `cuda-13`"));
+                .with_advice("it needs a driver for CUDA 13, and cuda-core's feature `cuda-13`"));
         }
         let pairs: Vec<_> = gpus.iter().map(|(old, new)| [old.0, new.0]).collect();
         self.step(State::Checkpointed, || ffi::calls::restore_process_onto(self.id, &pairs))
@@ -171,25 +170,25 @@ impl Process {
             return take().map_err(|error| self.explain(error));
         }
         Err(Error::invalid(format!("process {} is {state:?}, but must be {from:?}", self.id))
-            .advise("the order is `lock`, `checkpoint`, `restore`, `unlock`"))
+            .with_advice("the order is `lock`, `checkpoint`, `restore`, `unlock`"))
     }
 
     /// Replaces the advice for statuses that are about the other process here, and not about this one.
     fn explain(&self, error: Error) -> Error {
         if error.is(Status::CUDA_ERROR_NOT_INITIALIZED) {
-            return error.with_kind(ErrorKind::InvalidInput).advise(format!(
+            return error.with_kind(ErrorKind::InvalidInput).with_advice(format!(
                 "check that process {} exists, has started CUDA, and is this user's",
                 self.id
             ));
         }
         if error.is(Status::CUDA_ERROR_UNKNOWN) {
-            return error.advise(
+            return error.with_advice(
                 "the driver cannot restore host memory from `cuMemCreate`; a process that may be \
                  checkpointed must have no pinned pool at a named NUMA node",
             );
         }
         match error.is(Status::CUDA_ERROR_NOT_SUPPORTED) {
-            true => error.advise(
+            true => error.with_advice(
                 "this platform cannot checkpoint, or the process has managed memory or memory \
                  that it shares with others",
             ),

@@ -27,7 +27,7 @@ impl<'a, T: Element> Model<'a, T> {
         checkpoint: &Checkpoint,
         world: Option<&'a Communicator>,
     ) -> Result<Self> {
-        let (rank, ranks) = world.map_or((0, 1), |world| (world.rank(), world.ranks()));
+        let (rank, ranks) = world.map_or((0, 1), |world| (world.rank(), world.rank_count()));
         let config = checkpoint.config().clone();
         Ok(Self {
             kernels: T::load_kernels(stream.device())?,

@@ -74,7 +74,7 @@ extern "C" fn report(held: &Held) -> *const c_char {
 /// The lowest address of the tensor's memory.
 #[unsafe(no_mangle)]
 extern "C" fn address(held: &Held) -> u64 {
-    held.tensor.bytes().address()
+    held.tensor.view_bytes().address()
 }
 
 /// Writes the answer to `__dlpack_device__`.
@@ -123,7 +123,7 @@ fn hold(mut tensor: AnyTensor) -> Result<Box<Held>> {
         }
         ElementType::COMPLEX_F32 => read_and_change(any, Complex::new(6.0_f32, 0.0)),
         ElementType::COMPLEX_F64 => read_and_change(any, Complex::new(6.0_f64, 0.0)),
-        _ => Ok(format!("bytes {:?}", STREAM.download(any.bytes())?)),
+        _ => Ok(format!("bytes {:?}", STREAM.download(any.view_bytes())?)),
     }?;
     let report = format!(
         "{} {:?} {:?} {:?} {values}",

@@ -95,7 +95,7 @@ impl FromStr for Arch {
             });
         parsed.ok_or_else(|| {
             Error::invalid(format!("{text:?} is not an architecture"))
-                .advise("write it like sm_80, sm_90a or sm_100f")
+                .with_advice("write it like sm_80, sm_90a or sm_100f")
         })
     }
 }

@@ -157,7 +157,7 @@ impl Error {
 
     /// Says what to do about it, in place of any earlier advice. The text follows the message and a colon.
     #[must_use]
-    pub fn advise(mut self, advice: impl Into<String>) -> Self {
+    pub fn with_advice(mut self, advice: impl Into<String>) -> Self {
         self.0.advice = Some(advice.into());
         self
     }

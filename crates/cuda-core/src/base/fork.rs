@@ -37,7 +37,7 @@ pub(crate) fn check() -> Result<()> {
 #[cold]
 pub(crate) fn refusal() -> Error {
     let message = "CUDA cannot be used in a child made by fork after its parent used it";
-    Error::new(ErrorKind::Unavailable, message).advise("start a new process, or fork first")
+    Error::new(ErrorKind::Unavailable, message).with_advice("start a new process, or fork first")
 }
 
 /// In a child, leaks the owner of an adopted handle, whose drop would free what is the parent's.

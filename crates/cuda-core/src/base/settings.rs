@@ -38,7 +38,7 @@ impl Setting {
         };
         parsed.map(Some).map_err(|_| {
             Error::invalid(format!("{} is {value:?}", self.variable))
-                .advise("set it to a whole number, with no unit, or unset it")
+                .with_advice("set it to a whole number, with no unit, or unset it")
         })
     }
 }

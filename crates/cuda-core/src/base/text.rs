@@ -14,6 +14,6 @@ pub(crate) fn c_string(what: &str, text: &str) -> Result<CString> {
     CString::new(text).map_err(|nul| {
         let line = 1 + text.bytes().take(nul.nul_position()).filter(|byte| *byte == b'\n').count();
         Error::invalid(format!("{what} has a NUL byte on line {line}"))
-            .advise("remove it; if the text was saved as UTF-16, save it as UTF-8")
+            .with_advice("remove it; if the text was saved as UTF-16, save it as UTF-8")
     })
 }

@@ -195,13 +195,13 @@ impl<'a> Build<'a> {
         }
         if log.contains("value for --gpu-architecture") || log.contains("--nv_arch") {
             let advice = "The suffix `a` starts at sm_90, and `f` at sm_100 in CUDA 12.9";
-            return Err(nvrtc.refuse(self.arch).advise(advice));
+            return Err(nvrtc.refuse(self.arch).with_advice(advice));
         }
         let beside_source = self.texts[0].folder();
         let searched = [&[beside_source], &self.options.folders[..], &folders].concat();
         Err(explain::advice(&log, dialect, toolkit, &searched)
             .into_iter()
-            .fold(error, Error::advise))
+            .fold(error, Error::with_advice))
     }
 
     fn compile_as(
@@ -220,7 +220,7 @@ impl<'a> Build<'a> {
         let code = compilation.code(self.kind)?;
         if code.is_empty() {
             return Err(Error::invalid(format!("NVRTC wrote no {:?}", self.kind))
-                .advise("remove the option that asks for another output or architecture"));
+                .with_advice("remove the option that asks for another output or architecture"));
         }
         let mut fields = Fields::default();
         fields.push(code);

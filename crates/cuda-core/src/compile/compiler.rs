@@ -28,7 +28,7 @@ pub(super) fn majors_to_try(asked: Option<u32>) -> Result<Vec<Major>> {
     let major = Major::all().find(|major| major.number() == asked).ok_or_else(|| {
         let known: Vec<_> = Major::all().map(Major::number).collect();
         Error::new(ErrorKind::Unsupported, format!("this build has no bindings for CUDA {asked}"))
-            .advise(format!("choose one of {known:?}, or turn on that major's feature"))
+            .with_advice(format!("choose one of {known:?}, or turn on that major's feature"))
     })?;
     Ok(vec![major])
 }
@@ -83,7 +83,7 @@ fn failure(status: CallStatus) -> Error {
         }
         _ => (ErrorKind::Other, "look this status up in the NVRTC reference"),
     };
-    status.to_error(kind).advise(advice)
+    status.to_error(kind).with_advice(advice)
 }
 
 /// An `nvrtcProgram`, for one run of the compiler.

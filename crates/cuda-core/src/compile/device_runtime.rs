@@ -28,7 +28,7 @@ pub(super) fn read(release: Version) -> Result<Vec<u8>> {
     bytes.ok_or_else(|| {
         let message =
             format!("a kernel that launches kernels needs {FILE_NAME}, which was not found");
-        Error::new(ErrorKind::Unavailable, message).advise(format!(
+        Error::new(ErrorKind::Unavailable, message).with_advice(format!(
             "it comes with `pip install \"cuda-toolkit[cudart]=={0}.*\"`, with conda's \
              `cuda-cudart-static`, or with a CUDA {0} toolkit that CUDA_PATH names",
             release.major()

@@ -52,7 +52,9 @@ impl Remedy {
                 "make it `relocatable` and give it to a `Linker`, as `Program::load` does by itself".to_owned(),
             ),
         };
-        Error::new(ErrorKind::Compilation, format!("{name} {cause}")).advise(advice).with_log(log)
+        Error::new(ErrorKind::Compilation, format!("{name} {cause}"))
+            .with_advice(advice)
+            .with_log(log)
     }
 }
 

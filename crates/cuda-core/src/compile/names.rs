@@ -126,7 +126,7 @@ impl Image {
             None => Ok(name.to_owned()),
             Some([symbol]) => Ok(symbol.clone()),
             Some(symbols) => Err(Error::invalid(format!("kernel `{name}` is overloaded"))
-                .advise(format!("ask for one of {symbols:?}"))),
+                .with_advice(format!("ask for one of {symbols:?}"))),
         }
     }
 
@@ -159,8 +159,9 @@ impl Image {
         {
             return Ok(found);
         }
-        let mut failure = unrecorded(symbol)
-            .advise("compile it with `Program`, or without `extern \"C\"`, or launch it untyped");
+        let mut failure = unrecorded(symbol).with_advice(
+            "compile it with `Program`, or without `extern \"C\"`, or launch it untyped",
+        );
         for origin in &self.names.origins {
             match origin.declaration(symbol) {
                 Ok(Some(found)) => return Ok(found),

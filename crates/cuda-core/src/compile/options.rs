@@ -183,7 +183,7 @@ fn check_ptxas_options(options: &[String]) -> Result<()> {
             return Err(Error::invalid(format!(
                 "ptxas's option `{word}` can end the process instead of compiling"
             ))
-            .advise("remove it, and give each of ptxas's other options directly"));
+            .with_advice("remove it, and give each of ptxas's other options directly"));
         }
     }
     Ok(())
@@ -197,11 +197,11 @@ fn check_macro(name: &str, value: &str) -> Result<()> {
         || name.contains(['=', '\n', '\r'])
     {
         return Err(Error::invalid(format!("{name:?} is not a macro's name"))
-            .advise("give the name and the value apart"));
+            .with_advice("give the name and the value apart"));
     }
     if value.trim().contains(['\n', '\r']) || value.trim().ends_with('\\') {
         return Err(Error::invalid(format!("the value of the macro {name} has several lines"))
-            .advise("put it on one line, or in a `header`"));
+            .with_advice("put it on one line, or in a `header`"));
     }
     Ok(())
 }

@@ -54,14 +54,12 @@ impl Origin {
         match probes.get(symbol) {
             None => Ok(None),
             Some(Some(probe)) => Ok(Declaration::of_probe(probe)),
-            Some(None) => {
-                match self.compile_with(&[symbol], symbol) {
-                    Ok(image) => Ok(image.exported_declaration(symbol)),
-                    Err(error) if error.kind() == ErrorKind::Compilation => Err(unrecorded(symbol)
-                        .advise("name it in `Program::export`, with any namespace")),
-                    Err(error) => Err(error),
-                }
-            }
+            Some(None) => match self.compile_with(&[symbol], symbol) {
+                Ok(image) => Ok(image.exported_declaration(symbol)),
+                Err(error) if error.kind() == ErrorKind::Compilation => Err(unrecorded(symbol)
+                    .with_advice("name it in `Program::export`, with any namespace")),
+                Err(error) => Err(error),
+            },
         }
     }
 
@@ -134,7 +132,7 @@ fn anchored(mut program: Program, folder: &Path) -> Program {
 
 fn header_changed(symbol: &str) -> Error {
     Error::invalid(format!("a header changed after kernel `{symbol}` was compiled"))
-        .advise("compile it again")
+        .with_advice("compile it again")
 }
 
 pub(super) fn unrecorded(symbol: &str) -> Error {

@@ -112,7 +112,7 @@ impl Program {
         let path = path.as_ref();
         let source = std::fs::read(path).map_err(|error| {
             Error::invalid(format!("cannot read {}: {error}", path.display()))
-                .advise("check the path")
+                .with_advice("check the path")
         })?;
         Ok(Self { source: Source(source.into()), ..Self::new("").name(path.to_string_lossy()) })
     }

@@ -9,9 +9,8 @@ pub(super) fn header(text: &str) -> Result<(Version, Arch)> {
     let wrong = |what: &str| Error::invalid(format!("this is not PTX: {what}"));
     let mut words = Words(text);
     if words.next() != Some(".version") {
-        return Err(
-            wrong("it does not start with `.version`").advise("compile CUDA C++ with `Program`")
-        );
+        return Err(wrong("it does not start with `.version`")
+            .with_advice("compile CUDA C++ with `Program`"));
     }
     let version = words.next().and_then(|word| {
         let (major, minor) = word.split_once('.')?;

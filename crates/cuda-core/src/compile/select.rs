@@ -19,7 +19,7 @@ impl Image {
             return Ok(());
         }
         Err(Error::new(ErrorKind::Unsupported, "the driver is too old")
-            .advise(self.too_new(device)))
+            .with_advice(self.too_new(device)))
     }
 
     /// The best of several builds of the same code that a device can run.
@@ -70,7 +70,7 @@ impl Image {
             return Ok(());
         }
         Err(Error::new(ErrorKind::Unsupported, format!("{self} cannot be loaded as it is"))
-            .advise("pass it to a `Linker`"))
+            .with_advice("pass it to a `Linker`"))
     }
 
     pub(crate) fn check_arch(&self, device: Arch) -> Result<()> {
@@ -78,7 +78,7 @@ impl Image {
             return Ok(());
         }
         Err(Error::new(ErrorKind::Unsupported, format!("{self} does not run on {device}"))
-            .advise(format!("compile it for {device}")))
+            .with_advice(format!("compile it for {device}")))
     }
 
     /// Advice for an image that needs a newer driver than the device's.

@@ -21,8 +21,9 @@ pub(super) fn on_compiler_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send
                 "cannot start the compiler's thread, whose stack is {} MiB: {error}",
                 COMPILER_STACK_BYTES >> 20
             );
-            Error::new(ErrorKind::OutOfMemory, message)
-                .advise("raise the process's limits on threads and address space (`ulimit -u -v`)")
+            Error::new(ErrorKind::OutOfMemory, message).with_advice(
+                "raise the process's limits on threads and address space (`ulimit -u -v`)",
+            )
         })?;
         compiler.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
     })

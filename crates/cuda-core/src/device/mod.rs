@@ -68,7 +68,7 @@ impl Device {
         if ordinal >= count {
             let message = format!("there is no device {ordinal}: this process sees {count}");
             return Err(
-                Error::invalid(message).advise("count from 0, and check CUDA_VISIBLE_DEVICES")
+                Error::invalid(message).with_advice("count from 0, and check CUDA_VISIBLE_DEVICES")
             );
         }
         // SAFETY: the result is all that it writes.

@@ -48,7 +48,7 @@ impl Device {
         self.require(Ability::Partitions)?;
         if sizes.is_empty() || sizes.contains(&0) {
             return Err(Error::invalid(format!("cannot split a device into parts of {sizes:?}"))
-                .advise("give at least one size, and none that is 0"));
+                .with_advice("give at least one size, and none that is 0"));
         }
         let _current = self.enter()?;
         let (mut whole, kind) = (Default::default(), CUdevResourceType::CU_DEV_RESOURCE_TYPE_SM);
@@ -73,7 +73,7 @@ impl Device {
             let ordinal = self.ordinal();
             let message = format!("device {ordinal} cannot be split into parts of {sizes:?}");
             match split_evenly(whole, total / step) {
-                Ok((groups, _)) => Error::invalid(message).advise(format!(
+                Ok((groups, _)) => Error::invalid(message).with_advice(format!(
                     "sizes are rounded up to a multiple of {step}, and {} of its {total} \
                      multiprocessors can be set apart so",
                     groups.len() as u32 * step

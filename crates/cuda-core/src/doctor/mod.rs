@@ -134,6 +134,6 @@ fn run_a_kernel() -> Result<()> {
             ErrorKind::Other,
             format!("a kernel squared 2, 3, 4 and 5 to {wrong:?}"),
         )
-        .advise("check the device with `nvidia-smi -q`, and reinstall the driver")),
+        .with_advice("check the device with `nvidia-smi -q`, and reinstall the driver")),
     }
 }

@@ -70,7 +70,7 @@ pub(super) fn run(library: &'static Library, major: Major, device: &Device) -> O
     if Major::usable().all(|usable| usable != major) {
         let message = format!("it needs a driver for CUDA {number}");
         let advice = "update the NVIDIA driver, or install the library's build for an older CUDA";
-        return Some(Err(Error::new(ErrorKind::Unsupported, message).advise(advice)));
+        return Some(Err(Error::new(ErrorKind::Unsupported, message).with_advice(advice)));
     }
     // Destroying a cuBLAS handle and seeding cuRAND wait for the whole context, which voids captures.
     Some(device.stream().and_then(|stream| {
@@ -169,10 +169,10 @@ fn require(numbers: Vec<f32>, are_right: fn(&[f32]) -> bool) -> Result<()> {
         return Ok(());
     }
     Err(Error::new(ErrorKind::Other, format!("it gave the wrong result {numbers:?}"))
-        .advise(ADVICE))
+        .with_advice(ADVICE))
 }
 
 fn failure(status: CallStatus) -> Error {
     let message = format!("{} failed with the status {}", status.function, status.code);
-    Error::new(ErrorKind::Other, message).with_library_status(status).advise(ADVICE)
+    Error::new(ErrorKind::Other, message).with_library_status(status).with_advice(ADVICE)
 }

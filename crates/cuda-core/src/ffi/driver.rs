@@ -119,11 +119,11 @@ fn explain(error: Error) -> Error {
     let is_about_devices =
         error.is(Status::CUDA_ERROR_NO_DEVICE) || error.is(Status::CUDA_ERROR_INVALID_DEVICE);
     match (std::env::var_os("CUDA_VISIBLE_DEVICES"), DRIVER.load()) {
-        (Some(value), _) if is_about_devices => error.with_kind(ErrorKind::Unavailable).advise(format!(
+        (Some(value), _) if is_about_devices => error.with_kind(ErrorKind::Unavailable).with_advice(format!(
             "CUDA_VISIBLE_DEVICES is {value:?}, which leaves no GPU; unset it, or name GPUs that \
              `nvidia-smi -L` lists"
         )),
-        (_, Ok(driver)) if error.is(Status::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH) => error.advise(format!(
+        (_, Ok(driver)) if error.is(Status::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH) => error.with_advice(format!(
             "the driver library (CUDA {driver}) and the kernel module are of different versions; \
              reboot after a driver update, and take any older compatibility package off the \
              library path"

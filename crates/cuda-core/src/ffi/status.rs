@@ -12,7 +12,7 @@ impl Error {
     /// The error of a driver call that gave this `CUresult`.
     pub(crate) fn from_status(call: &str, status: u32) -> Self {
         let (kind, advice) = kind_and_advice(S(status));
-        Self::of_call(kind, call, S(status).name(), status).with_status(status).advise(advice)
+        Self::of_call(kind, call, S(status).name(), status).with_status(status).with_advice(advice)
     }
 
     pub(crate) fn is(&self, status: S) -> bool {
@@ -112,7 +112,7 @@ fn kind_and_advice(status: S) -> (ErrorKind, &'static str) {
             Fatal,
             "an earlier kernel faulted, and this process can no longer use the device; \
              run it under `compute-sanitizer` to find the kernel. One that recurses or calls \
-             `malloc` may need more of `Limit::Stack` or `Limit::Heap`, from `Device::raise_limit`",
+             `malloc` may need more of `Limit::Stack` or `Limit::Heap`, from `Device::raise_context_limit`",
         ),
         S::CUDA_ERROR_MISALIGNED_ADDRESS
         | S::CUDA_ERROR_INVALID_ADDRESS_SPACE

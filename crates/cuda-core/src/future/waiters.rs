@@ -88,7 +88,9 @@ pub(super) fn watch(event: Event, permit: Option<Permit>, then: Then) {
     if !is_one_free && let Err(error) = spawn("cuda waiter", serve) {
         drop(waiters);
         let error = Error::new(ErrorKind::Other, format!("no thread could start to wait: {error}"));
-        return (job.then)(Err(error.advise("await fewer streams at once, or allow more threads")));
+        return (job.then)(Err(
+            error.with_advice("await fewer streams at once, or allow more threads")
+        ));
     }
     let key = (stream, tick());
     waiters.queues.insert(index, Queue { key, current: position, later: VecDeque::new() });

@@ -147,7 +147,7 @@ impl CaptureBranch {
                 .filter(|step| is_latest && is_launch(step))
                 .ok_or_else(|| {
                     Error::invalid("the last work in the capture is not a launch on this stream")
-                        .advise("ask right after `launch`, of a grid that has blocks")
+                        .with_advice("ask right after `launch`, of a grid that has blocks")
                 })?;
             Ok(Node { graph: self.recording.id, step })
         })
@@ -157,7 +157,7 @@ impl CaptureBranch {
 #[cold]
 fn takes_no_work() -> Error {
     Error::invalid("a capture's stream takes no work here")
-        .advise("use it only during the capture, on that thread, and not within `lend`")
+        .with_advice("use it only during the capture, on that thread, and not within `lend`")
 }
 
 impl CaptureHook for CaptureBranch {
@@ -191,7 +191,7 @@ impl CaptureHook for CaptureBranch {
             Work::PeerCopy => {
                 let message = "a capture cannot record a copy from or to memory that its device \
                                has no access to";
-                return Err(Error::invalid(message).advise(
+                return Err(Error::invalid(message).with_advice(
                     "call `enable_peer_access` on that buffer's pool, or copy outside the capture",
                 ));
             }
@@ -222,7 +222,7 @@ impl CaptureHook for CaptureBranch {
             .filter(|other| Arc::ptr_eq(&other.recording, &self.recording));
         let other = other.ok_or_else(|| {
             Error::invalid("a capture can join only its own forks")
-                .advise("have the stream that replays it join the other one")
+                .with_advice("have the stream that replays it join the other one")
         })?;
         let nothing = (Kind::Empty, NodeResources::default());
         self.with_state(|state| self.step(state, state.tails[other.index], nothing, &mut || Ok(())))

@@ -88,7 +88,8 @@ impl Stream {
     pub fn captured_launch(&self) -> Result<Node> {
         let recorder = self.recorder();
         let branch = recorder.as_ref().and_then(CaptureBranch::of).ok_or_else(|| {
-            Error::invalid("the stream is not being captured").advise("call this inside a capture")
+            Error::invalid("the stream is not being captured")
+                .with_advice("call this inside a capture")
         })?;
         branch.last_launch()
     }

@@ -84,7 +84,7 @@ impl Graph {
         device.require(if is_plain { Ability::ConditionalNodes } else { Ability::SwitchNodes })?;
         if condition.len() != 1 {
             let message = format!("a condition is one element, not {}", condition.len());
-            return Err(Error::invalid(message).advise("slice the buffer"));
+            return Err(Error::invalid(message).with_advice("slice the buffer"));
         }
         if bodies.is_empty() {
             return self.add_empty(after);
@@ -98,7 +98,7 @@ impl Graph {
         let resources = NodeResources::merged(&resources);
         if resources.has_host_function || resources.has_event {
             return Err(Error::invalid("a conditional body cannot have host or event nodes")
-                .advise(
+                .with_advice(
                     "put them before or after the conditional node; in a capture, use `join`",
                 ));
         }
@@ -106,11 +106,11 @@ impl Graph {
             let message = "a conditional body can copy and fill only device and pinned memory, \
                            and not arrays or managed memory";
             return Err(Error::invalid(message)
-                .advise("do that with a kernel, or before or after the conditional node"));
+                .with_advice("do that with a kernel, or before or after the conditional node"));
         }
         if !resources.partitions.is_empty() {
             return Err(Error::invalid("a conditional body cannot run on a partition")
-                .advise("capture it on a stream of the whole device"));
+                .with_advice("capture it on a stream of the whole device"));
         }
         let (decide, word) = (condition_kernel(&device)?, condition.address());
         let emit: Emit = Arc::new(move |graph, after| {

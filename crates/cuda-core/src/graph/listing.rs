@@ -102,7 +102,7 @@ impl Stream {
     /// # let stream = cuda_core::Device::new(0)?.stream()?;
     /// let mut x = stream.alloc::<u32>(2)?;
     /// let (graph, fill) =
-    ///     stream.capture_returning(|stream| stream.captured_node(|stream| stream.fill(&mut x, 1)))?;
+    ///     stream.capture_returning(|stream| stream.capture_node(|stream| stream.fill(&mut x, 1)))?;
     /// let mut step = graph.instantiate()?;
     /// step.set_fill(fill, &mut x, 2)?;
     /// stream.replay(&mut step)?;
@@ -113,17 +113,20 @@ impl Stream {
     /// # Errors
     ///
     /// `InvalidInput` outside a capture, where `work` is not run, or if `work` makes no node or several.
-    pub fn captured_node(&self, work: impl FnOnce(&Self) -> Result<()>) -> Result<Node> {
+    pub fn capture_node(&self, work: impl FnOnce(&Self) -> Result<()>) -> Result<Node> {
         let recorder = self.recorder();
         let branch = recorder.as_ref().and_then(CaptureBranch::of).ok_or_else(|| {
-            Error::invalid("the stream is not being captured").advise("call this inside a capture")
+            Error::invalid("the stream is not being captured")
+                .with_advice("call this inside a capture")
         })?;
         let before = branch.own_nodes_from(usize::MAX)?.1;
         work(self)?;
         match &*branch.own_nodes_from(before)?.0 {
             [node] => Ok(*node),
             nodes => Err(Error::invalid(format!("the work made {} nodes, not 1", nodes.len()))
-                .advise("queue one launch, copy, fill or host function, of a size that is not 0")),
+                .with_advice(
+                    "queue one launch, copy, fill or host function, of a size that is not 0",
+                )),
         }
     }
 }

@@ -207,7 +207,7 @@ impl Graph {
 
     fn check_whole(&self) -> Result<()> {
         let Some(failure) = &self.failure else { return Ok(()) };
-        Err(failure.clone().advise("that left the graph incomplete; make it again"))
+        Err(failure.clone().with_advice("that left the graph incomplete; make it again"))
     }
 }
 

@@ -233,7 +233,9 @@ impl Graph {
         if child.device() != self.device() {
             let (found, own) = (child.device().ordinal(), self.device().ordinal());
             let message = format!("a graph of device {found} cannot be in one of device {own}");
-            return Err(Error::invalid(message).advise("replay each on a stream of its own device"));
+            return Err(
+                Error::invalid(message).with_advice("replay each on a stream of its own device")
+            );
         }
         if child.has_conditional {
             return child.inline();
@@ -251,7 +253,7 @@ impl Graph {
     fn inline(&self) -> Result<Emit> {
         let recipe = self.recipe.clone().ok_or_else(|| {
             Error::invalid("a captured graph that was given a conditional node cannot be nested")
-                .advise("start with `Graph::new`, and add the capture as a child")
+                .with_advice("start with `Graph::new`, and add the capture as a child")
         })?;
         let shapes = self.steps.shapes.clone();
         Ok(Arc::new(move |graph, after| {

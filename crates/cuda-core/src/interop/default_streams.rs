@@ -51,7 +51,7 @@ impl Stream {
     ) -> Result<T, E> {
         if self.is_capturing() {
             let error = Error::invalid("a capture cannot be ordered with a default stream");
-            return Err(error.advise("do this around the graph's replay").into());
+            return Err(error.with_advice("do this around the graph's replay").into());
         }
         let theirs = sys::CU_STREAM_PER_THREAD.cast();
         check_per_thread_stream(self.device())?;
@@ -73,5 +73,5 @@ fn check_per_thread_stream(device: &Device) -> Result<()> {
         return Ok(());
     }
     Err(Error::new(ErrorKind::Unsupported, "this thread's default stream is being captured")
-        .advise("do this after that capture ends"))
+        .with_advice("do this after that capture ends"))
 }

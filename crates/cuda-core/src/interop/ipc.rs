@@ -174,7 +174,7 @@ fn explain(error: Error) -> Error {
         Status::CUDA_ERROR_INVALID_VALUE,
     ];
     match refusals.into_iter().any(|status| error.is(status)) {
-        true => error.advise(
+        true => error.with_advice(
             "a handle opens only in another process on this machine, while its maker lives",
         ),
         false => error,

@@ -1,6 +1,5 @@
 //! Living with other libraries and other processes.
 
-mod any_memory;
 mod default_streams;
 pub(crate) mod dlpack;
 pub mod external;

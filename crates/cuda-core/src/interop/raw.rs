@@ -42,7 +42,9 @@ impl Device {
                 ErrorKind::Unsupported,
                 "the context is not its device's primary one",
             )
-            .advise("have the other code use cuDevicePrimaryCtxRetain, as the CUDA runtime does"));
+            .with_advice(
+                "have the other code use cuDevicePrimaryCtxRetain, as the CUDA runtime does",
+            ));
         }
         Ok(device)
     }
@@ -72,7 +74,7 @@ impl Stream {
             return Err(Error::invalid(
                 "a default stream cannot be adopted, since it differs by thread and context",
             )
-            .advise("use `Device::legacy_stream`, or `Stream::within_per_thread_stream`"));
+            .with_advice("use `Device::legacy_stream`, or `Stream::within_per_thread_stream`"));
         }
         crate::ffi::driver::init()?;
         let mut context = std::ptr::null_mut();

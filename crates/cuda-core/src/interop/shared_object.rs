@@ -31,7 +31,7 @@ impl<R: Release> SharedObject<R> {
         }
         let (own, other) = (self.device.ordinal(), stream.device().ordinal());
         let message = format!("the memory is on device {own}, but the stream is on device {other}");
-        Err(Error::invalid(message).advise("use a stream of the memory's device"))
+        Err(Error::invalid(message).with_advice("use a stream of the memory's device"))
     }
 }
 

@@ -88,7 +88,7 @@ impl<S> Kernel<S> {
                 "kernel `{}` can have at most {most} bytes of dynamic shared memory on this device, not {bytes}",
                 self.name()
             ))
-            .advise("use smaller tiles"));
+            .with_advice("use smaller tiles"));
         }
         self.set(Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes)
     }

@@ -103,7 +103,7 @@ pub unsafe fn load(device: &Device, source: &str, builds: &[Code]) -> Result<Mod
         let arch = device.arch();
         let message = format!("{source} was built for {archs:?}, and none runs on {arch}");
         Error::new(ErrorKind::Unsupported, message)
-            .advise(format!("add {arch} to `archs` in its build script"))
+            .with_advice(format!("add {arch} to `archs` in its build script"))
     }))
 }
 

@@ -47,7 +47,7 @@ pub(crate) fn with_raw_config<T>(
         // The driver would take this to mean no clusters.
         if cluster.is_empty() {
             return Err(Error::invalid(format!("a cluster of {cluster} has no blocks"))
-                .advise("give each size as 1 or more"));
+                .with_advice("give each size as 1 or more"));
         }
         add(Id::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &|attribute| {
             let size = attribute.value.clusterDim_mut();

@@ -54,7 +54,7 @@ impl Kernel {
         let raw =
             unsafe { get!(cuModuleGetFunction(module.raw(), text.as_ptr())) }.map_err(|error| {
                 match error.is(Status::CUDA_ERROR_NOT_FOUND) {
-                    true => error.advise(image.no_such_kernel(name)),
+                    true => error.with_advice(image.no_such_kernel(name)),
                     false => error,
                 }
             })?;

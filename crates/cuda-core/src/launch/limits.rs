@@ -15,7 +15,7 @@ pub(crate) fn explain(error: Error, kernel: &Kernel, config: LaunchConfig) -> Er
     match may_be_a_limit.then(|| broken_limit(kernel, &config)) {
         Some(Ok(Some(limit))) => error
             .with_kind(ErrorKind::InvalidInput)
-            .advise(format!("for kernel `{}`, {limit}", kernel.name())),
+            .with_advice(format!("for kernel `{}`, {limit}", kernel.name())),
         _ => error,
     }
 }

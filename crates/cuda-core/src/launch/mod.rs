@@ -210,7 +210,7 @@ fn wrong_device(kernel: &Kernel, device: &Device) -> Error {
     Error::invalid(format!(
         "kernel `{name}` is loaded on device {loaded}, but the stream is on device {wanted}"
     ))
-    .advise("load it on each device that runs it")
+    .with_advice("load it on each device that runs it")
 }
 
 #[cold]
@@ -223,8 +223,8 @@ fn mismatch(kernel: &Kernel, parameters: &[usize], arguments: &[usize]) -> Error
         Some(((wanted, given), position)) if parameters.len() == arguments.len() => Error::invalid(format!(
             "parameter {position} of kernel `{name}` is {wanted} bytes, but the argument is {given}"
         ))
-        .advise("use the Rust type of the same size; `1.0` is a double, and `usize` a size_t"),
-        _ => Error::invalid(format!("kernel `{name}` takes {wanted} arguments, but got {given}")).advise(
+        .with_advice("use the Rust type of the same size; `1.0` is a double, and `usize` a size_t"),
+        _ => Error::invalid(format!("kernel `{name}` takes {wanted} arguments, but got {given}")).with_advice(
             if given < wanted {
                 format!("parameter {} has none", given + 1)
             } else {

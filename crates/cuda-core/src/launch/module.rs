@@ -83,10 +83,10 @@ impl Module {
             match image.check_arch(device.arch()) {
                 Err(why) => error
                     .with_kind(why.kind())
-                    .advise(format!("{why}. {}", crate::compile::what_runs_on(device.arch()))),
+                    .with_advice(format!("{why}. {}", crate::compile::what_runs_on(device.arch()))),
                 Ok(()) if image.min_driver() > device.0.driver => error
                     .with_kind(crate::base::error::ErrorKind::Unsupported)
-                    .advise(image.too_new(device)),
+                    .with_advice(image.too_new(device)),
                 Ok(()) => error,
             }
         })?;

@@ -142,7 +142,7 @@ pub(crate) fn check_signature<S: Signature>(
             cpp.parameters.join(", "),
             type_name::<S>()
         ))
-        .advise(why))
+        .with_advice(why))
     })
 }
 

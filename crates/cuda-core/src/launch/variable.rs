@@ -67,7 +67,7 @@ impl Stream {
             return Err(Error::invalid(format!(
                 "variable `{name}` is on device {loaded}, but the stream is on device {wanted}"
             ))
-            .advise("use a stream of the module's device"));
+            .with_advice("use a stream of the module's device"));
         }
         let symbol =
             c_string("the variable's name", module.image().exported_symbol(name).unwrap_or(name))?;
@@ -78,7 +78,7 @@ impl Stream {
             call!(cuModuleGetGlobal(&mut address, &mut bytes, module.raw(), symbol.as_ptr()))
         };
         found.map_err(|error| match error.is(Status::CUDA_ERROR_NOT_FOUND) {
-            true => error.advise(format!(
+            true => error.with_advice(format!(
                 "there is no variable `{name}`; name one in a namespace or a template in `Program::export`"
             )),
             false => error,
@@ -88,11 +88,11 @@ impl Stream {
             return Err(Error::invalid(format!(
                 "variable `{name}` is {bytes} bytes, not a whole number of {element}"
             ))
-            .advise("ask for its own type"));
+            .with_advice("ask for its own type"));
         }
         if !lock(&CLAIMED).insert(address) {
             return Err(Error::invalid(format!("variable `{name}` already has a buffer"))
-                .advise("use that one, or drop it first"));
+                .with_advice("use that one, or drop it first"));
         }
         let mut variable = Variable { claimed: Some(address), _module: module.clone() };
         let earlier = ends_of_all_work().inspect_err(|_| variable.buffer_was_dropped())?;

@@ -186,7 +186,7 @@ impl Allocation {
         let (own, other) = (self.device().ordinal(), peer.ordinal());
         let message = format!("the buffer is on device {own}, but the stream is on device {other}");
         Err(Error::invalid(message)
-            .advise("use a stream of the buffer's device, or `copy` the buffer over"))
+            .with_advice("use a stream of the buffer's device, or `copy` the buffer over"))
     }
 
     /// Lends out the attachment of one type, which starts as the default.

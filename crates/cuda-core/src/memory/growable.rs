@@ -44,7 +44,7 @@ impl Stream {
         let mapper = PageMapper::new(device, &device.into())?;
         let reserved = bytes.max(1).next_multiple_of(mapper.granularity);
         let reservation = virtual_memory::reserve(reserved).map_err(|error| {
-            error.advise(format!(
+            error.with_advice(format!(
                 "{reserved} bytes of addresses are not free; lower the greatest length"
             ))
         })?;
@@ -66,7 +66,7 @@ impl<T: Pod> GrowableBuffer<T> {
                     mappings.max_len
                 );
                 return Err(Error::invalid(message)
-                    .advise("give alloc_growable more; it costs only addresses"));
+                    .with_advice("give alloc_growable more; it costs only addresses"));
             }
             mappings.cover(self.device(), len * size_of::<T>())?;
             self.span.len = self.span.len.max(len);

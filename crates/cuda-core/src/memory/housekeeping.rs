@@ -130,7 +130,7 @@ pub(crate) fn allocate_with_room<T>(
         made => made,
     };
     match outcome {
-        Err(error) if is_out_of_memory(&error) => Err(error.advise(match placement {
+        Err(error) if is_out_of_memory(&error) => Err(error.with_advice(match placement {
             Placement::Pinned => format!("the host cannot pin {bytes} more bytes; ask for less"),
             _ => format!(
                 "{bytes} bytes were asked for, and {} are free on device {}; drop other buffers, or ask for less",

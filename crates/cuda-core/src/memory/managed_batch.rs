@@ -60,7 +60,7 @@ impl Stream {
                 return Err(Error::invalid(format!(
                     "range {index} of the batch is not managed memory"
                 ))
-                .advise("only memory from `alloc_managed` or `Pool::managed` can move"));
+                .with_advice("only memory from `alloc_managed` or `Pool::managed` can move"));
             }
             let Some(location) = location.to_hint(self.device())? else { continue };
             match whole_pages(used.range).filter(|_| discards) {

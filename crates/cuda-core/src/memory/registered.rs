@@ -151,11 +151,11 @@ impl Stream {
                 outcome => outcome,
             };
             registered.map_err(|error| match is_pinned(&error) {
-                true if error.is(Status::CUDA_ERROR_INVALID_VALUE) => error.advise(
+                true if error.is(Status::CUDA_ERROR_INVALID_VALUE) => error.with_advice(
                     "it must be ordinary memory, and one page cannot be pinned both read-only and \
                      for writing; give the data pages of its own",
                 ),
-                true => error.advise(
+                true => error.with_advice(
                     "some of these pages are pinned already; give the data pages of its own",
                 ),
                 false => error,
@@ -181,10 +181,9 @@ impl<T: Pod, O: 'static> Buffer<T, RegisteredMemory<O>> {
         if Arc::get_mut(&mut self.allocation).is_none() {
             let error = match self.allocation.tracker.graph_use_count() {
                 0 => Error::invalid("another part of the buffer is still alive")
-                    .advise("drop it first, or `unsplit` it"),
-                _ => {
-                    Error::invalid("a graph still holds the buffer").advise("drop the graph first")
-                }
+                    .with_advice("drop it first, or `unsplit` it"),
+                _ => Error::invalid("a graph still holds the buffer")
+                    .with_advice("drop the graph first"),
             };
             return Err(RegisterError { error, owner: Some(self) });
         }

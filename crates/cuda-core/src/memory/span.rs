@@ -40,7 +40,7 @@ impl<T> Span<T> {
                 "{len} elements of {} are more bytes than can be addressed",
                 type_name::<T>()
             ))
-            .advise("check the length")
+            .with_advice("check the length")
         })
     }
 

@@ -1,6 +1,6 @@
 //! What a device's context sets aside for kernels: their stacks, their heap and their prints.
 //!
-//! See [`Device::raise_limit`]. The limits of the hardware itself are in [`Limits`](crate::Limits).
+//! See [`Device::raise_context_limit`]. The limits of the hardware itself are in [`Limits`](crate::Limits).
 
 use std::sync::Mutex;
 
@@ -29,7 +29,7 @@ pub enum Limit {
     /// The buffer of `printf` in kernels. Once it is full, new lines replace the oldest, and the
     /// driver reports nothing. It is fixed once such a kernel has been launched.
     #[doc(alias = "CU_LIMIT_PRINTF_FIFO_SIZE")]
-    PrintBuffer,
+    PrintfBuffer,
 }
 
 impl Limit {
@@ -37,7 +37,7 @@ impl Limit {
         match self {
             Self::Stack => CUlimit::CU_LIMIT_STACK_SIZE,
             Self::Heap => CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE,
-            Self::PrintBuffer => CUlimit::CU_LIMIT_PRINTF_FIFO_SIZE,
+            Self::PrintfBuffer => CUlimit::CU_LIMIT_PRINTF_FIFO_SIZE,
         }
     }
 
@@ -72,19 +72,19 @@ impl Limit {
         let cause = match (self, error.is(Status::CUDA_ERROR_INVALID_VALUE)) {
             (Self::Stack, true) => "that is more than a thread can have",
             (Self::Heap, true) => "raise it before the first kernel that calls `malloc`",
-            (Self::PrintBuffer, true) => "raise it before the first kernel that calls `printf`",
+            (Self::PrintfBuffer, true) => "raise it before the first kernel that calls `printf`",
             _ if !housekeeping::is_out_of_memory(&error) => return error,
             (Self::Stack, _) => "it is set aside for every thread that can run at once",
             _ => "there is not that much memory",
         };
-        error.advise(format!("`Limit::{self:?}` cannot become {bytes} bytes; {cause}"))
+        error.with_advice(format!("`Limit::{self:?}` cannot become {bytes} bytes; {cause}"))
     }
 }
 
 impl Device {
     /// The present value of one of the context's limits, in bytes.
     #[doc(alias = "cuCtxGetLimit")]
-    pub fn limit(&self, limit: Limit) -> Result<usize> {
+    pub fn context_limit(&self, limit: Limit) -> Result<usize> {
         let _current = self.enter()?;
         let _changing = lock(&CHANGING);
         limit.get()
@@ -97,7 +97,7 @@ impl Device {
     ///
     /// ```no_run
     /// # let device = cuda_core::Device::new(0)?;
-    /// device.raise_limit(cuda_core::context::Limit::Stack, 16 << 10)?;
+    /// device.raise_context_limit(cuda_core::context::Limit::Stack, 16 << 10)?;
     /// # Ok::<(), cuda_core::Error>(())
     /// ```
     ///
@@ -106,8 +106,8 @@ impl Device {
     /// `InvalidInput` if it is too late or too much, or within a capture or a host function, and
     /// `OutOfMemory`.
     #[doc(alias = "cuCtxSetLimit", alias = "set_limit")]
-    pub fn raise_limit(&self, limit: Limit, bytes: usize) -> Result<()> {
-        if bytes <= self.limit(limit)? {
+    pub fn raise_context_limit(&self, limit: Limit, bytes: usize) -> Result<()> {
+        if bytes <= self.context_limit(limit)? {
             return Ok(());
         }
         let _current = self.enter()?;

@@ -81,7 +81,7 @@ impl Event {
         if self.raw().device != earlier.raw().device {
             let (a, b) = (earlier.raw().device.ordinal(), self.raw().device.ordinal());
             let message = format!("the events are from devices {a} and {b}, whose clocks differ");
-            return Err(Error::invalid(message).advise("record both on one device"));
+            return Err(Error::invalid(message).with_advice("record both on one device"));
         }
         earlier.synchronize()?;
         self.synchronize()?;

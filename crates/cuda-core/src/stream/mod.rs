@@ -255,7 +255,7 @@ fn only_records() -> Error {
     Error::invalid(
         "a stream that is being captured only records work, so it cannot wait, download or replay",
     )
-    .advise("do this on another stream; to nest a graph, use `Graph::add_child`")
+    .with_advice("do this on another stream; to nest a graph, use `Graph::add_child`")
 }
 
 impl Drop for Shared {

@@ -64,7 +64,7 @@ impl RawStream {
             // The graph would run the work at times when its buffers are not ordered, or gone.
             let message = "the adopted stream is being captured into a graph";
             return Err(Error::new(ErrorKind::Unsupported, message)
-                .advise("use it after its owner ends the capture"));
+                .with_advice("use it after its owner ends the capture"));
         }
         Ok(current)
     }

@@ -94,7 +94,7 @@ impl StallPermit {
         fork::check()?;
         if is_in_host_function() {
             let message = format!("a host function cannot {what}, which waits for the device");
-            return Err(Error::invalid(message).advise("do it before the function is queued"));
+            return Err(Error::invalid(message).with_advice("do it before the function is queued"));
         }
         lock(&GATE).stalling_threads += 1;
         let permit = Self(());

@@ -89,7 +89,7 @@ impl Device {
         while *count > 0 {
             if CAPTURES_OF_THIS_THREAD.get() > 0 {
                 return Err(Error::invalid("a device cannot be waited for during a capture")
-                    .advise("do this before the capture or after it"));
+                    .with_advice("do this before the capture or after it"));
             }
             count = count.wait(&captures.all_ended);
         }
@@ -107,7 +107,7 @@ impl Device {
     ) -> Result<R> {
         if CAPTURES_OF_THIS_THREAD.get() > 0 {
             let message = format!("a capture cannot {what}, which waits for the device");
-            return Err(Error::invalid(message).advise("do this before the capture"));
+            return Err(Error::invalid(message).with_advice("do this before the capture"));
         }
         let captures = CAPTURES.get(self);
         loop {

@@ -77,7 +77,7 @@ impl From<NvmlFailure> for Error {
             Status::NVML_ERROR_MEMORY => (ErrorKind::OutOfMemory, "free some host memory"),
             _ => (ErrorKind::Other, "look this status up in the NVML reference"),
         };
-        Self::of_call(kind, function.name(), status.name(), status.0).advise(advice)
+        Self::of_call(kind, function.name(), status.name(), status.0).with_advice(advice)
     }
 }
 

@@ -107,7 +107,7 @@ impl FaultWatcher {
         let wanted = KINDS.iter().fold(0, |all, (bit, _)| all | bit) & reported;
         if wanted == 0 {
             return Err(Error::new(ErrorKind::Unsupported, format!("{gpu:?} reports no faults"))
-                .advise("NVML reports them only on Linux"));
+                .with_advice("NVML reports them only on Linux"));
         }
         // SAFETY: the set is alive.
         gpu.explain_for_mig(unsafe {

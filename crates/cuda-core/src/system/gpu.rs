@@ -86,7 +86,7 @@ impl Gpu {
             }
         }
         Err(Error::new(ErrorKind::Unavailable, format!("NVML has no GPU with the UUID {uuid}"))
-            .advise("check that `nvidia-smi -L` lists it"))
+            .with_advice("check that `nvidia-smi -L` lists it"))
     }
 
     pub(super) fn new(raw: nvmlDevice_t) -> Result<Self> {
@@ -140,7 +140,7 @@ impl Gpu {
                 if self.is_mig_instance =>
             {
                 let advice = "a MIG instance does not report it; ask its `parent`";
-                Error::from(failure).with_kind(ErrorKind::Unsupported).advise(advice)
+                Error::from(failure).with_kind(ErrorKind::Unsupported).with_advice(advice)
             }
             _ => failure.into(),
         })

@@ -77,7 +77,7 @@ impl Gpu {
         })?;
         if state.0 > nvml::nvmlPstates_t::NVML_PSTATE_15.0 {
             return Err(Error::new(ErrorKind::Unsupported, "the performance state is unknown")
-                .advise("this GPU does not report it"));
+                .with_advice("this GPU does not report it"));
         }
         Ok(state.0)
     }

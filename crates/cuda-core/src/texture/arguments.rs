@@ -133,7 +133,7 @@ fn linear_layout(
         return Err(Error::invalid(
             "a texture that is read by index has no filter, scale or edges",
         )
-        .advise("use `texture_2d`, or an array"));
+        .with_advice("use `texture_2d`, or an array"));
     }
     let most = memory.device().attribute(attribute::MAXIMUM_TEXTURE1D_LINEAR_WIDTH)?;
     check_size("length", len, most as usize)?;

@@ -96,7 +96,7 @@ impl ArrayShape {
             let most = device.attribute(limit)? as usize;
             if !(1..=most).contains(&size) {
                 return Err(Error::invalid(format!("an array cannot be {self:?}"))
-                    .advise(format!("where it has {size}, this device allows 1 to {most}")));
+                    .with_advice(format!("where it has {size}, this device allows 1 to {most}")));
             }
         }
         Ok(())

@@ -26,7 +26,7 @@ impl Stream {
         source: impl Into<Source<'s, T>>,
         destination: LevelMut<'_, T>,
     ) -> Result<()> {
-        let destination = destination.as_level();
+        let destination = destination.view();
         let (source, shape) = (source.into(), destination.shape());
         check_lengths(source.len(), shape.len())?;
         let (mut raw, array) = (whole(shape, size_of::<T>()), destination.used(Access::Write));

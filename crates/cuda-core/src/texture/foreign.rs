@@ -78,7 +78,9 @@ impl<T: Texel> Array<T> {
             let (format, channels) =
                 (found.Format.name().unwrap_or("a new format"), found.NumChannels);
             let message = format!("the image's texels are not {}", std::any::type_name::<T>());
-            return Err(Error::invalid(message).advise(format!("each is {channels} of {format}")));
+            return Err(
+                Error::invalid(message).with_advice(format!("each is {channels} of {format}"))
+            );
         }
         let is_layered = found.Flags & sys::CUDA_ARRAY3D_LAYERED != 0;
         let is_cube = found.Flags & sys::CUDA_ARRAY3D_CUBEMAP != 0;

@@ -76,7 +76,7 @@ impl Format {
         if element_type != needed {
             let message =
                 format!("Format::{self:?} is for a view of {needed}, not of {element_type}");
-            return Err(Error::invalid(message).advise("cast the view"));
+            return Err(Error::invalid(message).with_advice("cast the view"));
         }
         if fills_with_nan && self.is_packed() {
             return Err(Error::invalid(format!("Format::{self:?} cannot be filled with NaN")));

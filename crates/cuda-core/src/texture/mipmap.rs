@@ -12,7 +12,7 @@
 //! for index in 1..image.level_count() {
 //!     let mut levels = image.levels_mut();
 //!     let (larger, smaller) = (levels.nth(index - 1).unwrap(), levels.next().unwrap());
-//!     let from = larger.as_level().texture(&Sampling::new().interpolate(true))?;
+//!     let from = larger.view().texture(&Sampling::new().interpolate(true))?;
 //!     let block = (16 >> index, 16 >> index);
 //!     // SAFETY: each thread samples the texture and writes one element of the surface.
 //!     unsafe { stream.launch(&halve, LaunchConfig::new(1, block), (&from, &mut smaller.surface_mut()?))? };
@@ -119,7 +119,7 @@ impl ArrayShape {
             let most = device.attribute(*limit)? as usize;
             if size > most {
                 return Err(Error::invalid(format!("a mipmapped array cannot be {self:?}"))
-                    .advise(format!("where it has {size}, this device allows 1 to {most}")));
+                    .with_advice(format!("where it has {size}, this device allows 1 to {most}")));
             }
         }
         let depth = if matches!(self, Self::Volume(..)) { depth } else { 1 };
@@ -259,7 +259,9 @@ impl<T: Texel> Level<'_, T> {
             && !matches!(self.shape(), Line(..) | Plane(..) | Volume(..))
         {
             return Err(Error::invalid("one level of layers or cubes cannot be a texture")
-                .advise("use the level's surface, or the array's texture with `level_range`"));
+                .with_advice(
+                    "use the level's surface, or the array's texture with `level_range`",
+                ));
         }
         let layout = Layout::Level { index: self.index, is_cube: self.shape().is_cube() };
         let raw = Object::Texture(layout, T::FORMAT, *sampling).over(&self.array.allocation)?;
@@ -275,12 +277,12 @@ impl<T: Texel> Level<'_, T> {
 
 impl<T> LevelMut<'_, T> {
     /// The same level, to read.
-    pub fn as_level(&self) -> Level<'_, T> {
+    pub fn view(&self) -> Level<'_, T> {
         self.0
     }
 
     /// The same level for a shorter time, so that this borrow can be used again afterwards.
-    pub fn reborrow(&mut self) -> LevelMut<'_, T> {
+    pub fn view_mut(&mut self) -> LevelMut<'_, T> {
         LevelMut(self.0)
     }
 }

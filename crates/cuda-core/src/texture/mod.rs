@@ -70,7 +70,7 @@ borrows! {
     &Array<T>: |array| array.used(Access::Read),
     &mut Array<T>: |array| array.used(Access::Read),
     mipmap::Level<'_, T>: |level| level.used(Access::Read),
-    mipmap::LevelMut<'_, T>: |level| level.as_level().used(Access::Read)
+    mipmap::LevelMut<'_, T>: |level| level.view().used(Access::Read)
 }
 impl<T> BorrowedMut for mipmap::LevelMut<'_, T> {}
 impl<T> BorrowedMut for &mut Array<T> {}

@@ -136,7 +136,7 @@ impl Sampling {
         let blends = self.interpolates || self.interpolates_levels || self.anisotropy > Some(1);
         if gives_integers && (blends || self.border != [0; 4]) {
             return Err(Error::invalid("integers cannot be interpolated or given a border value")
-                .advise("use floats, or `normalize_integers`"));
+                .with_advice("use floats, or `normalize_integers`"));
         }
         let repeats =
             self.edges.iter().find(|edge| matches!(edge, EdgeMode::Wrap | EdgeMode::Mirror));
@@ -196,7 +196,7 @@ impl Sampling {
         let Layout::Levels { count, .. } = layout else {
             if self.interpolates_levels || bias != 0.0 || self.level_range.is_some() {
                 return Err(Error::invalid("a texture of one level has no options for levels")
-                    .advise("use `alloc_mipmapped_array`"));
+                    .with_advice("use `alloc_mipmapped_array`"));
             }
             return Ok(());
         };

@@ -67,7 +67,7 @@ impl<T> Template<T> {
             let (own, found) = (self.device.ordinal(), device.ordinal());
             let message =
                 format!("the template is for device {own}, but the buffer is on device {found}");
-            return Err(Error::invalid(message).advise("make one for each device"));
+            return Err(Error::invalid(message).with_advice("make one for each device"));
         }
         let _current = device.enter()?;
         let mut map = sys::CUtensorMap::default();

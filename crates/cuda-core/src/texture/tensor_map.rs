@@ -131,7 +131,7 @@ fn encode(
         Err(error) if error.is(Status::CUDA_ERROR_INVALID_VALUE) => {
             let (bytes, most) = (checked.tile_bytes, device.limits()?.shared_memory_per_block);
             Err(match bytes > most.into() {
-                true => error.advise(format!(
+                true => error.with_advice(format!(
                     "a tile is {bytes} bytes, but a block has {most} of shared memory"
                 )),
                 false => error,
@@ -156,7 +156,7 @@ fn hardware_type(element_type: ElementType, fills_with_nan: bool) -> Result<Type
         (ElementType::F64, _) => Type::CU_TENSOR_MAP_DATA_TYPE_FLOAT64,
         _ if fills_with_nan => {
             let message = format!("a tensor of {element_type} cannot be filled with NaN");
-            return Err(Error::invalid(message).advise("only f16, bf16, f32 and f64 can"));
+            return Err(Error::invalid(message).with_advice("only f16, bf16, f32 and f64 can"));
         }
         (ElementType::I32, _) => Type::CU_TENSOR_MAP_DATA_TYPE_INT32,
         (ElementType::I64, _) => Type::CU_TENSOR_MAP_DATA_TYPE_INT64,
@@ -166,7 +166,7 @@ fn hardware_type(element_type: ElementType, fills_with_nan: bool) -> Result<Type
         (_, 64) => Type::CU_TENSOR_MAP_DATA_TYPE_UINT64,
         _ => {
             let message = format!("a tensor map has no element as large as {element_type}");
-            return Err(Error::invalid(message).advise("cast the view to f64"));
+            return Err(Error::invalid(message).with_advice("cast the view to f64"));
         }
     })
 }

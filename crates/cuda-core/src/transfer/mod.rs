@@ -54,7 +54,7 @@ pub(crate) fn check_lengths(source: usize, destination: usize) -> Result<()> {
         return Ok(());
     }
     let message = format!("cannot copy {source} elements into {destination}");
-    Err(Error::invalid(message).advise("slice the longer side to the length of the other"))
+    Err(Error::invalid(message).with_advice("slice the longer side to the length of the other"))
 }
 
 /// An empty vector for a download of `len` elements.
@@ -67,5 +67,5 @@ pub(crate) fn with_room_for<T>(len: usize) -> Result<Vec<T>> {
 #[cold]
 fn no_room(bytes: usize) -> Error {
     Error::new(ErrorKind::OutOfMemory, format!("the host has no room for {bytes} bytes"))
-        .advise("download it in slices")
+        .with_advice("download it in slices")
 }

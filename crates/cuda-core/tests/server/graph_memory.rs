@@ -50,7 +50,7 @@ fn eight_graphs_share_one_temporary_and_take_turns_on_any_streams(server: &Serve
             through_temporary(stream, 512 * MIB, batch, output, || server.stall(stream))
         };
         let mut graph = a.capture(step).unwrap();
-        graph.share_memory(&memory).unwrap();
+        graph.share_temporaries(&memory).unwrap();
         instances.push(graph.instantiate().unwrap());
     }
     assert_eq!((memory.bytes(), server.statistics().reserved - before), (512 * MIB, 512 * MIB));

@@ -302,7 +302,7 @@ fn a_library_that_no_major_has_is_an_error_about_the_newest_that_could_run(_: &S
 #[test]
 fn a_wrappers_error_has_its_advice_and_its_source() {
     let cause = std::io::Error::from(std::io::ErrorKind::NotFound);
-    let error = Error::new(ErrorKind::Io, "no plan").advise("make one").with_source(cause);
+    let error = Error::new(ErrorKind::Io, "no plan").with_advice("make one").with_source(cause);
     assert_eq!(format!("{error:?}"), "Io: no plan: make one\nentity not found");
     let source: &std::io::Error = error.source().unwrap().downcast_ref().unwrap();
     assert_eq!((source.kind(), error.driver_log()), (std::io::ErrorKind::NotFound, None));

@@ -68,13 +68,13 @@ impl Graphics<'_> {
     fn timeline(&self, rig: &Rig) -> (u64, TimelineSemaphore) {
         let (id, handle) = self.semaphore(true);
         // SAFETY: it is a timeline semaphore, and the tests' values rise.
-        (id, unsafe { TimelineSemaphore::import(&rig.a, handle) }.unwrap())
+        (id, unsafe { TimelineSemaphore::import(&rig.device, handle) }.unwrap())
     }
 
     fn binary(&self, rig: &Rig) -> (u64, BinarySemaphore) {
         let (id, handle) = self.semaphore(false);
         // SAFETY: it is a binary semaphore, and the tests wait once after each signal.
-        (id, unsafe { BinarySemaphore::import(&rig.a, handle) }.unwrap())
+        (id, unsafe { BinarySemaphore::import(&rig.device, handle) }.unwrap())
     }
 }
 
@@ -192,7 +192,7 @@ fn wrong_handles_ranges_and_values_are_refused(rig: &Rig, graphics: &Graphics) {
                 HALF,
             )),
             refusal(ExternalMemory::import(&rig.device, MemoryHandle::OpaqueFd(empty_file()), 0)),
-            refusal(BinarySemaphore::import(&rig.a, SemaphoreHandle::OpaqueFd(empty_file()))),
+            refusal(BinarySemaphore::import(&rig.device, SemaphoreHandle::OpaqueFd(empty_file()))),
             refusal(memory.buffer::<u32>(&rig.a, 4, LEN)),
             refusal(memory.buffer::<u32>(&rig.a, usize::MAX, 1)),
             refusal(memory.buffer::<u32>(&rig.a, 2, 1)),

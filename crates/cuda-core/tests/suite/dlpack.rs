@@ -4,8 +4,9 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use cuda_core::dlpack::{AnyTensor, MemoryKind};
+use cuda_core::dlpack::AnyTensor;
 use cuda_core::element::{Bool, ElementType};
+use cuda_core::storage::MemoryKind;
 use cuda_core::{
     Buffer, DeviceMemory, ErrorKind, ManagedMemory, PinnedMemory, Result, Stream, Tensor,
 };
@@ -164,7 +165,7 @@ fn a_tensor_tells_its_type_and_is_viewed_only_as_that(rig: &Rig) {
         (import(17, 4, 1, 0), "DLDataType { code: 17, bits: 4, lanes: 1 }", 2),
         (import(15, 6, 1, PADDED), "DLDataType { code: 15, bits: 6, lanes: 1 }", 4),
     ] {
-        assert_eq!((&*tensor.element_type().to_string(), tensor.bytes().len()), (name, bytes));
+        assert_eq!((&*tensor.element_type().to_string(), tensor.view_bytes().len()), (name, bytes));
         assert_eq!(
             refusal(tensor.view::<u8>()),
             format!("the tensor holds {name}, which is not u8")
@@ -191,10 +192,10 @@ fn a_read_only_tensor_is_read_and_passed_on_but_never_written(rig: &Rig) {
     marked.make_read_only();
     for written in [
         tensor.view_mut::<i32>().map(drop),
-        tensor.bytes_mut().map(drop),
-        marked.bytes_mut().map(drop),
-        import().into_tensor::<i32>().map(drop),
-        import().into_buffer::<i32, DeviceMemory>().map(drop),
+        tensor.view_bytes_mut().map(drop),
+        marked.view_bytes_mut().map(drop),
+        import().into_tensor::<i32>().map(drop).map_err(Into::into),
+        import().into_buffer::<i32, DeviceMemory>().map(drop).map_err(Into::into),
         // SAFETY: the memory outlives the tensor.
         unsafe { Tensor::<i32>::from_dlpack(producer.versioned(offered, READ_ONLY), &rig.a) }
             .map(drop),
@@ -272,7 +273,10 @@ fn a_reversed_axis_is_kept_with_the_place_of_its_first_element(rig: &Rig) {
     assert_eq!(export(tensor, &rig.b).2, first);
     let as_cupy_gives_it = DlTensor { strides: const { &[(1 << 62) - 3, 2] }.as_ptr(), ..offered };
     assert_eq!(import(as_cupy_gives_it).strides(), [-3, 2]);
-    error_of(import(offered).into_tensor::<i32>(), ErrorKind::Unsupported);
+    let (error, tensor) = import(offered).into_tensor::<i32>().unwrap_err().into_parts();
+    assert_eq!((error.kind(), tensor.strides()), (ErrorKind::Unsupported, &[-3, 2][..]));
+    assert_eq!(rig.b.download(tensor.view::<i32>().unwrap()).unwrap(), [1, 2, 3, 4, 5, 6]);
+    drop(tensor);
     let one_row = import(DlTensor { shape: const { &[1, 2] }.as_ptr(), ..offered });
     let one_row = one_row.into_tensor::<i32>().unwrap();
     assert_eq!(rig.b.download(one_row.buffer()).unwrap(), [4, 5, 6]);

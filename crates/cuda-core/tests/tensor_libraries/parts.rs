@@ -1,6 +1,6 @@
 //! Owned parts of buffers, casts, and buffers of any kind of memory.
 
-use cuda_core::dlpack::MemoryKind;
+use cuda_core::storage::MemoryKind;
 use cuda_core::storage::{AnyMemory, Divisible};
 use cuda_core::{Advice, Buffer, DeviceMemory, PinnedMemory, Stream};
 

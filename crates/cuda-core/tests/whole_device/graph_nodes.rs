@@ -48,15 +48,15 @@ fn a_capture_lists_one_node_for_each_call(Rig { a, .. }: &Rig) {
             let fork = a.fork()?;
             a.fill(&mut x, 1)?;
             fork.launch_host(|| ())?;
-            let none = refusal(a.captured_node(|a| a.fill(y.slice_mut(..0)?, 0)));
+            let none = refusal(a.capture_node(|a| a.fill(y.slice_mut(..0)?, 0)));
             assert!(none.starts_with("the work made 0 nodes, not 1"), "{none}");
-            a.captured_node(|a| a.copy(&x, &mut y))
+            a.capture_node(|a| a.copy(&x, &mut y))
         })
         .unwrap();
     let kinds = vec![Fill, OtherTransfer, Host, Copy];
     assert_eq!(outline(&graph), (kinds, vec![(0, 1), (0, 2), (1, 3)]));
     assert_eq!(graph.nodes().next_back(), Some(copy));
-    let outside = refusal(a.captured_node(|_| unreachable!()));
+    let outside = refusal(a.capture_node(|_| unreachable!()));
     assert_eq!(outside, "the stream is not being captured: call this inside a capture");
 }
 
@@ -181,7 +181,7 @@ fn a_replaced_host_function_serves_the_queued_replays(rig: &Rig) {
         move || calls.lock().unwrap().push(number)
     };
     let (graph, host) =
-        rig.a.capture_returning(|a| a.captured_node(|a| a.launch_host(note(0)))).unwrap();
+        rig.a.capture_returning(|a| a.capture_node(|a| a.launch_host(note(0)))).unwrap();
     let mut step = graph.instantiate().unwrap();
     drop(graph);
     rig.stall(&rig.a);

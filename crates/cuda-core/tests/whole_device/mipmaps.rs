@@ -179,7 +179,7 @@ fn a_captured_chain_of_kernels_makes_each_level_from_the_last_on_gpu() {
         (1..3).try_for_each(|index| {
             let mut levels = image.levels_mut();
             let (larger, smaller) = (levels.nth(index - 1).unwrap(), levels.next().unwrap());
-            let from = larger.as_level().texture(&Sampling::new().interpolate(true))?;
+            let from = larger.view().texture(&Sampling::new().interpolate(true))?;
             let config = LaunchConfig::new(1, (4 >> index, 4 >> index));
             // SAFETY: each thread samples the texture and writes one element of the surface.
             unsafe { stream.launch(&halve, config, (&from, &mut smaller.surface_mut()?)) }

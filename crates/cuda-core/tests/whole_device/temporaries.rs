@@ -69,7 +69,7 @@ fn a_graph_needs_no_more_room_to_share_its_memory(Rig { device, a, .. }: &Rig) {
     let mut graph = a.capture(|a| copy_last(a, &ending_in(a, 768, 7)?, &mut output)).unwrap();
     let peak = || device.pool().unwrap().statistics().unwrap().peak_reserved;
     let before = peak();
-    graph.share_memory(&memory).unwrap();
+    graph.share_temporaries(&memory).unwrap();
     assert_eq!((memory.bytes(), peak()), (768 * MIB, before));
     replay(a, &graph);
     assert_eq!(a.download(&output).unwrap(), [7]);
@@ -83,7 +83,7 @@ fn a_graph_that_lost_its_pages_in_sharing_never_runs() {
         let capture = || a.capture(|a| ending_in(a, 8, 7).map(drop)).unwrap();
         let (mut graph, mut instance) = (capture(), capture().instantiate().unwrap());
         fake.fail_next("cuMemCreate", 1);
-        graph.share_memory(&memory).unwrap_err();
+        graph.share_temporaries(&memory).unwrap_err();
         let errors = [
             graph.instantiate().unwrap_err(),
             instance.update(&graph).unwrap_err(),
@@ -141,7 +141,7 @@ fn a_graph_that_outgrows_its_addresses_shares_all_its_temporaries() {
             copy_last(a, &second, &mut output)
         };
         let mut graph = a.capture(step).unwrap();
-        graph.share_memory(&memory).unwrap();
+        graph.share_temporaries(&memory).unwrap();
         replay(a, &graph);
         assert_eq!((memory.bytes(), a.download(&output).unwrap()), (1026 * MIB, vec![7]));
     });

@@ -21,13 +21,14 @@ pub(super) fn check(status: CallStatus) -> Result<()> {
 fn to_error(status: CallStatus) -> Error {
     match status.name().and_then(|name| name.strip_prefix("CUBLAS_STATUS_")) {
         Some("ALLOC_FAILED") => (status.to_error(ErrorKind::OutOfMemory))
-            .advise("free some device memory, which cuBLAS needs for its handles and kernels"),
+            .with_advice("free some device memory, which cuBLAS needs for its handles and kernels"),
         // Creating a handle reports any failure of the runtime so, and that is nearly always memory.
         Some("NOT_INITIALIZED") => (status.to_error(ErrorKind::OutOfMemory))
-            .advise("free some device memory; if there is plenty, run cuda-doctor"),
+            .with_advice("free some device memory; if there is plenty, run cuda-doctor"),
         Some("NOT_SUPPORTED" | "ARCH_MISMATCH") => (status.to_error(ErrorKind::Unsupported))
-            .advise("use other element types, or a newer cuBLAS or device"),
-        _ => (status.to_error(ErrorKind::Other))
-            .advise("set CUBLASLT_LOG_LEVEL=1 and CUBLAS_LOGINFO_DBG=1 for the library's reason"),
+            .with_advice("use other element types, or a newer cuBLAS or device"),
+        _ => (status.to_error(ErrorKind::Other)).with_advice(
+            "set CUBLASLT_LOG_LEVEL=1 and CUBLAS_LOGINFO_DBG=1 for the library's reason",
+        ),
     }
 }

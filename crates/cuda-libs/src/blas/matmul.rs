@@ -101,7 +101,7 @@ fn checked_matmul(
         return Err(invalid(format!(
             "a is {m}×{k} and b is {b_rows}×{n}, but a must have as many columns as b has rows"
         ))
-        .advise("check the shapes, or whether one needs `transposed`"));
+        .with_advice("check the shapes, or whether one needs `transposed`"));
     }
     if [c_rows, c_columns] != [m, n] {
         return Err(invalid(format!(
@@ -113,7 +113,7 @@ fn checked_matmul(
             return Err(invalid(format!(
                 "{name} is a batch of {count}, but c is one of {batches}"
             ))
-            .advise("give each factor one matrix, or as many as c"));
+            .with_advice("give each factor one matrix, or as many as c"));
         }
     }
     check_settings(&a, &c, settings)?;
@@ -131,7 +131,7 @@ fn checked_matvec(
     let [batches, rows, columns] = a.layout.shape();
     if batches != 1 {
         return Err(invalid(format!("a is a batch of {batches}, but x and y are single vectors"))
-            .advise("use `matmul` with matrices of one column"));
+            .with_advice("use `matmul` with matrices of one column"));
     }
     for (name, len, needed) in [("x", x.layout.columns, columns), ("y", y.layout.columns, rows)] {
         if len != needed {
@@ -159,7 +159,7 @@ fn check_settings(a: &Input<'_>, c: &Output<'_>, settings: &Settings<'_>) -> Res
         return Err(invalid(format!(
             "a has {terms} columns, but a product takes at most {MOST_TERMS}"
         ))
-        .advise("multiply it in parts, and add them up with a beta of 1"));
+        .with_advice("multiply it in parts, and add them up with a beta of 1"));
     }
     if let Some(len) = bias.map(|bias| bias.layout.columns).filter(|len| *len != columns) {
         return Err(invalid(format!(
@@ -171,7 +171,7 @@ fn check_settings(a: &Input<'_>, c: &Output<'_>, settings: &Settings<'_>) -> Res
         let (name, element) = [("a", a.element), ("b", a.element), ("c", result)][index];
         if !is_float8(element) {
             return Err(invalid(format!("{name} has a scale, but it is of {element} and not fp8"))
-                .advise("use alpha"));
+                .with_advice("use alpha"));
         }
         if scale.len() != 1 {
             let len = scale.len();
@@ -186,10 +186,10 @@ fn check_settings(a: &Input<'_>, c: &Output<'_>, settings: &Settings<'_>) -> Res
         return Err(invalid(
             "an i32 result takes a beta of 0 or 1, and no alpha, bias or activation",
         )
-        .advise("make the result f32"));
+        .with_advice("make the result f32"));
     }
     if is_float8(result) && *beta != Coefficient::ZERO {
-        return Err(invalid("an fp8 result takes no beta").advise("make the result bf16"));
+        return Err(invalid("an fp8 result takes no beta").with_advice("make the result bf16"));
     }
     if is_complex(result) && activation.is_some() {
         return Err(invalid("a complex result takes no activation"));

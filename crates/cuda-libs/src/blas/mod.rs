@@ -29,5 +29,7 @@ mod vectors;
 pub use element::{Dot, Element, Float, Norm, Product, Solvable};
 pub use matmul::{matmul, matmul_with, matvec, matvec_with};
 pub use options::{Activation, MatmulOptions};
-pub use triangular::{Side, Triangle, TriangularOptions, solve_triangular, solve_triangular_with};
+pub use triangular::{
+    Side, Triangle, TriangularOptions, solve_triangular_in_place, solve_triangular_in_place_with,
+};
 pub use vectors::{axpy, dot, dot_conjugated, norm};

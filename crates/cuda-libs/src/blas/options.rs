@@ -104,7 +104,7 @@ impl<'a, C: Element> MatmulOptions<'a, C> {
 
     /// Whether `f32` and `Complex<f32>` factors may be rounded to TF32's 11 significant bits, which
     /// lets tensor cores multiply them. The default is `false`. Other types ignore it.
-    pub fn tf32(mut self, is_allowed: bool) -> Self {
+    pub fn allow_tf32(mut self, is_allowed: bool) -> Self {
         self.settings.allows_tf32 = is_allowed;
         self
     }
@@ -122,7 +122,7 @@ impl<'a, C: Element> MatmulOptions<'a, C> {
     }
 
     /// Multiplies the result by one number in device memory, just before it is rounded to an fp8 `c`.
-    pub fn scale_c(mut self, scale: impl Into<View<'a, f32>>) -> Self {
+    pub fn scale_result(mut self, scale: impl Into<View<'a, f32>>) -> Self {
         self.settings.scales[2] = Some(scale.into());
         self
     }

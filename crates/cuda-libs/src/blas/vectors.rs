@@ -119,9 +119,8 @@ fn reduce(
     check_lengths(&x, &y)?;
     if result.layout.rows != 1 {
         let len = result.layout.rows;
-        return Err(
-            invalid(format!("the result has {len} elements, but must have 1")).advise("slice it")
-        );
+        return Err(invalid(format!("the result has {len} elements, but must have 1"))
+            .with_advice("slice it"));
     }
     if x.layout.is_empty() {
         return stream.fill(result.view, 0);

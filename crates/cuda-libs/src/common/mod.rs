@@ -23,7 +23,7 @@ pub(crate) fn narrow<I: TryFrom<usize>>(what: &str, size: usize) -> Result<I> {
     I::try_from(size).map_err(|_| {
         let integer = std::any::type_name::<I>();
         invalid(format!("{what} is {size}, but the library takes it as an {integer}"))
-            .advise("divide the work into parts")
+            .with_advice("divide the work into parts")
     })
 }
 

@@ -128,7 +128,7 @@ impl TensorLayout {
         };
         self.axes().try_fold(1, reach).ok_or_else(|| {
             invalid(format!("{self} has more elements than can be addressed"))
-                .advise("check the shape and the strides")
+                .with_advice("check the shape and the strides")
         })
     }
 

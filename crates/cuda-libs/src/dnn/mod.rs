@@ -11,7 +11,7 @@
 //! capture. The first call for a set of shapes builds a plan, which is kept for the next.
 //!
 //! ```no_run
-//! use cuda_libs::dnn::{self, Convolution, TensorView, TensorViewMut};
+//! use cuda_libs::dnn::{self, ConvolutionOptions, TensorView, TensorViewMut};
 //!
 //! # let stream = cuda_core::Device::new(0)?.stream()?;
 //! let signal = stream.upload(&[1.0_f32, 2.0, 4.0, 8.0])?;
@@ -22,7 +22,7 @@
 //!     TensorView::new(&signal, [1, 1, 4])?,
 //!     TensorView::new(&filter, [1, 1, 2])?,
 //!     TensorViewMut::new(&mut steps, [1, 1, 3])?,
-//!     &Convolution::new(),
+//!     &ConvolutionOptions::new(),
 //! )?;
 //! assert_eq!(stream.download(&steps)?, [1.0, 2.0, 4.0]);
 //! # Ok::<(), cuda_core::Error>(())
@@ -36,10 +36,10 @@ mod layout;
 mod staging;
 mod tensor;
 
-pub use attention::{Attention, Mask, attention};
+pub use attention::{AttentionOptions, Mask, attention};
 pub use backend::version;
 pub use convolution::{
-    Activation, Convolution, Epilogue, convolve, convolve_filter_gradient, convolve_fused,
+    Activation, ConvolutionOptions, Epilogue, convolve, convolve_filter_gradient, convolve_fused,
     convolve_input_gradient,
 };
 pub use element::Element;

@@ -22,6 +22,7 @@ use crate::common::invalid;
 /// assert_eq!(images.strides(), [32 * 32 * 3, 1, 32 * 3, 3]);
 /// # Ok::<(), cuda_core::Error>(())
 /// ```
+#[must_use]
 pub struct TensorView<'a, T> {
     /// Exactly the layout's span.
     pub(super) view: View<'a, T>,
@@ -149,7 +150,7 @@ fn filling(shape: &[usize], packing: Packing, len: usize) -> Result<TensorLayout
     let span = layout.span()?;
     if span != len {
         return Err(invalid(format!("{layout} has {span} elements, but its view has {len}"))
-            .advise("check the shape, or slice the view"));
+            .with_advice("check the shape, or slice the view"));
     }
     Ok(layout)
 }
@@ -163,7 +164,7 @@ fn within(
 ) -> Result<TensorLayout> {
     if shape.len() != strides.len() {
         return Err(invalid(format!("the shape {shape:?} cannot have the strides {strides:?}"))
-            .advise("give one stride for each axis"));
+            .with_advice("give one stride for each axis"));
     }
     let layout = TensorLayout { shape: axes_of(shape)?, strides: Axes::of(strides) };
     let span = layout.span()?;
@@ -171,11 +172,11 @@ fn within(
         return Err(invalid(format!(
             "{layout} reaches over {span} elements, but its view has {len}"
         ))
-        .advise("check the shape and the strides, which count elements"));
+        .with_advice("check the shape and the strides, which count elements"));
     }
     if is_mutable && !layout.has_distinct_elements() {
         return Err(invalid(format!("{layout} may overlap itself, so it cannot be written"))
-            .advise(
+            .with_advice(
                 "make each stride step over all the elements of the axes with smaller strides",
             ));
     }

@@ -65,7 +65,7 @@ impl Operand {
         Err(invalid(format!(
             "the {name} of shape {shape:?} has {count} elements, but its view has {len}"
         ))
-        .advise("check the shape, or slice the view"))
+        .with_advice("check the shape, or slice the view"))
     }
 
     fn check_strided(&self, len: usize, is_written: bool) -> Result<()> {
@@ -85,7 +85,7 @@ impl Operand {
                     "{} may overlap itself, so it cannot be written",
                     describe()
                 ))
-                .advise(
+                .with_advice(
                     "make each stride step over all the elements of the axes with smaller strides",
                 ));
             }
@@ -95,7 +95,7 @@ impl Operand {
             return Ok(());
         }
         Err(invalid(format!("{} reaches over {span} elements, but its view has {len}", describe()))
-            .advise("check the shape and the strides, which count elements"))
+            .with_advice("check the shape and the strides, which count elements"))
     }
 }
 

@@ -145,7 +145,7 @@ impl Plan {
                 let plan = ext::set_up_between_captures(device, &what, || Self::new(key));
                 plan.map_err(|error| match error.kind() {
                     ErrorKind::InvalidInput => {
-                        error.advise("run the same transform once beforehand")
+                        error.with_advice("run the same transform once beforehand")
                     }
                     _ => error,
                 })
@@ -266,6 +266,6 @@ fn check(status: CallStatus) -> Result<()> {
             }
             _ => (ErrorKind::Other, "check that this release of cuFFT supports the device"),
         };
-        status.to_error(kind).advise(advice)
+        status.to_error(kind).with_advice(advice)
     })
 }

@@ -175,7 +175,7 @@ fn check_padded(transform: &Transform, len: usize) -> Result<()> {
          view has {len}",
         transform.shape()
     ))
-    .advise(format!(
+    .with_advice(format!(
         "pad axis {halved} from {} to {} elements, which is the room that its spectrum takes",
         shape[halved],
         2 * transform.halved_shape()[halved]

@@ -42,6 +42,7 @@ pub enum Normalization {
 /// # Ok::<(), cuda_core::Error>(())
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[must_use]
 pub struct Transform {
     pub(super) rank: usize,
     pub(super) shape: [usize; MOST_AXES],
@@ -77,7 +78,7 @@ impl Transform {
         let rank = shape.len();
         if rank > MOST_AXES {
             return Err(invalid(format!("the shape has {rank} axes, but the most is {MOST_AXES}"))
-                .advise("merge neighbouring batch axes"));
+                .with_advice("merge neighbouring batch axes"));
         }
         check_transformed_count(axes.len())?;
         // This leaves room for the bytes of a `Complex<f64>`, so no packed size or stride overflows.
@@ -100,7 +101,7 @@ impl Transform {
         for &axis in axes {
             if axis >= rank {
                 return Err(invalid(format!("the shape {shape:?} has no axis {axis}"))
-                    .advise("count axes from 0, outermost first"));
+                    .with_advice("count axes from 0, outermost first"));
             }
             if std::mem::replace(&mut transform.is_transformed[axis], true) {
                 return Err(invalid(format!("the axes {axes:?} name axis {axis} twice")));
@@ -111,7 +112,6 @@ impl Transform {
     }
 
     /// Sets which direction is scaled.
-    #[must_use]
     pub fn normalization(self, normalization: Normalization) -> Self {
         Self { normalization, ..self }
     }
@@ -161,7 +161,7 @@ impl Transform {
                 self.shape(),
                 self.rank
             ))
-            .advise("give a stride for each axis, batches too"));
+            .with_advice("give a stride for each axis, batches too"));
         }
         let mut strides = [0; MOST_AXES];
         strides[..self.rank].copy_from_slice(given);
@@ -174,7 +174,7 @@ fn check_transformed_count(count: usize) -> Result<()> {
         return Ok(());
     }
     Err(invalid(format!("a transform runs along 1 to {MOST_TRANSFORMED} axes, not {count}"))
-        .advise(
+        .with_advice(
             "choose the axes with `Transform::along`, and transform any others in a second call",
         ))
 }

@@ -29,7 +29,8 @@ pub(super) struct Registration {
 impl Registration {
     pub(super) fn new(device: &Device, file: &File) -> Result<Self> {
         let major = MAJOR.get()?;
-        let refused = |status: CallStatus| status.to_error(ErrorKind::Unsupported).advise(ADVICE);
+        let refused =
+            |status: CallStatus| status.to_error(ErrorKind::Unsupported).with_advice(ADVICE);
         let mut handle = RawHandle::NULL;
         // The first call starts cuFile, which allocates its own staging memory.
         first_use::run(device, "cuFileHandleRegister", || {

@@ -88,7 +88,7 @@ impl File {
 
     /// Waits until what has been written is on the storage device.
     #[doc(alias = "fsync")]
-    pub fn sync(&self) -> Result<()> {
+    pub fn sync_all(&self) -> Result<()> {
         self.file.sync_all().map_err(|cause| io_error("sync", &self.path, cause))
     }
 

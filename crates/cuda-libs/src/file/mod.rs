@@ -48,7 +48,7 @@ pub fn read<'a, T: Pod>(
 /// Writes a buffer into a file at `offset`, and extends the file as needed.
 ///
 /// It waits for the stream's earlier work and for the buffer's earlier writes. Once it returns,
-/// readers of the file see the bytes; [`File::sync`] makes them outlast a crash.
+/// readers of the file see the bytes; [`File::sync_all`] makes them outlast a crash.
 ///
 /// # Errors
 ///
@@ -87,7 +87,7 @@ fn write_bytes(stream: &Stream, from: View<'_, u8>, file: &File, offset: u64) ->
     check(stream, offset, from.len())?;
     if !file.is_writable() {
         return Err(invalid(format!("{} is open only for reading", file.path().display()))
-            .advise("use `File::create` or `File::open_to_update`"));
+            .with_advice("use `File::create` or `File::open_to_update`"));
     }
     if from.is_empty()
         || file.try_cufile(stream, |handle| handle.write(stream, from, file, offset))?
@@ -101,7 +101,7 @@ fn write_bytes(stream: &Stream, from: View<'_, u8>, file: &File, offset: u64) ->
 fn check(stream: &Stream, offset: u64, bytes: usize) -> Result<u64> {
     if stream.is_capturing() {
         return Err(invalid("a file cannot be read or written in a capture")
-            .advise("do it before the capture, or between the graph's replays"));
+            .with_advice("do it before the capture, or between the graph's replays"));
     }
     let end = offset.checked_add(bytes as u64).filter(|end| i64::try_from(*end).is_ok());
     end.ok_or_else(|| {

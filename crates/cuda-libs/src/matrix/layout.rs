@@ -116,7 +116,7 @@ impl Layout {
     #[cold]
     fn too_large(self) -> Error {
         invalid(format!("{} has more elements than can be addressed", self.describe()))
-            .advise("check the shape and the strides")
+            .with_advice("check the shape and the strides")
     }
 
     /// Checks that a view of `len` elements is exactly these packed matrices.
@@ -134,7 +134,7 @@ impl Layout {
     fn does_not_fill(self, len: usize) -> Error {
         let Ok(span) = self.span() else { return self.too_large() };
         invalid(format!("{} has {span} elements, but its view has {len}", self.describe()))
-            .advise("check the shape, or slice the view")
+            .with_advice("check the shape, or slice the view")
     }
 
     /// The span, if a view of `len` elements holds it.
@@ -148,7 +148,7 @@ impl Layout {
             "{} reaches over {span} elements, but its view has {len}",
             self.describe()
         ))
-        .advise("check the shape and the strides, which count elements"))
+        .with_advice("check the shape and the strides, which count elements"))
     }
 
     /// Checks that no two indices name one element: each axis must step over all the finer ones.
@@ -167,7 +167,7 @@ impl Layout {
                     "{} may overlap itself, so it cannot be written",
                     self.describe()
                 ))
-                .advise(
+                .with_advice(
                     "make each stride step over all the elements of the axes with smaller strides",
                 ));
             }

@@ -25,6 +25,7 @@ use crate::common::invalid;
 /// assert_eq!((right.shape(), right.strides()), ([2, 2], [1, 3]));
 /// # Ok::<(), cuda_core::Error>(())
 /// ```
+#[must_use]
 pub struct Matrix<'a, T> {
     /// Exactly the layout's span.
     pub(crate) view: View<'a, T>,
@@ -35,6 +36,7 @@ pub struct Matrix<'a, T> {
 ///
 /// It is made as a [`Matrix`] is, but no two of its elements may be in one place. Calls take it by
 /// value or by `&mut`, and leave alone what lies between its elements.
+#[must_use]
 pub struct MatrixMut<'a, T> {
     /// Exactly the layout's span.
     pub(crate) view: ViewMut<'a, T>,
@@ -117,7 +119,7 @@ macro_rules! matrix {
             }
 
             /// How many matrices it has: 1 unless it was made as a batch.
-            pub fn batches(&self) -> usize {
+            pub fn batch_count(&self) -> usize {
                 self.layout.batches
             }
 
@@ -133,7 +135,6 @@ macro_rules! matrix {
 
             /// The same memory with each matrix's rows and columns exchanged.
             #[inline]
-            #[must_use]
             pub fn transposed(self) -> Self {
                 Self { layout: self.layout.transposed(), ..self }
             }
@@ -186,7 +187,7 @@ macro_rules! matrix {
                     1 => Ok(self),
                     count => {
                         Err(invalid(format!("a vector cannot be taken from a batch of {count}"))
-                            .advise("choose a matrix with `batch` first"))
+                            .with_advice("choose a matrix with `batch` first"))
                     }
                 }
             }
@@ -224,7 +225,7 @@ impl<T: Pod> Matrix<'_, T> {
                 Self::batched_with_strides(self.view, layout.shape(), layout.strides())
             }
             count => Err(invalid(format!("a batch of {count} cannot be broadcast to {batches}"))
-                .advise("only a lone matrix can")),
+                .with_advice("only a lone matrix can")),
         }
     }
 }

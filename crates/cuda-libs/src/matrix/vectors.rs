@@ -23,6 +23,7 @@ use crate::common::invalid;
 /// assert_eq!(odd.stride(), even.stride());
 /// # Ok::<(), cuda_core::Error>(())
 /// ```
+#[must_use]
 pub struct Vector<'a, T> {
     /// From the first element to the last.
     pub(crate) view: View<'a, T>,
@@ -124,7 +125,7 @@ fn checked_span(len: usize, stride: usize, view_len: usize, is_mutable: bool) ->
             "a vector of length {len} with stride {stride} reaches over {span} elements, but its \
              view has {view_len}"
         ))
-        .advise("check the length and the stride, which counts elements"));
+        .with_advice("check the length and the stride, which counts elements"));
     }
     Ok(span as usize)
 }

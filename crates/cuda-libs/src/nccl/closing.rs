@@ -87,12 +87,12 @@ pub(super) fn supervise(
     Handles { control, data }: Handles,
     alarm: Alarm,
     scratch: Option<Arc<Scratch>>,
-    time_limit: Duration,
+    timeout: Duration,
 ) -> Result<(Object<DataCommunicator>, Arc<Health>, Arc<Closing>)> {
     let closing = Arc::new(Closing::default());
     let value = DataCommunicator { raw: data, closing: Arc::clone(&closing) };
     let (object, watch) = Object::watched(device, value)?;
-    let health = Arc::new(Health::new(control, watch.failure_reporter(), time_limit));
+    let health = Arc::new(Health::new(control, watch.failure_reporter(), timeout));
     wait_at_exit_for(&closing);
 
     let (own_health, own_closing) = (Arc::clone(&health), Arc::clone(&closing));
@@ -121,7 +121,7 @@ fn spawn(
 
 pub(super) fn no_thread(error: std::io::Error) -> Error {
     Error::new(ErrorKind::Other, "a communicator's thread could not start")
-        .advise("allow the process more threads")
+        .with_advice("allow the process more threads")
         .with_source(error)
 }
 

@@ -112,7 +112,7 @@ operations! {
     /// long as the input.
     #[doc(alias = "ncclAllGather")]
     fn all_gather<T: Pod>(communicator; input; output;) {
-        check_lengths(("output", output.len()), communicator.ranks(), ("input", input.len()))?;
+        check_lengths(("output", output.len()), communicator.rank_count(), ("input", input.len()))?;
         Self::between(Function::AllGather, bytes::<T>(input.len()), Some(input), Some(output))
     }
 
@@ -126,7 +126,7 @@ operations! {
     /// times as long as the output.
     #[doc(alias = "ncclReduceScatter")]
     fn reduce_scatter<T: Reducible>(communicator; input; output; reduction: Reduction) {
-        check_lengths(("input", input.len()), communicator.ranks(), ("output", output.len()))?;
+        check_lengths(("input", input.len()), communicator.rank_count(), ("output", output.len()))?;
         let function = Function::ReduceScatter(arithmetic::<T>(reduction));
         Self::between(function, output.len(), Some(input), Some(output))
     }
@@ -158,7 +158,7 @@ operations! {
 
     /// Fills the output with what a rank sends.
     #[doc(alias = "ncclRecv")]
-    fn receive<T: Pod>(communicator; ; output; from: usize) {
+    fn recv<T: Pod>(communicator; ; output; from: usize) {
         let function = Function::Receive(communicator.peer("the sending rank", from)?);
         Self::between(function, bytes::<T>(output.len()), None, Some(output))
     }
@@ -182,20 +182,20 @@ impl Communicator {
     /// A rank's number as NCCL takes it. The number of ranks was seen to fit.
     #[inline]
     fn peer(&self, what: &str, rank: usize) -> Result<i32> {
-        check_rank(what, rank, self.ranks()).map(|()| rank as i32)
+        check_rank(what, rank, self.rank_count()).map(|()| rank as i32)
     }
 
     /// The length of each rank's part of a view.
     #[inline]
     fn part_of(&self, name: &str, len: usize) -> Result<usize> {
-        let ranks = self.ranks();
+        let ranks = self.rank_count();
         if len.is_multiple_of(ranks) {
             return Ok(len / ranks);
         }
         Err(invalid(format!(
             "the {name} has {len} elements, which {ranks} ranks cannot share equally"
         ))
-        .advise("pad it to a multiple of the number of ranks"))
+        .with_advice("pad it to a multiple of the number of ranks"))
     }
 }
 
@@ -243,7 +243,7 @@ fn check_lengths(long: (&str, usize), times: usize, short: (&str, usize)) -> Res
     }
     let ((long, long_len), (short, short_len)) = (long, short);
     let message = format!("the {long} has {long_len} elements and the {short} {short_len}");
-    Err(invalid(message).advise(match times {
+    Err(invalid(message).with_advice(match times {
         1 => "make them equally long".to_owned(),
         _ => format!("make the {long} {times} times as long, a part for each rank"),
     }))

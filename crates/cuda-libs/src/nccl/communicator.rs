@@ -19,7 +19,7 @@ use super::{Config, UniqueId};
 use crate::common::{first_use, invalid, lock, narrow};
 
 /// Below this, the watchdog would mistake a thread that was not scheduled for a rank that hangs.
-const SHORTEST_TIME_LIMIT: Duration = Duration::from_millis(100);
+const SHORTEST_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// One rank's end of a set of GPUs that run collectives together. The [module](super) has an example.
 ///
@@ -50,7 +50,7 @@ impl Communicator {
     ///
     /// # Errors
     ///
-    /// [`Communication`](ErrorKind::Communication) if some rank does not arrive within the time limit,
+    /// [`Communication`](ErrorKind::Communication) if some rank does not arrive within the timeout,
     /// [`InvalidInput`](ErrorKind::InvalidInput) if only some [assume](Config::assume_ranks_agree) that
     /// they agree, and [`Unavailable`](ErrorKind::Unavailable) if NCCL is not installed.
     #[doc(alias = "ncclCommInitRank", alias = "ncclCommInitRankConfig")]
@@ -63,10 +63,10 @@ impl Communicator {
     ) -> Result<Self> {
         check_rank("the rank", rank, ranks)?;
         let place = (narrow("the rank", rank)?, narrow("the number of ranks", ranks)?);
-        let limit = check_time_limit(config.time_limit)?;
+        let limit = check_timeout(config.timeout)?;
         if config.uses_scratch && ranks > MOST_RANKS {
             return Err(invalid(format!("there are {ranks} ranks, and the most is {MOST_RANKS}"))
-                .advise("use `Config::assume_ranks_agree`"));
+                .with_advice("use `Config::assume_ranks_agree`"));
         }
         let major = MAJOR.get()?;
         let scratch = config.uses_scratch.then(Arc::<Scratch>::default);
@@ -89,7 +89,7 @@ impl Communicator {
         check_rank("the first rank", 0, ranks)?;
         if let Some(twice) = (1..ranks).find(|at| devices[..*at].contains(&devices[*at])) {
             let message = format!("device {} is listed twice", devices[twice].ordinal());
-            return Err(invalid(message).advise("each rank needs a GPU of its own"));
+            return Err(invalid(message).with_advice("each rank needs a GPU of its own"));
         }
         let id = &UniqueId::new()?;
         thread::scope(|scope| {
@@ -113,7 +113,7 @@ impl Communicator {
     /// How many ranks there are.
     #[doc(alias = "ncclCommCount")]
     #[inline]
-    pub fn ranks(&self) -> usize {
+    pub fn rank_count(&self) -> usize {
         self.ranks
     }
 
@@ -123,9 +123,9 @@ impl Communicator {
         &self.device
     }
 
-    /// Changes the [time limit](Config::time_limit), as to a shorter one once all ranks have started.
-    pub fn set_time_limit(&self, limit: Duration) -> Result<()> {
-        check_time_limit(limit).map(|limit| self.health.set_time_limit(limit))
+    /// Changes the [timeout](Config::timeout), as to a shorter one once all ranks have started.
+    pub fn set_timeout(&self, limit: Duration) -> Result<()> {
+        check_timeout(limit).map(|limit| self.health.set_timeout(limit))
     }
 
     /// The error that it has failed with, if it has. This does not wait.
@@ -134,7 +134,7 @@ impl Communicator {
         self.health.check()
     }
 
-    /// Fails it now, as the time limit would, for a program that knows that another rank is lost. Any
+    /// Fails it now, as the timeout would, for a program that knows that another rank is lost. Any
     /// thread may call this, and it does not wait.
     #[doc(alias = "ncclCommAbort")]
     pub fn abort(&self) {
@@ -147,7 +147,7 @@ impl Communicator {
     /// # Errors
     ///
     /// The one that it has failed with, or [`Communication`](ErrorKind::Communication) if that takes
-    /// longer than the time limit. It is then freed in the background, as after a drop.
+    /// longer than the timeout. It is then freed in the background, as after a drop.
     #[doc(alias = "ncclCommDestroy", alias = "ncclCommFinalize")]
     pub fn close(self) -> Result<()> {
         Self::close_all([self])
@@ -160,7 +160,7 @@ impl Communicator {
         // This drops the rest of each.
         let keep = |it: Self| (it.health, it.closing, it.device);
         let all: Vec<_> = communicators.into_iter().map(keep).collect();
-        let time_left = |health: &Health| health.time_limit().saturating_sub(start.elapsed());
+        let time_left = |health: &Health| health.timeout().saturating_sub(start.elapsed());
         // Their work may wait for a rank that has yet to queue a host function, which `set_up` would
         // keep out. So only the freeing, which stalls the device, is in there.
         let mut unused = Vec::from_iter(&all);
@@ -179,7 +179,7 @@ impl Communicator {
         all.iter().try_for_each(|(health, ..)| health.check())?;
         freed?;
         all.iter().try_for_each(|(health, closing, _)| {
-            closing.outcome().unwrap_or_else(|| Err(not_closed(health.time_limit())))
+            closing.outcome().unwrap_or_else(|| Err(not_closed(health.timeout())))
         })
     }
 
@@ -251,7 +251,7 @@ impl Communicator {
         }
         let (own, other) = (self.device.ordinal(), stream.device().ordinal());
         Err(invalid(format!("the communicator is on device {own}, and the stream on {other}"))
-            .advise("use a stream of the communicator's device"))
+            .with_advice("use a stream of the communicator's device"))
     }
 
     /// The outcome of a call into NCCL, for which the caller still holds the lock.
@@ -283,21 +283,21 @@ pub(super) fn check_rank(what: &str, rank: usize, ranks: usize) -> Result<()> {
     if rank < ranks {
         return Ok(());
     }
-    Err(invalid(format!("{what} is {rank}, but there are {ranks} ranks")).advise("count from 0"))
+    Err(invalid(format!("{what} is {rank}, but there are {ranks} ranks"))
+        .with_advice("count from 0"))
 }
 
-fn check_time_limit(limit: Duration) -> Result<Duration> {
-    if limit < SHORTEST_TIME_LIMIT {
-        let message =
-            format!("the time limit is {limit:?}, and the least is {SHORTEST_TIME_LIMIT:?}");
-        return Err(invalid(message).advise("for none, pass `Duration::MAX`"));
+fn check_timeout(limit: Duration) -> Result<Duration> {
+    if limit < SHORTEST_TIMEOUT {
+        let message = format!("the timeout is {limit:?}, and the least is {SHORTEST_TIMEOUT:?}");
+        return Err(invalid(message).with_advice("for none, pass `Duration::MAX`"));
     }
     Ok(limit)
 }
 
 fn not_closed(limit: Duration) -> Error {
     Error::new(ErrorKind::Communication, format!("the communicator did not close within {limit:?}"))
-        .advise(
+        .with_advice(
             "drop the graphs that hold it first, and close it on every rank, with `close_all` for \
              the ranks of one thread",
         )
@@ -306,7 +306,7 @@ fn not_closed(limit: Duration) -> Error {
 fn no_alarm(error: std::io::Error, rank: usize) -> Error {
     if error.kind() == std::io::ErrorKind::AddrInUse {
         return invalid(format!("rank {rank} of this id is taken"))
-            .advise("give each rank its own number, and each communicator a new id");
+            .with_advice("give each rank its own number, and each communicator a new id");
     }
     Error::new(ErrorKind::Other, "the socket by which ranks report failures could not be opened")
         .with_source(error)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// A communicator's time limit, and whether its ranks are promised to agree.
+/// A communicator's timeout, and whether its ranks are promised to agree.
 ///
 /// By default they need not be. NCCL sees only the communicator's own scratch memory, which the data is
 /// copied through in [pieces](Self::PIECE_BYTES). Ranks that disagree on a call, length, type or root
@@ -10,19 +10,19 @@ use std::time::Duration;
 /// other memory is touched. [`assume_ranks_agree`](Self::assume_ranks_agree) skips the copies.
 #[derive(Clone, Debug)]
 pub struct Config {
-    pub(super) time_limit: Duration,
+    pub(super) timeout: Duration,
     pub(super) uses_scratch: bool,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { time_limit: Self::DEFAULT_TIME_LIMIT, uses_scratch: true }
+        Self { timeout: Self::DEFAULT_TIMEOUT, uses_scratch: true }
     }
 }
 
 impl Config {
-    /// The [time limit](Self::time_limit) unless another is set.
-    pub const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(300);
+    /// The [timeout](Self::timeout) unless another is set.
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
     /// The most that goes through the scratch memory at once, with all ranks' parts together. A larger
     /// operation runs in pieces, which most [groups](super::group) cannot.
@@ -52,8 +52,8 @@ impl Config {
     /// collectives, on any rank. A replay counts as one collective, and so may up to eight that a
     /// program with one stream has queued ahead of the device.
     #[must_use]
-    pub fn time_limit(mut self, limit: Duration) -> Self {
-        self.time_limit = limit;
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.timeout = limit;
         self
     }
 }

@@ -62,11 +62,11 @@ struct DeviceWork<'a, 'b> {
 ///
 /// ```no_run
 /// # fn f(world: &cuda_libs::nccl::Communicator, stream: &cuda_core::Stream) -> cuda_core::Result<()> {
-/// let (rank, ranks) = (world.rank(), world.ranks());
+/// let (rank, ranks) = (world.rank(), world.rank_count());
 /// let (own, mut left) = (stream.upload(&[rank])?, stream.alloc::<usize>(1)?);
 /// cuda_libs::nccl::group(|group| {
 ///     group.send(world, stream, &own, (rank + 1) % ranks)?;
-///     group.receive(world, stream, &mut left, (rank + ranks - 1) % ranks)
+///     group.recv(world, stream, &mut left, (rank + ranks - 1) % ranks)
 /// })
 /// # }
 /// ```
@@ -87,7 +87,8 @@ impl<'a> Group<'a> {
         communicator.check_stream(stream)?;
         communicator.check()?;
         if !operation.call.is_empty() {
-            let divide = || Pieces::new(operation.call, communicator.rank(), communicator.ranks());
+            let divide =
+                || Pieces::new(operation.call, communicator.rank(), communicator.rank_count());
             let pieces = communicator.scratch.is_some().then(divide);
             self.entries.push(Entry { communicator, stream, operation, pieces });
         }
@@ -133,7 +134,7 @@ impl<'a> Group<'a> {
         }
         let (bytes, room) = largest.bytes_and_room();
         Err(invalid(format!("an operation in the group has {bytes} bytes, and the most is {room}"))
-            .advise(
+            .with_advice(
                 "run it outside the group, have every rank divide it among several groups, or use \
                  `Config::assume_ranks_agree`",
             ))
@@ -208,7 +209,7 @@ impl LentEntry<'_> {
     ///
     /// Its memory must be lent for its device's stream, and its communicator's lock be held.
     unsafe fn issue(&self, round: usize, raw_streams: &[*mut c_void]) -> Result<(), CallStatus> {
-        let (ranks, stream) = (self.communicator.ranks(), raw_streams[self.device]);
+        let (ranks, stream) = (self.communicator.rank_count(), raw_streams[self.device]);
         match self.route {
             // SAFETY: the caller's contract, and the ranks agree by the promise in `Config`.
             Route::Direct(call, input, output) if round == 0 => unsafe {

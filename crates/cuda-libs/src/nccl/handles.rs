@@ -1,4 +1,4 @@
-//! The two NCCL communicators behind each of ours, and making them within a time limit.
+//! The two NCCL communicators behind each of ours, and making them within a timeout.
 //!
 //! A non-blocking communicator can be given up at any point of its creation, but NCCL starts a thread
 //! for each of its collectives. A blocking one is quick, but `ncclCommAbort` would free it under a
@@ -79,13 +79,13 @@ impl Handles {
         device: &Device,
         id: &UniqueId,
         (rank, ranks): (i32, i32),
-        &Config { time_limit: limit, uses_scratch }: &Config,
+        &Config { timeout: limit, uses_scratch }: &Config,
     ) -> Result<Self> {
         let start = Instant::now();
         // Ranks that differ in their scratch memory end up in different data communicators.
         let color = if uses_scratch { Config::PIECE_BYTES as i32 } else { 0 };
         let mut control = RawCommunicator { major, handle: RawHandle::NULL };
-        // NCCL writes this from a thread of its own, perhaps after the time limit.
+        // NCCL writes this from a thread of its own, perhaps after the timeout.
         let data = Box::into_raw(Box::new(RawHandle::NULL));
         let finish = |control: RawCommunicator, mut status: CallStatus| {
             while status.code() == IN_PROGRESS || status.code() == 0 {
@@ -154,7 +154,7 @@ fn abandon(device: &Device, control: RawCommunicator, data: usize) {
 }
 
 fn unlike_configs(alike: i32, ranks: i32) -> Error {
-    invalid(format!("only {alike} of the {ranks} ranks have this rank's kind of `Config`")).advise(
+    invalid(format!("only {alike} of the {ranks} ranks have this rank's kind of `Config`")).with_advice(
         "use `Config::default` on every rank or `Config::assume_ranks_agree` on every rank, and one \
          release of this crate",
     )
@@ -162,8 +162,8 @@ fn unlike_configs(alike: i32, ranks: i32) -> Error {
 
 fn too_late(ranks: i32, limit: Duration) -> Error {
     let message = format!("not all {ranks} ranks joined the communicator within {limit:?}");
-    Error::new(ErrorKind::Communication, message).advise(
+    Error::new(ErrorKind::Communication, message).with_advice(
         "check that each rank is running with the same new id and number of ranks, or raise \
-         `Config::time_limit`",
+         `Config::timeout`",
     )
 }

@@ -57,11 +57,11 @@ impl UniqueId {
         let parts = bytes.split_first_chunk().filter(|_| bytes.len() == Self::BYTES);
         let Some((raw, checksum)) = parts else {
             let message = format!("an id has {} bytes, not {}", Self::BYTES, bytes.len());
-            return Err(invalid(message).advise(advice));
+            return Err(invalid(message).with_advice(advice));
         };
         let id = Self { raw: *raw };
         if checksum != id.checksum().to_le_bytes() {
-            return Err(invalid("the id's bytes do not match their checksum").advise(advice));
+            return Err(invalid("the id's bytes do not match their checksum").with_advice(advice));
         }
         Ok(id)
     }

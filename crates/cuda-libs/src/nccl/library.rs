@@ -23,7 +23,7 @@ pub(super) static MAJOR: ChosenMajor = ChosenMajor::new(|| {
     if version < OLDEST_VERSION {
         let message = format!("NCCL's version code is {version}, and 2.18 or later is needed");
         let advice = format!("run `pip install -U nvidia-nccl-cu{}`", major.number());
-        return Err(Error::new(ErrorKind::Unsupported, message).advise(advice));
+        return Err(Error::new(ErrorKind::Unsupported, message).with_advice(advice));
     }
     Ok(major)
 });
@@ -74,7 +74,7 @@ pub(super) fn error_of(major: Major, status: CallStatus) -> Error {
         let text = with_bindings!(major, nccl => nccl::ncclGetLastError(ptr::null_mut()));
         (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().trim().to_owned())
     };
-    let error = status.to_error(kind).advise(advice);
+    let error = status.to_error(kind).with_advice(advice);
     match reason.filter(|reason| !reason.is_empty()) {
         Some(reason) => error.with_source(format!("NCCL's last warning: {reason}")),
         None => error,

@@ -1,7 +1,7 @@
 //! Collectives across GPUs and machines, by NCCL.
 //!
 //! Each *rank* has a [`Communicator`] and a GPU of its own. A rank that dies, hangs or never arrives
-//! gives the others an error within the [time limit](Config::time_limit).
+//! gives the others an error within the [timeout](Config::timeout).
 //!
 //! ```no_run
 //! use cuda_libs::nccl::{Communicator, Config, Reduction, UniqueId};

@@ -169,10 +169,11 @@ pub(super) fn check_sends_to_self(
     if sent == received {
         return Ok(());
     }
-    Err(invalid(format!("a rank sends itself {sent:?} bytes, and receives {received:?}")).advise(
-        "give each send to the rank itself a receive of the same size in the group, with no \
+    Err(invalid(format!("a rank sends itself {sent:?} bytes, and receives {received:?}"))
+        .with_advice(
+            "give each send to the rank itself a receive of the same size in the group, with no \
          all-to-all between them",
-    ))
+        ))
 }
 
 /// Makes calls between `ncclGroupStart` and `ncclGroupEnd`, and gives the first failure.

@@ -35,7 +35,7 @@ impl Scratch {
             return Err(invalid(format!(
                 "the group has {count} operations of one communicator, and the most is {MOST_SLOTS}"
             ))
-            .advise("divide it into several groups, or use `Config::assume_ranks_agree`"));
+            .with_advice("divide it into several groups, or use `Config::assume_ranks_agree`"));
         }
         while lock(&self.slots).len() < count {
             // The caller's stream may be a capture, whose memory is the graph's. The zeros keep

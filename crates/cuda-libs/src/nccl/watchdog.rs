@@ -17,18 +17,18 @@ use super::handles::RawCommunicator;
 use super::library::{IN_PROGRESS, error_of};
 use crate::common::lock;
 
-/// The pause between looks is this fraction of the time limit, up to the bound.
+/// The pause between looks is this fraction of the timeout, up to the bound.
 const LOOKS_PER_LIMIT: u32 = 20;
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 /// An exit waits for the kernels that are running, so it cannot wait for a rank as a program can.
-const TIME_LIMIT_AT_EXIT: Duration = Duration::from_secs(1);
+const TIMEOUT_AT_EXIT: Duration = Duration::from_secs(1);
 /// How long the ranks on this machine have to hear the alarm, before the abort can reach them.
 const TIME_TO_HEAR_ALARM: Duration = Duration::from_millis(100);
 
 /// What a communicator shares with its two threads.
 #[derive(Debug)]
 pub(super) struct Health {
-    time_limit: Mutex<Duration>,
+    timeout: Mutex<Duration>,
     failure: OnceLock<Error>,
     reporter: FailureReporter,
     /// It goes up as a call enters NCCL and as it leaves, so it is odd during one.
@@ -47,7 +47,7 @@ impl Health {
         limit: Duration,
     ) -> Self {
         Self {
-            time_limit: Mutex::new(limit),
+            timeout: Mutex::new(limit),
             failure: OnceLock::new(),
             reporter,
             calls: AtomicU64::new(0),
@@ -74,7 +74,7 @@ impl Health {
     pub(super) fn fail(&self, error: Error) -> Error {
         let first = self.failure.get_or_init(|| {
             let error = match error.kind() {
-                ErrorKind::Communication => error.advise(
+                ErrorKind::Communication => error.with_advice(
                     "results on this device are not to be trusted; drop the communicator and its \
                      graphs, call `Device::clear_failure`, and make a new one",
                 ),
@@ -86,16 +86,16 @@ impl Health {
         first.clone()
     }
 
-    pub(super) fn time_limit(&self) -> Duration {
-        *lock(&self.time_limit)
+    pub(super) fn timeout(&self) -> Duration {
+        *lock(&self.timeout)
     }
 
-    pub(super) fn set_time_limit(&self, limit: Duration) {
-        *lock(&self.time_limit) = limit;
+    pub(super) fn set_timeout(&self, limit: Duration) {
+        *lock(&self.timeout) = limit;
     }
 
     pub(super) fn pause(&self) -> Duration {
-        (self.time_limit() / LOOKS_PER_LIMIT).min(LONGEST_PAUSE)
+        (self.timeout() / LOOKS_PER_LIMIT).min(LONGEST_PAUSE)
     }
 }
 
@@ -130,8 +130,8 @@ pub(super) fn run(health: &Health, alarm: &Alarm) -> Result<()> {
         let elapsed = elapsed.min(LONGEST_PAUSE * 4);
         let [calls, idle_looks, advances] = [&health.calls, &health.idle_looks, &health.advances]
             .map(|count| count.load(Ordering::Relaxed));
-        let longest = if closing::is_exiting() { TIME_LIMIT_AT_EXIT } else { Duration::MAX };
-        let limit = health.time_limit().min(longest);
+        let longest = if closing::is_exiting() { TIMEOUT_AT_EXIT } else { Duration::MAX };
+        let limit = health.timeout().min(longest);
         let is_device_stuck = device.update((idle_looks, advances), elapsed) > limit;
         let is_call_stuck = call.update((calls, advances), elapsed) > limit && calls % 2 == 1;
 
@@ -143,7 +143,7 @@ pub(super) fn run(health: &Health, alarm: &Alarm) -> Result<()> {
             health.fail(lost("the connection to another rank broke".to_owned()).with_source(cause));
         } else if is_device_stuck || is_call_stuck {
             health.fail(lost(format!(
-                "a collective made no progress within the time limit of {limit:?}, so another rank \
+                "a collective made no progress within the timeout of {limit:?}, so another rank \
                  has died, hangs or is late"
             )));
         }

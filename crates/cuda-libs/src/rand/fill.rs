@@ -68,7 +68,7 @@ impl Fill {
         let len = words / self.words_per_element;
         let (start, end) = self.span(offset, words).ok_or_else(|| {
             invalid(format!("{len} numbers from the offset {offset} pass the end of the sequence"))
-                .advise("use a lower offset, or another seed")
+                .with_advice("use a lower offset, or another seed")
         })?;
         let threads = match self.distribution {
             Distribution::Poisson => len,

@@ -106,7 +106,7 @@ impl Generator {
     ) -> Result<()> {
         if !(0.0..=Self::MAX_LAMBDA).contains(&lambda) {
             let message = format!("lambda is {lambda}, and must be from 0 to {}", Self::MAX_LAMBDA);
-            return Err(invalid(message).advise(
+            return Err(invalid(message).with_advice(
                 "for a larger one, use `normal` with that mean and its root as deviation",
             ));
         }

@@ -95,7 +95,7 @@ fn factor(stream: &Stream, a: Input<'_>) -> Result<Dense> {
             "a is not positive definite to working precision: its leading minor of order {} is not positive",
             pivot + 1
         ))
-        .advise("only its lower triangle is read; `lu` takes any matrix that is not singular")),
+        .with_advice("only its lower triangle is read; `lu` takes any matrix that is not singular")),
     }
 }
 

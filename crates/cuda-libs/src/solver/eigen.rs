@@ -63,9 +63,8 @@ fn decompose(
         Ok((solver.syevd(&mut work, vectors.is_some(), status.info())?, work, status))
     })?;
     if status.wait()?.info != 0 {
-        return Err(
-            numerical("the eigenvalues of a did not converge").advise("scale a, or compute in f64")
-        );
+        return Err(numerical("the eigenvalues of a did not converge")
+            .with_advice("scale a, or compute in f64"));
     }
     found_values.input().copy_to(stream, values)?;
     vectors.map_or(Ok(()), |vectors| found_vectors.input().copy_to(stream, vectors))

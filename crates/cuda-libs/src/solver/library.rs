@@ -146,7 +146,7 @@ impl Handle {
                 .map_err(|error| match error.kind() {
                     // It reports a want of memory as a failure to start.
                     ErrorKind::Other => Error::new(ErrorKind::OutOfMemory, "cuSOLVER could not make a handle")
-                        .advise("it needs about 32 MiB of device memory, so drop buffers that are not needed")
+                        .with_advice("it needs about 32 MiB of device memory, so drop buffers that are not needed")
                         .with_source(error),
                     _ => error,
                 })?;
@@ -193,5 +193,5 @@ fn error_of(major: Major, status: CallStatus) -> Error {
             _ => (ErrorKind::Other, "run with CUSOLVERDN_LOG_LEVEL=1 to see cuSOLVER's reasons"),
         }
     });
-    status.to_error(kind).advise(advice)
+    status.to_error(kind).with_advice(advice)
 }

@@ -123,14 +123,16 @@ impl UntypedLu {
         })?;
         let findings = status.wait()?;
         if findings.has_overflowed {
-            return Err(numerical("the LU factors of a overflow").advise("scale a, or use `qr`"));
+            return Err(
+                numerical("the LU factors of a overflow").with_advice("scale a, or use `qr`")
+            );
         }
         match findings.lost_pivot.or(findings.info.checked_sub(1)) {
             None => Ok(lu),
             Some(column) => Err(numerical(format!(
                 "a is singular to working precision: its column {column} is zero or depends on those before it"
             ))
-            .advise("`svd` takes a matrix of any rank")),
+            .with_advice("`svd` takes a matrix of any rank")),
         }
     }
 

@@ -37,7 +37,7 @@ fn lone(name: &str, layout: Layout) -> Result<Layout> {
         1 => Ok(layout),
         count => {
             Err(invalid(format!("{name} is a batch of {count}, but the solver takes one matrix"))
-                .advise("make a call for each, with `batch`"))
+                .with_advice("make a call for each, with `batch`"))
         }
     }
 }
@@ -60,7 +60,7 @@ impl<'a> Input<'a> {
         match self.shape() {
             [rows, columns] if rows == columns => Ok(rows),
             shape => Err(invalid(format!("a has the shape {shape:?}, but must be square"))
-                .advise("`least_squares`, `qr` and `svd` take any shape")),
+                .with_advice("`least_squares`, `qr` and `svd` take any shape")),
         }
     }
 
@@ -193,7 +193,7 @@ pub(super) fn check_system(a: [usize; 2], b: &Input<'_>, x: &Output<'_>) -> Resu
     let [rows, count] = b.shape();
     if rows != a[0] {
         return Err(invalid(format!("b has {rows} rows, but a has {}", a[0]))
-            .advise("each right-hand side is a column of b"));
+            .with_advice("each right-hand side is a column of b"));
     }
     x.expect("x", &[[a[1], count]], a)
 }

@@ -155,7 +155,7 @@ impl UntypedQr {
         }
         let findings = status.wait()?;
         if findings.has_overflowed {
-            return Err(numerical("the QR factors of a overflow").advise("scale a"));
+            return Err(numerical("the QR factors of a overflow").with_advice("scale a"));
         }
         Ok(Self { factors, scales, triangle, dependent_column: findings.lost_pivot })
     }
@@ -175,14 +175,14 @@ impl UntypedQr {
                 "a has the shape {:?}, with more unknowns than equations",
                 factors.shape()
             ))
-            .advise("`least_squares` gives the shortest solution"));
+            .with_advice("`least_squares` gives the shortest solution"));
         };
         if let Some(index) = self.dependent_column {
             let line = if operation == Operation::Plain { "column" } else { "row" };
             return Err(numerical(format!(
                 "a is rank-deficient to working precision: its {line} {index} is zero or depends on those before it"
             ))
-            .advise("leave that out or regularize a; `svd` takes a matrix of any rank"));
+            .with_advice("leave that out or regularize a; `svd` takes a matrix of any rank"));
         }
         let shape = [factors.rows, count];
         check_size("b or x", shape)?;

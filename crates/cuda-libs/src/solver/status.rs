@@ -46,7 +46,9 @@ pub(super) fn refuse_capture(stream: &Stream, call: &str) -> Result<()> {
         return Ok(());
     }
     Err(invalid(format!("`solver::{call}` waits for its status, so it cannot be captured"))
-        .advise("call it before the capture; the `solve` of a kept factorization can be captured"))
+        .with_advice(
+            "call it before the capture; the `solve` of a kept factorization can be captured",
+        ))
 }
 
 #[cold]
@@ -101,7 +103,7 @@ impl<'a> Status<'a> {
             return Err(numerical(format!(
                 "a has an element that is NaN, infinite or larger than {largest:e}"
             ))
-            .advise("check how a was made, or scale it down"));
+            .with_advice("check how a was made, or scale it down"));
         }
         let info = words[INFO].cast_signed();
         let info = usize::try_from(info).map_err(|_| {

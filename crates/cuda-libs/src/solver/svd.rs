@@ -95,7 +95,7 @@ fn decompose_tall(
     })?;
     if status.wait()?.info != 0 {
         return Err(numerical("the singular values of a did not converge")
-            .advise("scale a, or compute in f64"));
+            .with_advice("scale a, or compute in f64"));
     }
     values.input().copy_to(stream, s)?;
     let Some((found, (u, vh))) = found.zip(vectors) else { return Ok(()) };

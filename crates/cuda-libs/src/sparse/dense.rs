@@ -64,7 +64,7 @@ fn lone(name: &str, layout: Layout) -> Result<Layout> {
     match layout.batches {
         1 => Ok(layout),
         count => Err(invalid(format!("{name} is a batch of {count}, but must be one matrix"))
-            .advise("call this for each matrix, which `batch` gives")),
+            .with_advice("call this for each matrix, which `batch` gives")),
     }
 }
 

@@ -9,7 +9,10 @@ pub(super) use sealed::{IndexType, ValueType};
 
 /// The type of a sparse matrix's values: `f32`, `f64`, and with the feature `num-complex` their
 /// `Complex`.
-pub trait Element: Pod + Add<Output = Self> + sealed::Element {}
+pub trait Element: Pod + Add<Output = Self> + sealed::Element {
+    /// The type of `alpha` and `beta`. For each of today's elements, it is the type itself.
+    type Scalar: Element;
+}
 
 /// The type of a sparse matrix's indices: `i32` or `i64`.
 pub trait Index: Pod + Ord + Display + Into<i64> + sealed::Index {}
@@ -39,9 +42,16 @@ mod sealed {
     }
 }
 
+/// The real and imaginary parts.
+pub(super) fn parts_of(value: impl Element) -> [f64; 2] {
+    value.to_parts()
+}
+
 macro_rules! elements {
     ($($real:ty: is_double = $is_double:literal),*) => {$(
-        impl Element for $real {}
+        impl Element for $real {
+            type Scalar = Self;
+        }
 
         impl sealed::Element for $real {
             const TYPE: ValueType = ValueType { is_complex: false, is_double: $is_double };
@@ -52,7 +62,9 @@ macro_rules! elements {
         }
 
         #[cfg(feature = "num-complex")]
-        impl Element for num_complex::Complex<$real> {}
+        impl Element for num_complex::Complex<$real> {
+            type Scalar = Self;
+        }
 
         #[cfg(feature = "num-complex")]
         impl sealed::Element for num_complex::Complex<$real> {

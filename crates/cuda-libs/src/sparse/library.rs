@@ -79,6 +79,6 @@ pub(super) fn check(status: CallStatus) -> Result<()> {
             }
             _ => (ErrorKind::Other, "set CUSPARSE_LOG_LEVEL=1 to see cuSPARSE's reason"),
         };
-        status.to_error(kind).advise(advice)
+        status.to_error(kind).with_advice(advice)
     })
 }

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use cuda_core::{Result, Stream};
 
 use super::dense::{Dense, DenseMut, MOST_COLUMNS, column_chunks, with_lines};
+use super::element::parts_of;
 use super::view::Factor;
 use super::{Element, SparseView, kernels, spmm, spmv};
 use crate::common::invalid;
@@ -27,15 +28,15 @@ impl<T: Element> Default for MatmulOptions<T> {
 impl<T: Element> MatmulOptions<T> {
     /// Multiplies the product. The default is 1.
     #[must_use]
-    pub fn alpha(mut self, alpha: T) -> Self {
-        self.coefficients[0] = alpha.to_parts();
+    pub fn alpha(mut self, alpha: T::Scalar) -> Self {
+        self.coefficients[0] = parts_of(alpha);
         self
     }
 
     /// Adds this multiple of what the output held. With 0, the default, it may hold anything, NaN too.
     #[must_use]
-    pub fn beta(mut self, beta: T) -> Self {
-        self.coefficients[1] = beta.to_parts();
+    pub fn beta(mut self, beta: T::Scalar) -> Self {
+        self.coefficients[1] = parts_of(beta);
         self
     }
 }
@@ -139,7 +140,7 @@ pub(super) fn check_vectors(a: [usize; 2], vectors: [(&str, usize); 2]) -> Resul
     for ((name, len), (axis, size)) in vectors.into_iter().zip([("column", a[1]), ("row", a[0])]) {
         if len != size {
             return Err(invalid(format!("{name} has {len} elements, but a has the shape {a:?}"))
-                .advise(format!("give {name} one for each {axis} of a")));
+                .with_advice(format!("give {name} one for each {axis} of a")));
         }
     }
     Ok(())
@@ -151,7 +152,7 @@ pub(super) fn check_factors(a: [usize; 2], b: [usize; 2]) -> Result<[usize; 2]> 
         return Ok([a[0], b[1]]);
     }
     Err(invalid(format!("a has the shape {a:?}, but b has the shape {b:?}"))
-        .advise("give b a row for each column of a"))
+        .with_advice("give b a row for each column of a"))
 }
 
 fn check_result(a: [usize; 2], b: [usize; 2], c: [usize; 2]) -> Result<()> {

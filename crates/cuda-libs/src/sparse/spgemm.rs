@@ -46,7 +46,9 @@ fn multiply(stream: &Stream, a: &Storage, b: &Storage) -> Result<Storage> {
         let limit = IndexType::I32.limit();
         let message =
             format!("a factor of a sparse product has over {limit} rows, columns or entries");
-        return Err(Error::new(ErrorKind::Unsupported, message).advise("multiply it in blocks"));
+        return Err(
+            Error::new(ErrorKind::Unsupported, message).with_advice("multiply it in blocks")
+        );
     }
     let product = a.with_narrow_csr(stream, |a| {
         b.with_narrow_csr(stream, |b| {
@@ -157,7 +159,7 @@ fn multiply_narrow(
         return Storage::empty(stream, header);
     }
     c.header.entries = entries as usize;
-    c.header.check(stream).map_err(|error| error.advise("multiply blocks of a's rows"))?;
+    c.header.check(stream).map_err(|error| error.with_advice("multiply blocks of a's rows"))?;
     c.columns = stream.alloc(c.header.entries * IndexType::I32.bytes())?;
     c.values = stream.alloc(c.header.entries * value_type.bytes())?;
     let [rows, columns, values] =

@@ -76,7 +76,7 @@ impl Header {
             self.entries,
             self.index_type.limit()
         ))
-        .advise(advice))
+        .with_advice(advice))
     }
 }
 
@@ -85,7 +85,7 @@ pub(super) fn refuse_capture(stream: &Stream, what: &str) -> Result<()> {
     if !stream.is_capturing() {
         return Ok(());
     }
-    Err(invalid(format!("{what} in a capture")).advise("do that before the capture begins"))
+    Err(invalid(format!("{what} in a capture")).with_advice("do that before the capture begins"))
 }
 
 /// Call it after the last write to a matrix's indices too. An allocation can run the `Drop` of a user's

@@ -81,11 +81,11 @@ impl<T: Element> Triangular<T> {
         a: impl Into<SparseView<'a, T>>,
         triangle: Triangle,
     ) -> Result<Self> {
-        Self::new_with(stream, a, triangle, &TriangularOptions::default())
+        Self::with_options(stream, a, triangle, &TriangularOptions::default())
     }
 
     /// As [`new`](Self::new), with options.
-    pub fn new_with<'a>(
+    pub fn with_options<'a>(
         stream: &Stream,
         a: impl Into<SparseView<'a, T>>,
         triangle: Triangle,
@@ -222,7 +222,7 @@ fn check_diagonal(stream: &Stream, a: &Storage) -> Result<()> {
     let fault = if is_stored { "is zero" } else { "is not stored" };
     let message =
         format!("the triangular matrix is singular, as its diagonal element in row {row} {fault}");
-    Err(Error::new(ErrorKind::Numerical, message).advise(
+    Err(Error::new(ErrorKind::Numerical, message).with_advice(
         "correct it, or use `TriangularOptions::unit_diagonal` if the diagonal is all ones",
     ))
 }

@@ -120,7 +120,7 @@ fn check_offsets<I: Index>(offsets: &[I], entries: usize) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(invalid(message).advise("row offsets rise from 0 to the number of values"))
+    Err(invalid(message).with_advice("row offsets rise from 0 to the number of values"))
 }
 
 fn check_range<I: Index>(axis: &str, indices: &[I], size: usize) -> Result<()> {
@@ -129,7 +129,7 @@ fn check_range<I: Index>(axis: &str, indices: &[I], size: usize) -> Result<()> {
     Err(invalid(format!(
         "entry {at} has the {axis} index {index}, but the matrix has {size} {axis}s"
     ))
-    .advise("count indices from 0, and check the shape"))
+    .with_advice("count indices from 0, and check the shape"))
 }
 
 /// A negative index becomes one that is out of every range.

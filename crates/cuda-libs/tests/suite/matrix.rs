@@ -51,12 +51,12 @@ fn parts_keep_the_strides_of_the_whole() {
         let batch = Matrix::batched(&numbers, [2, 3, 4]).unwrap();
         let part = batch.slice(1.., ..3).unwrap().transposed();
         assert_eq!((part.shape(), part.strides()), ([3, 2], [1, 4]));
-        assert_eq!((part.batches(), part.batch_stride()), (2, 12));
+        assert_eq!((part.batch_count(), part.batch_stride()), (2, 12));
         let lone = batch.batch(1).unwrap();
         let lines = [lone.row(2), lone.column(3), lone.diagonal()].map(Result::unwrap);
         assert_eq!(lines.map(|line| (line.len(), line.stride())), [(4, 1), (3, 4), (3, 5)]);
         let repeated = lone.broadcast(7).unwrap();
-        assert_eq!((repeated.batches(), repeated.batch_stride()), (7, 0));
+        assert_eq!((repeated.batch_count(), repeated.batch_stride()), (7, 0));
         assert_eq!(batch.slice(3.., 4..).unwrap().shape(), [0, 0]);
 
         assert!(refusal(batch.slice(..4, ..)).contains("the rows 0..4 are not within 0..3"));
@@ -75,7 +75,7 @@ fn no_mutable_matrix_overlaps_itself() {
         for _ in 0..2000 {
             let shape = [(); 3].map(|()| random.usize(1..5));
             let strides = [(); 3].map(|()| random.usize(0..20));
-            Matrix::batched_with_strides(&numbers, shape, strides).unwrap();
+            _ = Matrix::batched_with_strides(&numbers, shape, strides).unwrap();
             if MatrixMut::batched_with_strides(&mut numbers, shape, strides).is_ok() {
                 let count = shape.iter().product();
                 let place = |at: usize| {
@@ -88,7 +88,7 @@ fn no_mutable_matrix_overlaps_itself() {
         }
         assert!(accepted > 500, "{accepted}");
         // Four heads that interleave in five rows.
-        MatrixMut::batched_with_strides(&mut numbers, [4, 5, 10], [10, 40, 1]).unwrap();
+        _ = MatrixMut::batched_with_strides(&mut numbers, [4, 5, 10], [10, 40, 1]).unwrap();
         let text = refusal(MatrixMut::with_strides(&mut numbers, [2, 3], [2, 1]));
         assert!(text.contains("may overlap itself"), "{text}");
         assert!(refusal(VectorMut::with_stride(&mut numbers, 2, 0)).contains("overlaps itself"));

@@ -83,7 +83,7 @@ impl World<'_> {
         }
         if making == Making::Share {
             let (memory, shared_use) = &self.graph_memories[graph.device().ordinal()];
-            graph.share_memory(memory)?;
+            graph.share_temporaries(memory)?;
             uses.push(shared_use.clone());
         }
         let (graph, own_use) = match old {

@@ -116,7 +116,7 @@ pub(crate) mod error {
             Self::Refused
         }
 
-        pub(crate) fn advise(self, _advice: &str) -> Self {
+        pub(crate) fn with_advice(self, _advice: &str) -> Self {
             self
         }
     }

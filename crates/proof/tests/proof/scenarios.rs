@@ -193,7 +193,7 @@ fn temporaries() -> Result<()> {
         a.copy(temporary.slice(..1)?, &mut result)?;
         drop(temporary);
         let mut graph = capture.finish()?;
-        may_leak(graph.share_memory(&memory))?;
+        may_leak(graph.share_temporaries(&memory))?;
         b.replay(&mut graph.instantiate()?)?;
     }
     assert_eq!(a.download(&result)?, [2]);

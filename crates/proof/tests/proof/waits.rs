@@ -144,7 +144,7 @@ fn a_temporarys_pages_are_shared_only_after_its_work_outside_the_capture() {
     with_streams(&[(13, 2)], |fake, card, [a, b]| {
         let mut graph = a.capture(|a| b.fill(&mut a.alloc::<u8>(2 << 20)?, 1)).unwrap();
         let memory = GraphMemory::new(&card.device).unwrap();
-        assert_waits(fake, || graph.share_memory(&memory).unwrap());
+        assert_waits(fake, || graph.share_temporaries(&memory).unwrap());
     });
 }
 

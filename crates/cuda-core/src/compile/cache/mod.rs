@@ -125,7 +125,7 @@ impl Cache {
                     _ if PathBuf::from(&value).is_absolute() => Some(value.into()),
                     _ => {
                         return Err(Error::invalid(format!("{VARIABLE} is {value:?}"))
-                            .advise("set it to `off` or to the absolute path of a folder"));
+                            .with_advice("set it to `off` or to the absolute path of a folder"));
                     }
                 }
             }

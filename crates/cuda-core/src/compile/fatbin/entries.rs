@@ -57,7 +57,7 @@ pub(in crate::compile) fn read(bytes: &[u8]) -> Result<Vec<Entry<'_>>> {
     let (mut rest, beyond) = split_content(bytes, FATBIN_HEADER_BYTES).ok_or_else(cut_off)?;
     if beyond.iter().any(|byte| *byte != 0) {
         return Err(Error::invalid(format!("{} more bytes follow the fatbin", beyond.len()))
-            .advise("if these are several fatbins, take each by itself"));
+            .with_advice("if these are several fatbins, take each by itself"));
     }
     let mut entries = Vec::new();
     while !rest.is_empty() {

@@ -52,17 +52,19 @@ impl Fatbin {
 
 fn check_packable(images: &[Image]) -> Result<()> {
     if images.is_empty() {
-        return Err(Error::invalid("there is nothing to pack").advise("give it an image"));
+        return Err(Error::invalid("there is nothing to pack").with_advice("give it an image"));
     }
     for (index, image) in images.iter().enumerate() {
         if image.is_compressed() {
             return Err(Error::invalid(format!("nvFatbin cannot pack {image}"))
-                .advise("build it with nvcc's `--no-compress`"));
+                .with_advice("build it with nvcc's `--no-compress`"));
         }
         let is_twin = |other: &Image| (other.kind(), other.arch()) == (image.kind(), image.arch());
         if images[..index].iter().any(is_twin) {
             let message = format!("{image} is given twice, and only one would be loaded");
-            return Err(Error::invalid(message).advise("join different code with a `Linker` first"));
+            return Err(
+                Error::invalid(message).with_advice("join different code with a `Linker` first")
+            );
         }
     }
     Ok(())
@@ -84,7 +86,7 @@ fn pack_with(major: Major, images: &[Image]) -> Result<Vec<u8>> {
 fn failure(major: Major, call: &str, status: CallStatus) -> Error {
     let advice =
         format!("check that nvFatbin for CUDA {} is no older than the images", major.number());
-    Error::of_call(ErrorKind::Other, call, status.name, status.code).advise(advice)
+    Error::of_call(ErrorKind::Other, call, status.name, status.code).with_advice(advice)
 }
 
 fn check(major: Major, status: CallStatus) -> Result<()> {

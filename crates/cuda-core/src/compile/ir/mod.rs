@@ -100,11 +100,11 @@ fn options(program: &Program, kind: ImageKind, arch: Arch) -> Result<Vec<String>
             "`{method}` is for C++, and {} is NVVM IR",
             program.name
         ))
-        .advise("remove it"));
+        .with_advice("remove it"));
     }
     if flags.relocatable && kind == ImageKind::Cubin {
         return Err(Error::invalid("NVVM IR does not compile to a relocatable cubin")
-            .advise("give the `Linker` the program, its PTX or its LTO-IR"));
+            .with_advice("give the `Linker` the program, its PTX or its LTO-IR"));
     }
     let switches: [(_, &[_]); 3] = [
         (flags.fast_math, &["-ftz=1", "-prec-div=0", "-prec-sqrt=0", "-fma=1"]),

@@ -50,7 +50,7 @@ fn failure(status: CallStatus) -> Error {
         NVVM_ERROR_INVALID_OPTION => (ErrorKind::InvalidInput, "correct the option"),
         _ => (ErrorKind::Compilation, "correct the IR"),
     };
-    status.to_error(kind).advise(advice)
+    status.to_error(kind).with_advice(advice)
 }
 
 /// An `nvvmProgram`.

@@ -52,7 +52,7 @@ fn link_on_this_thread(device: &Device, arch: Arch, parts: &[Part]) -> Result<(V
     let explain = |error: Error| match error.kind() {
         ErrorKind::Fatal | ErrorKind::OutOfMemory => error,
         _ if log.is_empty() => error,
-        _ => error.with_kind(ErrorKind::Compilation).advise(ADVICE).with_log(&log),
+        _ => error.with_kind(ErrorKind::Compilation).with_advice(ADVICE).with_log(&log),
     };
     Ok((cubin.map_err(explain)?, log))
 }

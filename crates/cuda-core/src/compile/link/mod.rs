@@ -105,7 +105,7 @@ impl Linker {
     pub unsafe fn file(self, path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().to_string_lossy();
         let bytes = std::fs::read(&path).map_err(|error| {
-            Error::invalid(format!("cannot read {name}: {error}")).advise("check the path")
+            Error::invalid(format!("cannot read {name}: {error}")).with_advice("check the path")
         })?;
         // SAFETY: the caller's contract is the same.
         unsafe { self.bytes(&name, &bytes) }
@@ -191,7 +191,7 @@ impl Linker {
     fn gather(&self, arch: Arch, release: Version, optimizes: bool) -> Result<Gathered> {
         if self.inputs.is_empty() {
             return Err(
-                Error::invalid("there is nothing to link").advise("add an image or a program")
+                Error::invalid("there is nothing to link").with_advice("add an image or a program")
             );
         }
         self.options.iter().try_for_each(|option| options::check(option))?;
@@ -261,6 +261,6 @@ fn best(images: &[Image], arch: Arch, is_readable: impl Fn(&Image) -> bool) -> R
     suitable.max_by_key(rank).ok_or_else(|| {
         let images: Vec<_> = images.iter().map(Image::to_string).collect();
         Error::new(ErrorKind::Unsupported, format!("none of {images:?} can be linked for {arch}"))
-            .advise(format!("add a build for {arch}"))
+            .with_advice(format!("add a build for {arch}"))
     })
 }

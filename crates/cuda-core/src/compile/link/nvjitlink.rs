@@ -63,7 +63,7 @@ fn failure(call: &str, status: CallStatus) -> Error {
         }
         _ => (ErrorKind::Compilation, ADVICE),
     };
-    Error::of_call(kind, call, status.name, status.code).advise(advice)
+    Error::of_call(kind, call, status.name, status.code).with_advice(advice)
 }
 
 /// Whether `nvJitLinkCreate` failed because it does not know [`NO_CACHE`], which its log then names.

@@ -27,5 +27,5 @@ pub(super) fn check(option: &str) -> Result<()> {
         return Ok(());
     }
     Err(Error::invalid(format!("the option `{option}` can end the process instead of linking"))
-        .advise("remove it, and give any other options directly"))
+        .with_advice("remove it, and give any other options directly"))
 }

@@ -79,5 +79,7 @@ pub(super) fn refusal(part: &Part, arch: Arch) -> Error {
     Error::invalid(format!(
         "{name} has no relocatable code for {arch}, so the linker would skip it"
     ))
-    .advise("compile it with nvcc's `-rdc=true` or `Program::relocatable`, or load it by itself")
+    .with_advice(
+        "compile it with nvcc's `-rdc=true` or `Program::relocatable`, or load it by itself",
+    )
 }

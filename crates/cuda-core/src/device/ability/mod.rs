@@ -108,7 +108,7 @@ impl Device {
     pub(crate) fn require(&self, ability: Ability) -> Result<()> {
         self.cached_support(ability)?.map_err(|obstacle| {
             Error::new(ErrorKind::Unsupported, format!("Ability::{ability:?} is missing"))
-                .advise(obstacle.to_string())
+                .with_advice(obstacle.to_string())
         })
     }
 

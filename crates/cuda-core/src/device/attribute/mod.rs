@@ -131,7 +131,7 @@ impl Device {
         match crate::device::raw_attribute(self.0.raw, CUdevice_attribute(key.id)) {
             Err(error) if error.is(Status::CUDA_ERROR_INVALID_VALUE) => Err(error
                 .with_kind(ErrorKind::Unsupported)
-                .advise(format!("this driver does not know {}", key.name))),
+                .with_advice(format!("this driver does not know {}", key.name))),
             value => Ok([value?.cast_unsigned().into(), 0]),
         }
     }
@@ -185,7 +185,7 @@ impl AttributeKey {
             ErrorKind::Unsupported,
             format!("{name} needs a driver for CUDA {since}, found {found}"),
         )
-        .advise("update the NVIDIA driver"))
+        .with_advice("update the NVIDIA driver"))
     }
 
     fn decode<T>(self, raw: RawValue, decode: fn(RawValue) -> Option<T>) -> Result<T> {
@@ -194,7 +194,7 @@ impl AttributeKey {
                 ErrorKind::Unsupported,
                 format!("{} is {:#x}, which this program does not know", self.name, raw[0]),
             )
-            .advise("update cuda-core")
+            .with_advice("update cuda-core")
         })
     }
 }

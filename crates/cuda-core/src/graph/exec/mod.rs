@@ -82,9 +82,8 @@ impl Graph {
         let raw =
             housekeeping::retry_with_room(self.device(), attempt).map_err(|error| {
                 match self.has_conditional && error.is(Status::CUDA_ERROR_NOT_SUPPORTED) {
-                    true => {
-                        error.advise("a graph with conditional nodes has one instance at a time")
-                    }
+                    true => error
+                        .with_advice("a graph with conditional nodes has one instance at a time"),
                     false => error,
                 }
             })?;
@@ -174,7 +173,7 @@ impl GraphExec {
     fn wrong_device(&self, other: &Device) -> Error {
         let (own, other) = (self.device().ordinal(), other.ordinal());
         Error::invalid(format!("the graph is for device {own}, not device {other}"))
-            .advise("make one for each device that runs it")
+            .with_advice("make one for each device that runs it")
     }
 }
 

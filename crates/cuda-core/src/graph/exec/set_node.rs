@@ -82,7 +82,7 @@ impl GraphExec {
         let new = self.hold_transfer(node, destination.len(), &[destination.used()])?;
         let word = repeated_word(destination.address(), value).ok_or_else(|| {
             Error::invalid("a fill node's value must repeat within 4 bytes")
-                .advise("use a copy node, from a buffer that holds the values")
+                .with_advice("use a copy node, from a buffer that holds the values")
         })?;
         let fill = fill_parameters(destination.address(), destination.len(), word);
         let context = self.device().context()?;
@@ -117,7 +117,7 @@ impl GraphExec {
         match &*shape.ends {
             [end] if shape.kind == kind => Ok(end.0),
             _ => Err(Error::invalid(format!("the node is not {what}"))
-                .advise("`update` the whole graph")),
+                .with_advice("`update` the whole graph")),
         }
     }
 
@@ -130,14 +130,14 @@ impl GraphExec {
     ) -> Result<NodeResources> {
         if bytes == 0 {
             return Err(Error::invalid("a node's copy or fill cannot be made empty")
-                .advise("use `set_enabled`"));
+                .with_advice("use `set_enabled`"));
         }
         for (new, old) in uses.iter().zip(&self.resources[node.step].held) {
             new.allocation.check_reach(self.device())?;
             let (new, old) = (memory_of(new.allocation), memory_of(&old.allocation));
             if new != old {
                 return Err(Error::invalid(format!("a node's {old} cannot be replaced by {new}"))
-                    .advise("instantiate a new graph"));
+                    .with_advice("instantiate a new graph"));
             }
         }
         let held = Held::all(uses);
@@ -157,7 +157,7 @@ fn memory_of(allocation: &Allocation) -> String {
 
 fn explain(error: Error) -> Error {
     match error.is(Status::CUDA_ERROR_INVALID_VALUE) {
-        true => error.advise(
+        true => error.with_advice(
             "the driver cannot make this change in place; use memory of the same pool and a fill \
              of the same length, or instantiate a new graph",
         ),

@@ -30,7 +30,7 @@ impl GraphExec {
             return Err(Error::invalid(
                 "the graphs differ in which launches have a programmatic dependency",
             )
-            .advise("instantiate the new graph"));
+            .with_advice("instantiate the new graph"));
         }
         let mut why = CUgraphExecUpdateResultInfo::default();
         // SAFETY: both are alive, and from here on all that the graph refers to is held.
@@ -78,7 +78,7 @@ impl GraphExec {
             return Err(Error::invalid(
                 "a node at either end of a programmatic dependency cannot be turned off",
             )
-            .advise("capture it without that option"));
+            .with_advice("capture it without that option"));
         }
         match (shape.kind, &*shape.ends) {
             (Kind::Empty, _) => Ok(()),
@@ -91,7 +91,7 @@ impl GraphExec {
             _ => Err(Error::invalid(
                 "only a launch, a copy, or a fill that repeats within 4 bytes can be turned off",
             )
-            .advise("put other work in the body of `add_if`")),
+            .with_advice("put other work in the body of `add_if`")),
         }
     }
 
@@ -127,17 +127,16 @@ impl GraphExec {
         let (shape, options) = (self.shape_of(node)?, launch.options());
         let (Kind::Kernel(fixed), [end]) = (shape.kind, &*shape.ends) else {
             return Err(
-                Error::invalid("the node is not a launch").advise("`update` the whole graph")
+                Error::invalid("the node is not a launch").with_advice("`update` the whole graph")
             );
         };
         if options != fixed && options.with_plain_edges() != fixed {
             return Err(Error::invalid("a node's launch options cannot change")
-                .advise("give those that it was made with"));
+                .with_advice("give those that it was made with"));
         }
         if launch.is_empty() {
-            return Err(
-                Error::invalid("a node's grid cannot be made empty").advise("use `set_enabled`")
-            );
+            return Err(Error::invalid("a node's grid cannot be made empty")
+                .with_advice("use `set_enabled`"));
         }
         let (end, step) = (end.0, node.step);
         self.check_order(step, &held)?;
@@ -196,7 +195,7 @@ impl GraphExec {
             return Err(Error::invalid(format!(
                 "the {what} would race with another node for one of its new buffers"
             ))
-            .advise("give the graph an edge between the two, or instantiate a new one"));
+            .with_advice("give the graph an edge between the two, or instantiate a new one"));
         }
         Ok(())
     }
@@ -225,7 +224,7 @@ impl GraphExec {
             return Err(Error::invalid(
                 "since its last update, the graph's nodes cannot be told apart",
             )
-            .advise("`update` it whole, or instantiate a new one"));
+            .with_advice("`update` it whole, or instantiate a new one"));
         };
         let is_own = [self.names.0, latest].contains(&node.graph);
         let shape = self.shapes.get(node.step).filter(|_| is_own).ok_or_else(foreign_node)?;
@@ -233,7 +232,7 @@ impl GraphExec {
             return Err(Error::invalid(
                 "since its last update, the graph's copies and fills cannot be told apart",
             )
-            .advise("`update` it whole, or instantiate a new one"));
+            .with_advice("`update` it whole, or instantiate a new one"));
         }
         Ok(shape)
     }
@@ -249,5 +248,5 @@ fn explain(error: Error, why: Refusal) -> Error {
     };
     error
         .with_kind(ErrorKind::InvalidInput)
-        .advise(format!("{difference}; instantiate the new graph"))
+        .with_advice(format!("{difference}; instantiate the new graph"))
 }

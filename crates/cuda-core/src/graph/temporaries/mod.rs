@@ -134,7 +134,7 @@ impl Temporaries {
             }
             let arena = Arena::reserve(device, size, latest)?;
             let mut allocation = Allocation::of_object(home, arena.end(), arena);
-            // If it were plain, `share_memory` would wait for all of the home stream's work.
+            // If it were plain, `share_temporaries` would wait for all of the home stream's work.
             allocation.tracker = Tracker::never_plain();
             let allocation = Arc::new(allocation);
             self.add(&allocation);

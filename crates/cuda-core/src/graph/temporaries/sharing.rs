@@ -21,7 +21,7 @@ use crate::stream::ordering::{Access, Held, Points, Use};
 
 /// Memory for the temporaries of several graphs, whose replays then never overlap.
 ///
-/// A server with a graph for each batch size runs one at a time. With [`Graph::share_memory`],
+/// A server with a graph for each batch size runs one at a time. With [`Graph::share_temporaries`],
 /// together they take about what the largest takes alone. Clones are the same memory, and its graphs
 /// keep it alive.
 ///
@@ -32,7 +32,7 @@ use crate::stream::ordering::{Access, Held, Points, Use};
 /// let mut steps = Vec::new();
 /// for batch in [8, 4, 2, 1] {
 ///     let mut graph = stream.capture(|stream| step(stream, batch))?;
-///     graph.share_memory(&memory)?;
+///     graph.share_temporaries(&memory)?;
 ///     steps.push(graph.instantiate()?);
 /// }
 /// # Ok(())
@@ -90,17 +90,17 @@ impl Graph {
     ///
     /// `InvalidInput` if the graph has been instantiated, nested or used for an update, shares memory
     /// already, or is of another device. After an error of the driver's, capture the graph again.
-    pub fn share_memory(&mut self, memory: &GraphMemory) -> Result<()> {
+    pub fn share_temporaries(&mut self, memory: &GraphMemory) -> Result<()> {
         self.check_whole()?;
         if memory.device() != self.device() {
             let (found, own) = (memory.device().ordinal(), self.device().ordinal());
             let message =
                 format!("the memory is on device {found}, but the graph is for device {own}");
-            return Err(Error::invalid(message).advise("make a `GraphMemory` for each device"));
+            return Err(Error::invalid(message).with_advice("make a `GraphMemory` for each device"));
         }
         if self.has_copies.load(Ordering::Relaxed) || !self.memory.held.is_empty() {
             return Err(Error::invalid("the graph is in use, or shares memory already")
-                .advise("call `share_memory` once, right after the capture"));
+                .with_advice("call `share_temporaries` once, right after the capture"));
         }
         if self.steps.uses_of(&memory.0) > 0 {
             return Err(nested_in_a_sharer());
@@ -139,7 +139,7 @@ impl Graph {
 #[cold]
 pub(in crate::graph) fn nested_in_a_sharer() -> Error {
     Error::invalid("a graph cannot share memory with a graph that is nested in it")
-        .advise("add both as children of a new graph")
+        .with_advice("add both as children of a new graph")
 }
 
 impl SharedPages {

@@ -81,7 +81,7 @@ impl ManagedTensor for Versioned {
         let major = unsafe { managed.cast::<u32>().read() };
         if major != VERSION[0] {
             let message = format!("the tensor is of DLPack {major}");
-            return Err(Error::new(ErrorKind::Unsupported, message).advise(
+            return Err(Error::new(ErrorKind::Unsupported, message).with_advice(
                 "ask the producer for max_version (1, 1), and take a capsule that is named \
                  `dltensor` with `from_dlpack_unversioned`",
             ));
@@ -102,7 +102,7 @@ impl ManagedTensor for Unversioned {
             let what = if flags & READ_ONLY != 0 { "read-only" } else { "padded" };
             let message = format!("DLPack's unversioned struct cannot mark a tensor as {what}");
             return Err(Error::new(ErrorKind::Unsupported, message)
-                .advise("use `into_dlpack`, or export a copy"));
+                .with_advice("use `into_dlpack`, or export a copy"));
         }
         Ok(Self { tensor, context: ptr::null_mut(), deleter: Some(deleter) })
     }

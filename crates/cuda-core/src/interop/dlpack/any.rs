@@ -1,9 +1,10 @@
 //! A tensor whose element type, memory and access are known only at run time.
 
 use super::layout::Layout;
-use super::{MemoryKind, Tensor, TensorMemory, abi};
+use super::{Tensor, abi};
 use crate::base::element::{ElementType, TensorElement};
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::memory::storage::{ConversionError, KnownMemory, MemoryKind};
 use crate::memory::{Buffer, DeviceMemory, Span, View, ViewMut};
 
 /// Any tensor that DLPack can describe and a device can reach: of any element type, in device,
@@ -51,7 +52,7 @@ impl AnyTensor {
     /// # Errors
     ///
     /// `InvalidInput` if the buffer is too short for the shape.
-    pub fn new<T: TensorElement, M: TensorMemory>(
+    pub fn new<T: TensorElement, M: KnownMemory>(
         buffer: Buffer<T, M>,
         shape: &[usize],
     ) -> Result<Self> {
@@ -63,7 +64,7 @@ impl AnyTensor {
     /// # Errors
     ///
     /// `InvalidInput` if the buffer is too short, or there is not one stride for each axis.
-    pub fn with_strides<T: TensorElement, M: TensorMemory>(
+    pub fn with_strides<T: TensorElement, M: KnownMemory>(
         buffer: Buffer<T, M>,
         shape: &[usize],
         strides: &[usize],
@@ -113,28 +114,28 @@ impl AnyTensor {
     }
 
     /// The tensor's memory from its lowest address on, including any gaps that its strides leave.
-    pub fn bytes(&self) -> View<'_, u8> {
+    pub fn view_bytes(&self) -> View<'_, u8> {
         self.bytes.view()
     }
 
-    /// The memory of [`bytes`](Self::bytes), for writing.
+    /// The memory of [`view_bytes`](Self::view_bytes), for writing.
     ///
     /// # Errors
     ///
     /// `Unsupported` if the tensor is read-only.
-    pub fn bytes_mut(&mut self) -> Result<ViewMut<'_, u8>> {
+    pub fn view_bytes_mut(&mut self) -> Result<ViewMut<'_, u8>> {
         self.description.check_writable()?;
         Ok(self.bytes.view_mut())
     }
 
-    /// The memory of [`bytes`](Self::bytes) as the tensor's elements.
+    /// The memory of [`view_bytes`](Self::view_bytes) as the tensor's elements.
     ///
     /// # Errors
     ///
     /// `InvalidInput` if the elements are not of type `T`, or are not aligned for it.
     pub fn view<T: TensorElement>(&self) -> Result<View<'_, T>> {
         self.description.check_element::<T>()?;
-        self.bytes().cast()
+        self.view_bytes().cast()
     }
 
     /// The elements of [`view`](Self::view), for writing.
@@ -144,7 +145,7 @@ impl AnyTensor {
     /// Those of [`view`](Self::view), and `Unsupported` if the tensor is read-only.
     pub fn view_mut<T: TensorElement>(&mut self) -> Result<ViewMut<'_, T>> {
         self.description.check_element::<T>()?;
-        self.bytes_mut()?.cast()
+        self.view_bytes_mut()?.cast()
     }
 
     /// The elements of [`view`](Self::view) as a buffer, with all the methods of its kind of memory
@@ -153,10 +154,15 @@ impl AnyTensor {
     /// # Errors
     ///
     /// `InvalidInput` if the element type or the kind of memory is another, and `Unsupported` if
-    /// the tensor is read-only. The tensor is then dropped.
-    pub fn into_buffer<T: TensorElement, M: TensorMemory>(self) -> Result<Buffer<T, M>> {
-        self.description.check_buffer::<T, M>()?;
-        self.bytes.reinterpret()
+    /// the tensor is read-only. The error holds the tensor.
+    #[expect(clippy::result_large_err, reason = "it holds the tensor, which was as large to pass")]
+    pub fn into_buffer<T: TensorElement, M: KnownMemory>(
+        self,
+    ) -> Result<Buffer<T, M>, ConversionError<Self>> {
+        match self.description.check_buffer::<T, M>().and_then(|()| self.bytes.span.cast()) {
+            Ok(span) => Ok(self.bytes.with_span(span)),
+            Err(error) => Err(ConversionError::new(error, self)),
+        }
     }
 
     /// Makes this a typed tensor in device memory.
@@ -164,16 +170,27 @@ impl AnyTensor {
     /// # Errors
     ///
     /// Those of [`into_buffer`](Self::into_buffer), and `Unsupported` if an axis is reversed.
-    pub fn into_tensor<T: TensorElement>(self) -> Result<Tensor<T>> {
+    #[expect(clippy::result_large_err, reason = "it holds the tensor, which was as large to pass")]
+    pub fn into_tensor<T: TensorElement>(self) -> Result<Tensor<T>, ConversionError<Self>> {
+        match self.forward_layout::<T>() {
+            Ok(layout) => Ok(Tensor::with_fitting_layout(self.into_buffer()?, layout)),
+            Err(error) => Err(ConversionError::new(error, self)),
+        }
+    }
+
+    /// The layout as a `Tensor<T>` has it, with no negative stride, if this can be one.
+    fn forward_layout<T: TensorElement>(&self) -> Result<Layout> {
         self.description.check_tensor::<T>(self.bytes.address())?;
         let Layout { shape, strides, .. } = &self.description.layout;
         // Any negative stride that is left is on an axis with no second element.
         let strides: Vec<_> =
             strides.iter().map(|stride| usize::try_from(*stride).unwrap_or(0)).collect();
-        Tensor::with_strides(self.bytes.reinterpret()?, shape, &strides)
+        let layout = Layout::new(shape, Some(&strides))?;
+        layout.check_fits(self.view::<T>()?.len())?;
+        Ok(layout)
     }
 
-    pub(super) fn with_layout<T: TensorElement, M: TensorMemory>(
+    pub(super) fn with_layout<T: TensorElement, M: KnownMemory>(
         buffer: Buffer<T, M>,
         layout: Layout,
     ) -> Result<Self> {
@@ -207,18 +224,18 @@ impl Description {
             return Ok(());
         }
         Err(Error::new(ErrorKind::Unsupported, "the tensor is read-only")
-            .advise("read it through `AnyTensor::view`, or write to a copy"))
+            .with_advice("read it through `AnyTensor::view`, or write to a copy"))
     }
 
     /// Checks that the tensor's memory can be a `Buffer<T, M>`.
-    fn check_buffer<T: TensorElement, M: TensorMemory>(&self) -> Result<()> {
+    fn check_buffer<T: TensorElement, M: KnownMemory>(&self) -> Result<()> {
         self.check_element::<T>()?;
         if self.memory == M::KIND {
             return self.check_writable();
         }
         let found = self.memory;
         let message = format!("the tensor is in {found:?}Memory, not {:?}Memory", M::KIND);
-        Err(Error::invalid(message).advise(format!(
+        Err(Error::invalid(message).with_advice(format!(
             "use it as an `AnyTensor`, or call that type's `into_buffer::<_, {found:?}Memory>`"
         )))
     }
@@ -228,7 +245,7 @@ impl Description {
         self.check_buffer::<T, DeviceMemory>()?;
         if self.layout.origin != 0 {
             return Err(Error::new(ErrorKind::Unsupported, "the tensor has a negative stride")
-                .advise("use it as an `AnyTensor`, or have the producer make it contiguous"));
+                .with_advice("use it as an `AnyTensor`, or have the producer make it contiguous"));
         }
         Span::<T>::check_alignment(address)
     }

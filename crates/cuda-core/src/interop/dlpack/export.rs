@@ -3,12 +3,13 @@
 use std::ffi::c_void;
 use std::ptr::NonNull;
 
+use super::AnyTensor;
 use super::abi::{DlTensor, ManagedTensor, Unversioned, Versioned};
-use super::{AnyTensor, MemoryKind};
 use crate::base::error::{Error, ErrorKind, Result, log_failure};
 use crate::base::fork;
 use crate::interop::raw::is_capturing;
 use crate::memory::Buffer;
+use crate::memory::storage::MemoryKind;
 use crate::stream::can_wait_for_device;
 
 impl AnyTensor {
@@ -95,7 +96,7 @@ impl AnyTensor {
             if unsafe { is_capturing(home.device(), consumer) }? {
                 let message = "the consumer's stream is being captured into a graph";
                 return Err(Error::new(ErrorKind::Unsupported, message)
-                    .advise("export the tensor before that capture or after it"));
+                    .with_advice("export the tensor before that capture or after it"));
             }
             // SAFETY: as above, and it is not capturing.
             unsafe { home.hold_back_raw(consumer) }

@@ -4,12 +4,13 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::slice;
 
+use super::AnyTensor;
 use super::abi::{self, DlTensor, ManagedTensor, Unversioned, Versioned};
 use super::any::Description;
 use super::layout::Layout;
-use super::{AnyTensor, MemoryKind};
 use crate::base::error::{Error, Result};
 use crate::ffi::driver::Handle;
+use crate::memory::storage::MemoryKind;
 use crate::memory::{Allocation, Buffer};
 use crate::stream::Stream;
 

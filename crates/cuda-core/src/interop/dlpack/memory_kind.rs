@@ -1,43 +1,11 @@
-//! The kinds of memory that DLPack can name, as values and as types.
+//! The kinds of memory, as DLPack labels them.
 
 use super::abi::{self, DlTensor};
 use crate::base::error::{Error, Result};
 use crate::device::Device;
 use crate::device::attribute::{MemoryType, pointer};
-use crate::memory::{DeviceMemory, ManagedMemory, PinnedMemory, Placement};
-
-/// The kind of memory that an [`AnyTensor`](super::AnyTensor) is in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum MemoryKind {
-    /// A device's own memory, as [`DeviceMemory`] stands for.
-    Device,
-    /// Page-locked host memory, as [`PinnedMemory`] stands for.
-    Pinned,
-    /// Memory that moves to whoever uses it, as [`ManagedMemory`] stands for.
-    Managed,
-}
-
-/// A kind of memory that an [`AnyTensor`](super::AnyTensor) can be in, as a type: [`DeviceMemory`],
-/// [`PinnedMemory`] or [`ManagedMemory`].
-pub trait TensorMemory: Sealed {
-    /// This kind of memory as a run-time value.
-    const KIND: MemoryKind;
-}
-
-pub trait Sealed {}
-
-macro_rules! tensor_memory {
-    ($($memory:ty => $kind:ident),*) => {$(
-        impl Sealed for $memory {}
-
-        impl TensorMemory for $memory {
-            const KIND: MemoryKind = MemoryKind::$kind;
-        }
-    )*};
-}
-
-tensor_memory!(DeviceMemory => Device, PinnedMemory => Pinned, ManagedMemory => Managed);
+use crate::memory::Placement;
+use crate::memory::storage::MemoryKind;
 
 impl MemoryKind {
     /// The kind of a producer's memory, if `device` can use the `bytes` of it at `address`.
@@ -57,7 +25,7 @@ impl MemoryKind {
                     return Ok(Self::Pinned);
                 }
                 Err(Error::invalid("the tensor is in host memory that the device cannot reach")
-                    .advise("have the producer pin it, or move it to the device"))
+                    .with_advice("have the producer pin it, or move it to the device"))
             }
             (kind, id) => Err(Error::invalid(format!(
                 "the tensor is on device {id} of DLPack's type {kind}, but the stream is on CUDA's {device:?}"

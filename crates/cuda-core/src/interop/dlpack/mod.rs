@@ -14,5 +14,4 @@ pub mod public;
 mod tensor;
 
 pub use any::AnyTensor;
-pub use memory_kind::{MemoryKind, TensorMemory};
 pub use tensor::Tensor;

@@ -2,4 +2,4 @@
 //!
 //! For a writable tensor of a known type in device memory, [`Tensor`](crate::Tensor) is enough.
 
-pub use super::{AnyTensor, MemoryKind, TensorMemory};
+pub use super::AnyTensor;

@@ -59,8 +59,13 @@ impl<T: TensorElement> Tensor<T> {
 
     fn with_layout(buffer: Buffer<T>, layout: Layout) -> Result<Self> {
         layout.check_fits(buffer.len())?;
+        Ok(Self::with_fitting_layout(buffer, layout))
+    }
+
+    /// `layout` must have passed `check_fits` for the buffer, and have no negative stride.
+    pub(super) fn with_fitting_layout(buffer: Buffer<T>, layout: Layout) -> Self {
         let strides = layout.strides.iter().map(|stride| stride.unsigned_abs()).collect();
-        Ok(Self { buffer, layout, strides })
+        Self { buffer, layout, strides }
     }
 
     /// The size of each axis.
@@ -128,7 +133,7 @@ impl<T: TensorElement> Tensor<T> {
     pub unsafe fn from_dlpack(tensor: NonNull<c_void>, stream: &Stream) -> Result<Self> {
         let check = Description::check_tensor::<T>;
         // SAFETY: the caller's contract is the same.
-        unsafe { import::<Versioned>(tensor, stream, check) }?.into_tensor()
+        Ok(unsafe { import::<Versioned>(tensor, stream, check) }?.into_tensor()?)
     }
 
     /// Takes DLPack's unversioned `DLManagedTensor`, which is all that JAX exports.
@@ -144,6 +149,6 @@ impl<T: TensorElement> Tensor<T> {
     ) -> Result<Self> {
         let check = Description::check_tensor::<T>;
         // SAFETY: the caller's contract is the same.
-        unsafe { import::<Unversioned>(tensor, stream, check) }?.into_tensor()
+        Ok(unsafe { import::<Unversioned>(tensor, stream, check) }?.into_tensor()?)
     }
 }

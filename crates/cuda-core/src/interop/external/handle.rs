@@ -122,7 +122,7 @@ impl SemaphoreHandle {
             #[cfg(windows)]
             Self::D3D12Fence(_) if !is_timeline => {
                 return Err(Error::invalid("a Direct3D fence is not a binary semaphore")
-                    .advise("import it as a `TimelineSemaphore`"));
+                    .with_advice("import it as a `TimelineSemaphore`"));
             }
             #[cfg(windows)]
             Self::D3D12Fence(handle) => {
@@ -148,7 +148,7 @@ fn close_unless<H>(handle: H, is_taken_over: bool) {
 fn explain(error: Error, rule: &str) -> Error {
     match error.kind() {
         ErrorKind::InvalidInput | ErrorKind::Other if error.status().is_some() => {
-            error.with_kind(ErrorKind::InvalidInput).advise(format!(
+            error.with_kind(ErrorKind::InvalidInput).with_advice(format!(
                 "the handle must be exported from the GPU that has this device's `uuid`, and {rule}"
             ))
         }

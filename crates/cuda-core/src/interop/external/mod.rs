@@ -12,7 +12,7 @@
 //! // SAFETY: Vulkan exported these on the same GPU, and uses the memory only in its turns.
 //! let (mut vertices, mut turn) = unsafe {
 //!     let memory = ExternalMemory::import(stream.device(), MemoryHandle::OpaqueFd(memory), 4096)?;
-//!     let turn = TimelineSemaphore::import(&stream, SemaphoreHandle::OpaqueFd(semaphore))?;
+//!     let turn = TimelineSemaphore::import(stream.device(), SemaphoreHandle::OpaqueFd(semaphore))?;
 //!     (memory.buffer::<f32>(&stream, 0, 1024)?, turn)
 //! };
 //! turn.wait(&stream, 1, (&mut vertices,))?;

@@ -37,17 +37,17 @@ pub struct TimelineSemaphore {
 pub struct BinarySemaphore(Semaphore);
 
 impl TimelineSemaphore {
-    /// Imports a timeline semaphore, for the streams of this stream's device.
+    /// Imports a timeline semaphore, for any of this device's streams.
     ///
     /// # Safety
     ///
     /// The handle must be of one on that GPU. No signal may come after one of a higher value that
     /// the other API, or another import, has made.
     #[doc(alias = "cuImportExternalSemaphore")]
-    pub unsafe fn import(stream: &Stream, handle: SemaphoreHandle) -> Result<Self> {
-        stream.device().require(Ability::TimelineSemaphores)?;
+    pub unsafe fn import(device: &Device, handle: SemaphoreHandle) -> Result<Self> {
+        device.require(Ability::TimelineSemaphores)?;
         // SAFETY: the caller vouches for the handle.
-        Ok(Self { semaphore: unsafe { Semaphore::import(stream, handle, true) }?, last_signal: 0 })
+        Ok(Self { semaphore: unsafe { Semaphore::import(device, handle, true) }?, last_signal: 0 })
     }
 
     /// Holds back a stream's later work, and later uses of `buffers` on any stream, until the
@@ -81,8 +81,10 @@ impl TimelineSemaphore {
         refuse_capture(stream)?;
         if value <= self.last_signal {
             let message = format!("a timeline semaphore cannot be set to {value}");
-            return Err(Error::invalid(message)
-                .advise(format!("its value only rises, so give more than {}", self.last_signal)));
+            return Err(Error::invalid(message).with_advice(format!(
+                "its value only rises, so give more than {}",
+                self.last_signal
+            )));
         }
         self.semaphore.signal(stream, value, buffers)?;
         self.last_signal = value;
@@ -93,21 +95,22 @@ impl TimelineSemaphore {
 fn refuse_capture(stream: &Stream) -> Result<()> {
     stream.recorder().map_or(Ok(()), |_| {
         let message = "a capture cannot use a timeline semaphore, since replays repeat its value";
-        Err(Error::invalid(message).advise("do this around the replay, or use a `BinarySemaphore`"))
+        Err(Error::invalid(message)
+            .with_advice("do this around the replay, or use a `BinarySemaphore`"))
     })
 }
 
 impl BinarySemaphore {
-    /// Imports a binary semaphore, for the streams of this stream's device.
+    /// Imports a binary semaphore, for any of this device's streams.
     ///
     /// # Safety
     ///
     /// The handle must be of one on that GPU. Counting both APIs and each replay of a graph, its
     /// signals and waits must alternate, and a signal must be submitted before the wait for it.
     #[doc(alias = "cuImportExternalSemaphore")]
-    pub unsafe fn import(stream: &Stream, handle: SemaphoreHandle) -> Result<Self> {
+    pub unsafe fn import(device: &Device, handle: SemaphoreHandle) -> Result<Self> {
         // SAFETY: the caller vouches for the handle.
-        unsafe { Semaphore::import(stream, handle, false) }.map(Self)
+        unsafe { Semaphore::import(device, handle, false) }.map(Self)
     }
 
     /// Holds back a stream's later work, and later uses of `buffers` on any stream, until the
@@ -140,13 +143,15 @@ struct Semaphore {
 }
 
 impl Semaphore {
-    unsafe fn import(stream: &Stream, handle: SemaphoreHandle, is_timeline: bool) -> Result<Self> {
-        crate::memory::deferred::hold_to_bound(stream.device())?;
-        let _current = stream.device().enter()?;
+    unsafe fn import(device: &Device, handle: SemaphoreHandle, is_timeline: bool) -> Result<Self> {
+        crate::memory::deferred::hold_to_bound(device)?;
+        // Its allocation has no bytes, so its home only tells its device.
+        let home = device.legacy_stream()?;
+        let _current = device.enter()?;
         // SAFETY: the caller vouches for the handle.
         let handle = Handle(unsafe { handle.import(is_timeline) }?);
         let backing = Backing::Object(Box::new(RawSemaphore(handle.clone())));
-        Ok(Self { handle, allocation: Arc::new(Allocation::without_memory(stream, backing)) })
+        Ok(Self { handle, allocation: Arc::new(Allocation::without_memory(&home, backing)) })
     }
 
     fn wait<'a>(
@@ -184,7 +189,9 @@ impl Semaphore {
         if own != other {
             let message =
                 format!("the semaphore is of device {own}, but the stream is on device {other}");
-            return Err(Error::invalid(message).advise("use a stream of the semaphore's device"));
+            return Err(
+                Error::invalid(message).with_advice("use a stream of the semaphore's device")
+            );
         }
         let _current = stream.device().enter()?;
         with_uses(buffers, |uses| {

@@ -191,7 +191,9 @@ impl<T: Texel> GlImage<T> {
             let raw: sys::CUarray =
                 unsafe { get!(cuGraphicsSubResourceGetMappedArray(mapping.handle, layer, level)) }
                     .map_err(|error: Error| {
-                        error.advise(format!("the image must have level {level} and layer {layer}"))
+                        error.with_advice(format!(
+                            "the image must have level {level} and layer {layer}"
+                        ))
                     })?;
             // SAFETY: the array lives while the resource is mapped.
             let shape = unsafe { Array::<T>::shape_of(raw) }?;

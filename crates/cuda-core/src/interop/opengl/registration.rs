@@ -120,10 +120,10 @@ pub(super) fn unregister_dropped_if_idle() {
 fn explain_object(error: Error) -> Error {
     match error.kind() {
         // This is also the driver's answer for a buffer with no storage.
-        ErrorKind::OutOfMemory => error.advise(
+        ErrorKind::OutOfMemory => error.with_advice(
             "give the object storage first, as by glBufferData; if it has some, drop other buffers",
         ),
-        ErrorKind::InvalidInput | ErrorKind::Other => error.with_kind(ErrorKind::InvalidInput).advise(
+        ErrorKind::InvalidInput | ErrorKind::Other => error.with_kind(ErrorKind::InvalidInput).with_advice(
             "the name must be that of an object of this kind in the current OpenGL context, which \
              has storage, and for an image 1, 2 or 4 channels",
         ),

@@ -61,8 +61,9 @@ impl Resource {
     ) -> Result<R> {
         if stream.recorder().is_some() {
             let message = "a capture cannot map an OpenGL object, whose address may change";
-            return Err(Error::invalid(message)
-                .advise("capture work on a buffer of your own, and copy it after the replay"));
+            return Err(Error::invalid(message).with_advice(
+                "capture work on a buffer of your own, and copy it after the replay",
+            ));
         }
         let (own, other) = (self.registration.turns.device(), stream.device());
         if own != other {
@@ -70,7 +71,9 @@ impl Resource {
             let message = format!(
                 "the OpenGL object is on device {own}, but the stream is on device {other}"
             );
-            return Err(Error::invalid(message).advise("map it with a stream of its own device"));
+            return Err(
+                Error::invalid(message).with_advice("map it with a stream of its own device")
+            );
         }
         self.unmap()?;
         unregister_dropped_if_idle();
@@ -108,7 +111,7 @@ impl Resource {
         if allocation.as_mut().is_some_and(|allocation| Arc::get_mut(allocation).is_none()) {
             let message = "the OpenGL object stays mapped, since its memory is still held";
             return Err(Error::invalid(message)
-                .advise("drop the graph or buffer that holds it before `map` returns"));
+                .with_advice("drop the graph or buffer that holds it before `map` returns"));
         }
         let _current = stream.device().enter()?;
         let allocations = allocation.iter().chain([&self.registration.turns]);
@@ -141,7 +144,7 @@ pub(super) fn explain(error: Error) -> Error {
     let statuses =
         [Status::CUDA_ERROR_INVALID_GRAPHICS_CONTEXT, Status::CUDA_ERROR_OPERATING_SYSTEM];
     match statuses.into_iter().any(|status| error.is(status)) {
-        true => error.with_kind(ErrorKind::Unavailable).advise(
+        true => error.with_kind(ErrorKind::Unavailable).with_advice(
             "make an OpenGL context current on this thread, and check that NVIDIA's driver runs it",
         ),
         false => error,

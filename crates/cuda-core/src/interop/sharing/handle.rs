@@ -94,7 +94,7 @@ impl IpcHandle {
         };
         match imported.map_err(explain_fabric) {
             Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Other) => {
-                Err(error.with_kind(ErrorKind::InvalidInput).advise(
+                Err(error.with_kind(ErrorKind::InvalidInput).with_advice(
                     "the handle must be from `export`, and a file descriptor must be sent as one, \
                      not as its number",
                 ))
@@ -107,7 +107,7 @@ impl IpcHandle {
 /// Explains the refusal that a device with the ability gives where the system is not set up for it.
 pub(super) fn explain_fabric(error: Error) -> Error {
     match error.is(Status::CUDA_ERROR_NOT_PERMITTED) {
-        true => error.with_kind(ErrorKind::Unsupported).advise(
+        true => error.with_kind(ErrorKind::Unsupported).with_advice(
             "a fabric handle needs a channel in /dev/nvidia-caps-imex-channels that every process \
              can open; on one machine, use a file descriptor",
         ),

@@ -69,7 +69,7 @@ impl IpcMemory {
         let mapping = Mapping::new(device, mapper, &handle.import(device)?, size);
         let mapping = mapping.map_err(|error| match error.kind() {
             ErrorKind::InvalidInput | ErrorKind::Unsupported => {
-                error.with_kind(ErrorKind::InvalidInput).advise(format!(
+                error.with_kind(ErrorKind::InvalidInput).with_advice(format!(
                     "the memory must have been made with {bytes} bytes, on this device or a peer"
                 ))
             }
@@ -88,7 +88,7 @@ impl IpcMemory {
     pub fn export(&self) -> Result<IpcHandle> {
         let (kind, handle) = self.kind.zip(self.pages.handle.as_ref()).ok_or_else(|| {
             Error::invalid("imported memory cannot be exported")
-                .advise("pass on the handle that it came by")
+                .with_advice("pass on the handle that it came by")
         })?;
         kind.export(&self.pages.device, handle)
     }

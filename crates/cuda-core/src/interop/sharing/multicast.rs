@@ -96,7 +96,7 @@ impl MulticastTeam {
         properties.numDevices =
             u32::try_from(members).ok().filter(|it| *it >= 2).ok_or_else(|| {
                 Error::invalid(format!("a multicast team cannot have {members} devices"))
-                    .advise("it takes two or more")
+                    .with_advice("it takes two or more")
             })?;
         let raw_kind = raw_kind(device, kind)?;
         (properties.size, properties.handleTypes) = (bytes, raw_kind.0.into());
@@ -117,7 +117,7 @@ impl MulticastTeam {
     pub fn export(&self) -> Result<IpcHandle> {
         let (kind, object) = self.kind.zip(self.object.as_ref()).ok_or_else(|| {
             Error::invalid("the multicast team is for one process")
-                .advise("give `MulticastTeam::new` a kind of handle")
+                .with_advice("give `MulticastTeam::new` a kind of handle")
         })?;
         kind.export(&self.device, object)
     }
@@ -149,7 +149,7 @@ impl MulticastTeam {
             let (given, members) = (streams.len(), self.members);
             let message = format!("{given} streams cannot join a team of {members} devices");
             return Err(Error::invalid(message)
-                .advise("give one stream for each of this process's devices in the team"));
+                .with_advice("give one stream for each of this process's devices in the team"));
         }
         for (index, stream) in streams.iter().enumerate() {
             stream.device().require(Ability::Multicast)?;

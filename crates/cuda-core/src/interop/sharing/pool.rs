@@ -123,7 +123,7 @@ impl IpcPool {
             let message =
                 format!("an IPC pool of {size} bytes, with {free} free, has no room for {bytes}");
             Error::new(ErrorKind::OutOfMemory, message)
-                .advise("drop other buffers, or make a larger pool")
+                .with_advice("drop other buffers, or make a larger pool")
         })
     }
 
@@ -136,7 +136,7 @@ impl IpcPool {
                 Ok((view.address() - self.0.memory.pages.mapping.range.start) as usize)
             }
             _ => Err(Error::invalid("the buffer is not from this IPC pool")
-                .advise("`copy` it to one that is")),
+                .with_advice("`copy` it to one that is")),
         }
     }
 }

@@ -126,7 +126,7 @@ impl Pool<PinnedMemory> {
             None | Some(Location::Host) => None,
             Some(other) => {
                 return Err(Error::invalid(format!("a pinned pool cannot be at {other:?}"))
-                    .advise("name a NUMA node by number"));
+                    .with_advice("name a NUMA node by number"));
             }
         };
         Self::create(device, Placement::Pinned, location, options)
@@ -234,7 +234,7 @@ impl<M> Pool<M> {
         if self.0.placement == Placement::Device && !peer.can_access_peer(&self.0.device)? {
             let message = format!("{peer:?} cannot reach the memory of {:?}", self.0.device);
             return Err(
-                Error::new(ErrorKind::Unsupported, message).advise("`copy` the buffers over")
+                Error::new(ErrorKind::Unsupported, message).with_advice("`copy` the buffers over")
             );
         }
         self.0.open_to(peer)

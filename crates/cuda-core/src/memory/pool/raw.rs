@@ -364,7 +364,7 @@ fn over_limit(bytes: usize, free: usize, limit: usize) -> Error {
     let message =
         format!("{bytes} bytes were asked for, and {free} of the pool's limit of {limit} are free");
     Error::new(ErrorKind::OutOfMemory, message)
-        .advise("drop some of its buffers, or raise the limit")
+        .with_advice("drop some of its buffers, or raise the limit")
 }
 
 impl Drop for RawPool {

@@ -8,11 +8,13 @@
 //! | forget the kind of memory | [`Buffer::into_any`], [`AnyMemory`] |
 //! | clone on the device | [`Stream::duplicate`](crate::Stream::duplicate) |
 
+mod memory_kind;
 mod parts;
 mod shared;
 
 use std::fmt;
 
+pub use memory_kind::{KnownMemory, MemoryKind};
 pub use shared::SharedBuffer;
 
 #[cfg(doc)]
@@ -47,32 +49,32 @@ macro_rules! divisible {
 
 divisible!(DeviceMemory, PinnedMemory, ManagedMemory, AnyMemory, RegisteredMemory<O> where O);
 
-/// Why a call that takes a buffer by value failed, and that buffer. `?` turns it into an [`Error`].
+/// Why a call that takes a buffer or a tensor by value failed, and that value. `?` turns it into an [`Error`].
 #[derive(thiserror::Error)]
 #[error("{error}")]
-pub struct Refusal<B> {
+pub struct ConversionError<B> {
     error: Error,
-    buffer: B,
+    value: B,
 }
 
-impl<B> Refusal<B> {
-    pub(crate) fn new(error: Error, buffer: B) -> Self {
-        Self { error, buffer }
+impl<B> ConversionError<B> {
+    pub(crate) fn new(error: Error, value: B) -> Self {
+        Self { error, value }
     }
 
-    /// The cause, and the buffer as it was.
+    /// The cause, and the value as it was.
     pub fn into_parts(self) -> (Error, B) {
-        (self.error, self.buffer)
+        (self.error, self.value)
     }
 }
 
-impl<B> From<Refusal<B>> for Error {
-    fn from(refusal: Refusal<B>) -> Self {
-        refusal.error
+impl<B> From<ConversionError<B>> for Error {
+    fn from(failure: ConversionError<B>) -> Self {
+        failure.error
     }
 }
 
-impl<B> fmt::Debug for Refusal<B> {
+impl<B> fmt::Debug for ConversionError<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(&self.error, f)
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::{AnyMemory, Divisible, Refusal};
+use super::{AnyMemory, ConversionError, Divisible};
 use crate::base::error::{Error, Result};
 use crate::memory::{Buffer, Span};
 
@@ -51,7 +51,7 @@ impl<T: Pod, M: Divisible> Buffer<T, M> {
     ///
     /// `InvalidInput` unless the two were split from one buffer, and have nothing between them.
     #[doc(alias = "merge", alias = "join")]
-    pub fn unsplit(&mut self, other: Self) -> Result<(), Refusal<Self>> {
+    pub fn unsplit(&mut self, other: Self) -> Result<(), ConversionError<Self>> {
         // A capture's temporaries share an allocation, and each has a guard of its own.
         let guard = |buffer: &Self| buffer.part.as_ref().map(Arc::as_ptr);
         let is_related =
@@ -65,7 +65,7 @@ impl<T: Pod, M: Divisible> Buffer<T, M> {
             self.span = Span::new(own.start.min(others.start), self.len() + other.len());
             return Ok(());
         };
-        Err(Refusal::new(Error::invalid(message), other))
+        Err(ConversionError::new(Error::invalid(message), other))
     }
 
     /// Makes this a buffer of another element type, with the same bytes.
@@ -74,10 +74,10 @@ impl<T: Pod, M: Divisible> Buffer<T, M> {
     ///
     /// `InvalidInput` if the bytes are not a whole number of `U`, or not aligned for it.
     #[doc(alias = "transmute")]
-    pub fn cast<U: Pod>(self) -> Result<Buffer<U, M>, Refusal<Self>> {
+    pub fn cast<U: Pod>(self) -> Result<Buffer<U, M>, ConversionError<Self>> {
         match self.span.cast() {
             Ok(span) => Ok(self.with_span(span)),
-            Err(error) => Err(Refusal::new(error, self)),
+            Err(error) => Err(ConversionError::new(error, self)),
         }
     }
 }

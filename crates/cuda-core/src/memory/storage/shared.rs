@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::{AnyMemory, Divisible, Refusal};
+use super::{AnyMemory, ConversionError, Divisible};
 use crate::base::error::{Error, Result};
 use crate::device::Device;
 use crate::memory::{Buffer, DeviceMemory, HostAccessible, HostRef, Span, View, ViewMut};
@@ -113,10 +113,10 @@ impl<T: Pod, M: Divisible> SharedBuffer<T, M> {
     ///
     /// `InvalidInput` if another handle shares the buffer, or its memory is read-only.
     #[doc(alias = "try_unwrap")]
-    pub fn into_buffer(self) -> Result<Buffer<T, M>, Refusal<Self>> {
+    pub fn into_buffer(self) -> Result<Buffer<T, M>, ConversionError<Self>> {
         let refusal = |message, shared| {
-            let error = Error::invalid(message).advise("make a copy with `Stream::duplicate`");
-            Refusal::new(error, shared)
+            let error = Error::invalid(message).with_advice("make a copy with `Stream::duplicate`");
+            ConversionError::new(error, shared)
         };
         if !self.storage.is_writable {
             return Err(refusal("the buffer's memory is read-only", self));

@@ -116,5 +116,5 @@ impl<'a, I: Iterator<Item = Use<'a>> + Clone> Drop for Claim<'a, I> {
 #[cold]
 fn lent_out() -> Error {
     Error::invalid("the graph cannot be replayed while one of its buffers is lent out")
-        .advise("drop what `read` or `write` returned first, and let `lend` return")
+        .with_advice("drop what `read` or `write` returned first, and let `lend` return")
 }

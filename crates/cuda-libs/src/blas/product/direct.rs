@@ -26,7 +26,7 @@ pub(super) fn try_multiply(
     }
     let request = Request::new(stream, a, b, &c.as_input(), settings);
     let Some(plan) = plan_cache::plan_for(stream.device(), &request)? else { return Ok(false) };
-    let [scale_a, scale_b, scale_c] = &settings.scales;
+    let [scale_a, scale_b, scale_result] = &settings.scales;
     let (left, right, left_scale, right_scale) = match plan.problem.is_transposed {
         true => (b, a, scale_b, scale_a),
         false => (a, b, scale_a, scale_b),
@@ -44,7 +44,7 @@ pub(super) fn try_multiply(
             bias,
             left_scale.as_ref(),
             right_scale.as_ref(),
-            scale_c.as_ref(),
+            scale_result.as_ref(),
         );
         ext::submit(stream, operands, |raw_stream, pointers| {
             let (left, right, result, workspace, bias, left_scale, right_scale, result_scale) =

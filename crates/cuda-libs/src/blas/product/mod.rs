@@ -132,5 +132,5 @@ fn multiply_copies(
         device.arch()
     );
     Err(Error::new(ErrorKind::Unsupported, message)
-        .advise("bf16 needs sm_80 and fp8 needs sm_89; otherwise install a newer cuBLAS"))
+        .with_advice("bf16 needs sm_80 and fp8 needs sm_89; otherwise install a newer cuBLAS"))
 }

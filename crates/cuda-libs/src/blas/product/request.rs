@@ -39,7 +39,7 @@ impl Request {
         c: &Input<'_>,
         settings: &Settings<'_>,
     ) -> Self {
-        let [scale_a, scale_b, scale_c] = &settings.scales;
+        let [scale_a, scale_b, scale_result] = &settings.scales;
         Self {
             ordinal: stream.device().ordinal(),
             multiprocessors: stream.partition().map_or(0, Partition::multiprocessors),
@@ -51,7 +51,7 @@ impl Request {
             activation: settings.activation,
             has_scale_a: scale_a.is_some(),
             has_scale_b: scale_b.is_some(),
-            has_scale_c: scale_c.is_some(),
+            has_scale_c: scale_result.is_some(),
             allows_tf32: settings.allows_tf32,
         }
     }

@@ -81,7 +81,7 @@ impl<T: Solvable> TriangularOptions<T> {
 /// # let stream = cuda_core::Device::new(0)?.stream()?;
 /// let (a, mut b) = (stream.upload(&[2.0_f64, 0.0, 1.0, 4.0])?, stream.upload(&[2.0, 9.0])?);
 /// let column = VectorMut::new(&mut b).into_column();
-/// blas::solve_triangular(&stream, Matrix::new(&a, [2, 2])?, Triangle::Lower, column)?;
+/// blas::solve_triangular_in_place(&stream, Matrix::new(&a, [2, 2])?, Triangle::Lower, column)?;
 /// assert_eq!(stream.download(&b)?, [1.0, 2.0]);
 /// # Ok::<(), cuda_core::Error>(())
 /// ```
@@ -90,17 +90,17 @@ impl<T: Solvable> TriangularOptions<T> {
 ///
 /// `InvalidInput` if the shapes do not fit, and `Unavailable` if cuBLAS is not installed.
 #[doc(alias = "trsm", alias = "trsv", alias = "cublasStrsm", alias = "cublasStrsmBatched")]
-pub fn solve_triangular<'a, 'b, T: Solvable>(
+pub fn solve_triangular_in_place<'a, 'b, T: Solvable>(
     stream: &Stream,
     a: impl Into<Matrix<'a, T>>,
     triangle: Triangle,
     b: impl Into<MatrixMut<'b, T>>,
 ) -> Result<()> {
-    solve_triangular_with(stream, a, triangle, b, &TriangularOptions::default())
+    solve_triangular_in_place_with(stream, a, triangle, b, &TriangularOptions::default())
 }
 
-/// Queues the solution of `a x = alpha b` or `x a = alpha b`, as [`solve_triangular`] does.
-pub fn solve_triangular_with<'a, 'b, T: Solvable>(
+/// Queues the solution of `a x = alpha b` or `x a = alpha b`, as [`solve_triangular_in_place`] does.
+pub fn solve_triangular_in_place_with<'a, 'b, T: Solvable>(
     stream: &Stream,
     a: impl Into<Matrix<'a, T>>,
     triangle: Triangle,
@@ -134,7 +134,7 @@ fn checked_solve(stream: &Stream, system: System<'_>, b: Output<'_>) -> Result<(
     }
     if a_batches != 1 && a_batches != batches {
         return Err(invalid(format!("a is a batch of {a_batches}, but b is one of {batches}"))
-            .advise("give a one matrix, or as many as b"));
+            .with_advice("give a one matrix, or as many as b"));
     }
     if b.layout.is_empty() {
         return Ok(());

@@ -39,12 +39,12 @@ pub enum Mask {
 /// The settings of [`attention`]. By default there is no mask, and the scale is `1 / sqrt(features)`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[must_use]
-pub struct Attention {
+pub struct AttentionOptions {
     mask: Mask,
     scale: Option<f32>,
 }
 
-impl Attention {
+impl AttentionOptions {
     /// The default settings.
     pub fn new() -> Self {
         Self::default()
@@ -75,14 +75,14 @@ impl Attention {
 ///
 /// ```no_run
 /// use cuda_core::{Buffer, Result, Stream};
-/// use cuda_libs::dnn::{self, Attention, Element, Mask, TensorView, TensorViewMut};
+/// use cuda_libs::dnn::{self, AttentionOptions, Element, Mask, TensorView, TensorViewMut};
 ///
 /// /// Each buffer is `[batch, position, head, feature]`.
 /// fn attend<T: Element>(stream: &Stream, qkv: [&Buffer<T>; 3], out: &mut Buffer<T>) -> Result<()> {
 ///     let shape = [4, 512, 8, 64];
 ///     let [q, k, v] = qkv.map(|buffer| TensorView::new(buffer, shape)?.swap_axes(1, 2));
 ///     let out = TensorViewMut::new(out, shape)?.swap_axes(1, 2)?;
-///     dnn::attention(stream, q?, k?, v?, out, &Attention::new().mask(Mask::Causal))
+///     dnn::attention(stream, q?, k?, v?, out, &AttentionOptions::new().mask(Mask::Causal))
 /// }
 /// ```
 ///
@@ -97,7 +97,7 @@ pub fn attention<'q, 'k, 'v, 'o, T: Element>(
     k: impl Into<TensorView<'k, T>>,
     v: impl Into<TensorView<'v, T>>,
     output: impl Into<TensorViewMut<'o, T>>,
-    options: &Attention,
+    options: &AttentionOptions,
 ) -> Result<()> {
     let inputs = [Input::of(q.into())?, Input::of(k.into())?, Input::of(v.into())?];
     attend(stream, T::TYPE, inputs, Output::of(output.into())?, options)
@@ -108,7 +108,7 @@ fn attend(
     data_type: DataType,
     inputs: [Input<'_>; 3],
     output: Output<'_>,
-    options: &Attention,
+    options: &AttentionOptions,
 ) -> Result<()> {
     let [q, k, v] = inputs.map(|input| input.layout.shape);
     check(data_type, [q, k, v, output.layout.shape], options)?;
@@ -153,11 +153,11 @@ fn attend(
     }
 }
 
-fn check(data_type: DataType, shapes: [Axes; 4], options: &Attention) -> Result<()> {
+fn check(data_type: DataType, shapes: [Axes; 4], options: &AttentionOptions) -> Result<()> {
     for (name, shape) in ["q", "k", "v", "the output"].into_iter().zip(shapes) {
         if shape.len() != 4 {
             return Err(invalid(format!("{name} has the shape {shape:?}"))
-                .advise("give it the four axes batch, heads, positions and features"));
+                .with_advice("give it the four axes batch, heads, positions and features"));
         }
         shape.iter().try_for_each(|size| narrow::<i32>("the size of an axis", *size).map(drop))?;
     }
@@ -178,14 +178,14 @@ fn check(data_type: DataType, shapes: [Axes; 4], options: &Attention) -> Result<
             "q has {} heads, which is no multiple of k's {}",
             q[HEADS], k[HEADS]
         ))
-        .advise("heads are a shape's second axis; `swap_axes` can make them so"));
+        .with_advice("heads are a shape's second axis; `swap_axes` can make them so"));
     }
     if options.mask == Mask::CausalAtEnd && q[POSITIONS] > k[POSITIONS] {
         return Err(invalid(format!(
             "q's {} positions cannot be the last of k's {}",
             q[POSITIONS], k[POSITIONS]
         ))
-        .advise("`Mask::CausalAtEnd` needs at least as many keys as queries"));
+        .with_advice("`Mask::CausalAtEnd` needs at least as many keys as queries"));
     }
     if let Some(scale) = options.scale.filter(|scale| !(scale.is_normal() && *scale > 0.0)) {
         return Err(invalid(format!("the scale is {scale}, but must be positive and finite")));
@@ -198,7 +198,7 @@ fn check(data_type: DataType, shapes: [Axes; 4], options: &Attention) -> Result<
                 data_type.name()
             ),
         )
-        .advise("use f16 or bf16"));
+        .with_advice("use f16 or bf16"));
     }
     Ok(())
 }
@@ -256,7 +256,7 @@ fn with_requirements(error: Error) -> Error {
     if error.kind() != ErrorKind::Unsupported {
         return error;
     }
-    error.advise(
+    error.with_advice(
         "cuDNN's attention needs compute capability 8.0 and NVRTC; up to release 9.9 it takes at most \
          128 or 256 features, by device, and `Mask::CausalAtEnd` needs 9.6",
     )

@@ -80,13 +80,14 @@ pub(super) fn choose(
     let error =
         Error::new(ErrorKind::Unsupported, "cuDNN has no engine for these operands on this device");
     let error = match (least_workspace, reason.as_ref()) {
-        (Some(bytes), _) => error
-            .advise(format!("raise the workspace limit from {workspace_limit} to {bytes} bytes")),
-        _ if is_any_forbidden => error.advise(
+        (Some(bytes), _) => error.with_advice(format!(
+            "raise the workspace limit from {workspace_limit} to {bytes} bytes"
+        )),
+        _ if is_any_forbidden => error.with_advice(
             "each that it has is nondeterministic or reduces precision, so try \
-             `allow_nondeterminism`, or `tf32` for f32",
+             `allow_nondeterminism`, or `allow_tf32` for f32",
         ),
-        _ => error.advise("this error's source has cuDNN's reasons, if it gave any"),
+        _ => error.with_advice("this error's source has cuDNN's reasons, if it gave any"),
     };
     Err(match reason {
         Some(missing) if missing.kind() == ErrorKind::Unavailable => missing,

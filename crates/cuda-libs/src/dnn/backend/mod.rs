@@ -30,10 +30,10 @@ static MAJOR: ChosenMajor =
 ///
 /// `Unavailable` if there is none, with the command that installs it.
 #[doc(alias = "cudnnGetVersion")]
-pub fn version() -> Result<usize> {
+pub fn version() -> Result<u32> {
     let major = MAJOR.get()?;
     // SAFETY: it takes nothing.
-    Ok(unsafe { with_bindings!(major, cudnn => cudnn::cudnnGetVersion()) })
+    Ok(unsafe { with_bindings!(major, cudnn => cudnn::cudnnGetVersion()) } as u32)
 }
 
 /// A failure of cuDNN's as an error, whose source is what cuDNN says of it.
@@ -84,7 +84,7 @@ fn error_of(major: Major, status: CallStatus) -> Error {
             _ => (ErrorKind::Other, "run with CUDNN_LOGLEVEL_DBG=2 to see cuDNN's reasons"),
         }
     });
-    status.to_error(kind).advise(advice)
+    status.to_error(kind).with_advice(advice)
 }
 
 /// Makes this thread's last message from cuDNN the error's source.

@@ -8,7 +8,7 @@ use cuda_core::{Result, Stream};
 
 use epilogue::UntypedEpilogue;
 pub use epilogue::{Activation, Epilogue};
-pub use options::Convolution;
+pub use options::ConvolutionOptions;
 use pass::Call;
 
 use super::backend::ConvolutionPass;
@@ -21,7 +21,7 @@ use super::{Element, TensorView, TensorViewMut};
 /// |---|---|
 /// | `x` | `[batch, channels, spatial..]` |
 /// | `w` | `[filters, channels / groups, spatial..]` |
-/// | `y` | `[batch, filters, spatial..]`, as [`Convolution::output_shape`] gives it |
+/// | `y` | `[batch, filters, spatial..]`, as [`ConvolutionOptions::output_shape`] gives it |
 ///
 /// As in PyTorch, the filter is not flipped. Operands that are aligned to 16 bytes and all lie as NCHW,
 /// or all as NHWC, are used where they are. Others are copied through temporaries.
@@ -36,7 +36,7 @@ pub fn convolve<'x, 'w, 'y, T: Element>(
     x: impl Into<TensorView<'x, T>>,
     w: impl Into<TensorView<'w, T>>,
     y: impl Into<TensorViewMut<'y, T>>,
-    options: &Convolution,
+    options: &ConvolutionOptions,
 ) -> Result<()> {
     call(
         stream,
@@ -58,7 +58,7 @@ pub fn convolve_fused<'x, 'w, 'y, T: Element>(
     w: impl Into<TensorView<'w, T>>,
     epilogue: Epilogue<'_, T>,
     y: impl Into<TensorViewMut<'y, T>>,
-    options: &Convolution,
+    options: &ConvolutionOptions,
 ) -> Result<()> {
     let epilogue = epilogue.untyped()?;
     call(stream, ConvolutionPass::Forward, [x.into(), w.into()], epilogue, y.into(), options)
@@ -73,7 +73,7 @@ pub fn convolve_input_gradient<'y, 'w, 'x, T: Element>(
     dy: impl Into<TensorView<'y, T>>,
     w: impl Into<TensorView<'w, T>>,
     dx: impl Into<TensorViewMut<'x, T>>,
-    options: &Convolution,
+    options: &ConvolutionOptions,
 ) -> Result<()> {
     let inputs = [w.into(), dy.into()];
     call(stream, ConvolutionPass::InputGradient, inputs, UntypedEpilogue::NONE, dx.into(), options)
@@ -87,7 +87,7 @@ pub fn convolve_filter_gradient<'x, 'y, 'w, T: Element>(
     x: impl Into<TensorView<'x, T>>,
     dy: impl Into<TensorView<'y, T>>,
     dw: impl Into<TensorViewMut<'w, T>>,
-    options: &Convolution,
+    options: &ConvolutionOptions,
 ) -> Result<()> {
     let inputs = [x.into(), dy.into()];
     call(stream, ConvolutionPass::FilterGradient, inputs, UntypedEpilogue::NONE, dw.into(), options)
@@ -99,7 +99,7 @@ fn call<T: Element>(
     [first, second]: [TensorView<'_, T>; 2],
     epilogue: UntypedEpilogue<'_>,
     output: TensorViewMut<'_, T>,
-    options: &Convolution,
+    options: &ConvolutionOptions,
 ) -> Result<()> {
     let inputs = [Input::of(first)?, Input::of(second)?];
     Call { stream, pass, data_type: T::TYPE, inputs, epilogue, options }.run(Output::of(output)?)

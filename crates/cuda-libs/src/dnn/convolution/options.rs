@@ -14,15 +14,15 @@ const LEADING_AXES: usize = 2;
 /// A stride, padding or dilation is one number for all spatial axes, or one for each.
 ///
 /// ```
-/// use cuda_libs::dnn::Convolution;
+/// use cuda_libs::dnn::ConvolutionOptions;
 ///
-/// let stem = Convolution::new().stride([2]).padding([3, 3]);
+/// let stem = ConvolutionOptions::new().stride([2]).padding([3, 3]);
 /// assert_eq!(stem.output_shape([8, 3, 224, 224], [64, 3, 7, 7])?, [8, 64, 112, 112]);
 /// # Ok::<(), cuda_core::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
-pub struct Convolution {
+pub struct ConvolutionOptions {
     window: Window,
     pub(super) groups: usize,
     pub(super) assumes_no_nan: bool,
@@ -31,7 +31,7 @@ pub struct Convolution {
     pub(super) workspace_limit: Option<usize>,
 }
 
-impl Default for Convolution {
+impl Default for ConvolutionOptions {
     fn default() -> Self {
         let [stride, padding, dilation] = [1, 0, 1].map(|value| Axes::of(&[value]));
         Self {
@@ -45,7 +45,7 @@ impl Default for Convolution {
     }
 }
 
-impl Convolution {
+impl ConvolutionOptions {
     /// The default settings.
     pub fn new() -> Self {
         Self::default()
@@ -76,7 +76,7 @@ impl Convolution {
     }
 
     /// Lets tensor cores round `f32` inputs to TF32's 11 bits, as PyTorch does by default.
-    pub fn tf32(self, allows_tf32: bool) -> Self {
+    pub fn allow_tf32(self, allows_tf32: bool) -> Self {
         Self { allows_tf32, ..self }
     }
 
@@ -122,14 +122,14 @@ impl Convolution {
         let [x, w] = names;
         if input.len() <= LEADING_AXES || input.len() > MOST_AXES {
             return Err(invalid(format!("{x} has the shape {input:?}"))
-                .advise("give it a batch, channels, and 1 to 3 spatial axes"));
+                .with_advice("give it a batch, channels, and 1 to 3 spatial axes"));
         }
         if filter.len() != input.len() {
             return Err(invalid(format!(
                 "{w} has the shape {filter:?}, but {x} has {} axes",
                 input.len()
             ))
-            .advise("give it filters, channels, and a size for each spatial axis"));
+            .with_advice("give it filters, channels, and a size for each spatial axis"));
         }
         self.check_groups(names, input[1], filter)?;
         let spatial_axes = input.len() - LEADING_AXES;
@@ -152,7 +152,7 @@ impl Convolution {
                 return Err(invalid(format!(
                     "along axis {axis}, {w} reaches over {reach} elements, but {x} has {padded} with its padding"
                 ))
-                .advise("check the shapes, the padding and the dilation"));
+                .with_advice("check the shapes, the padding and the dilation"));
             }
             narrow::<i32>("the padded size of a spatial axis", padded)?;
             output[axis] = (padded - reach) / window.stride[spatial] + 1;
@@ -174,7 +174,9 @@ impl Convolution {
             return Err(invalid(format!(
                 "{x} has {channels} channels, but {w} takes {each} in each of {groups} groups"
             ))
-            .advise("channels are a shape's second axis, also where they lie last in memory"));
+            .with_advice(
+                "channels are a shape's second axis, also where they lie last in memory",
+            ));
         }
         Ok(())
     }
@@ -190,6 +192,6 @@ fn for_each_axis(what: &str, given: Axes, count: usize, least: usize) -> Result<
         [value] => Ok(Axes::of(&[value; MOST_AXES][..count])),
         _ if given.len() == count => Ok(given),
         _ => Err(invalid(format!("{what} is {given:?}, but there are {count} spatial axes"))
-            .advise("give one number for all, or one for each")),
+            .with_advice("give one number for all, or one for each")),
     }
 }

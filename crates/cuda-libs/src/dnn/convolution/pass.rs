@@ -2,7 +2,7 @@
 
 use cuda_core::{ErrorKind, Result, Stream, ViewMut};
 
-use super::{Activation, Convolution, UntypedEpilogue};
+use super::{Activation, ConvolutionOptions, UntypedEpilogue};
 use crate::common::invalid;
 use crate::dnn::backend::{
     ConvolutionPass, GraphBuilder, Numerics, Operands, PlanCache, Pointwise, Prepared, Problem,
@@ -27,7 +27,7 @@ pub(super) struct Call<'a> {
     /// The two of x, w and y that are read, in that order.
     pub(super) inputs: [Input<'a>; 2],
     pub(super) epilogue: UntypedEpilogue<'a>,
-    pub(super) options: &'a Convolution,
+    pub(super) options: &'a ConvolutionOptions,
 }
 
 #[derive(Clone, PartialEq)]
@@ -115,7 +115,7 @@ impl Call<'_> {
             return Err(invalid(format!(
                 "{y_name} has the shape {y:?}, but convolving {x:?} with {w:?} gives {expected:?}"
             ))
-            .advise("`Convolution::output_shape` gives the shape"));
+            .with_advice("`ConvolutionOptions::output_shape` gives the shape"));
         }
         match self.epilogue.bias.map(|bias| bias.len() / self.data_type.bytes()) {
             Some(len) if len != w[0] => {

@@ -130,7 +130,7 @@ fn a_triangular_system_needs_shapes_that_fit() {
         let mut solve = |shape, side| {
             let a = Matrix::batched_with_strides(&input, shape, [0; 3])?;
             let (b, options) = (MatrixMut::new(&mut output, [2, 3])?, TriangularOptions::default());
-            blas::solve_triangular_with(stream, a, Triangle::Lower, b, &options.side(side))
+            blas::solve_triangular_in_place_with(stream, a, Triangle::Lower, b, &options.side(side))
         };
         assert_refused(solve([1, 2, 3], Side::Left), "a is 2×3, but a triangular matrix is square");
         assert_refused(solve([1, 3, 3], Side::Left), "b must have 3 rows");

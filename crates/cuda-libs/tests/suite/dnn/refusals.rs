@@ -1,7 +1,9 @@
 //! What is refused, or done, before cuDNN is loaded.
 
 use cuda_core::{ErrorKind, Result, Stream};
-use cuda_libs::dnn::{self, Attention, Convolution, Epilogue, Mask, TensorView, TensorViewMut};
+use cuda_libs::dnn::{
+    self, AttentionOptions, ConvolutionOptions, Epilogue, Mask, TensorView, TensorViewMut,
+};
 
 use crate::support::{error_of, on_fake, refusal};
 
@@ -14,7 +16,7 @@ fn convolve(
     stream: &Stream,
     shapes: [&[usize]; 3],
     bias: Option<usize>,
-    options: Convolution,
+    options: ConvolutionOptions,
 ) -> Result<()> {
     let [x, w, mut y] = shapes.map(|shape| stream.zeros::<f32>(shape.iter().product()).unwrap());
     let bias = bias.map(|len| stream.zeros(len).unwrap());
@@ -24,7 +26,7 @@ fn convolve(
     dnn::convolve_fused(stream, x, w, epilogue, y, &options)
 }
 
-fn attend(stream: &Stream, shapes: [&[usize]; 4], options: Attention) -> Result<()> {
+fn attend(stream: &Stream, shapes: [&[usize]; 4], options: AttentionOptions) -> Result<()> {
     let [q, k, v, mut output] =
         shapes.map(|shape| stream.zeros::<f32>(shape.iter().product()).unwrap());
     let [q, k, v] = [(&q, 0), (&k, 1), (&v, 2)]
@@ -67,9 +69,9 @@ fn a_tensor_must_lie_inside_its_view_and_a_mutable_one_must_not_overlap() {
 
 #[test]
 fn output_shapes_follow_pytorch() {
-    let options = Convolution::new().stride([2, 1]).padding([4, 2]).dilation([3, 1]);
+    let options = ConvolutionOptions::new().stride([2, 1]).padding([4, 2]).dilation([3, 1]);
     assert_eq!(options.output_shape([20, 16, 50, 100], [33, 16, 3, 5]).unwrap(), [20, 33, 26, 100]);
-    let options = Convolution::new().stride([2]).groups(2);
+    let options = ConvolutionOptions::new().stride([2]).groups(2);
     assert_eq!(options.output_shape([1, 4, 9, 8, 7], [6, 2, 3, 3, 3]).unwrap(), [1, 6, 4, 3, 3]);
 }
 
@@ -77,7 +79,7 @@ fn output_shapes_follow_pytorch() {
 fn a_convolution_names_the_shape_or_setting_that_is_wrong() {
     on_fake(|stream| {
         let (x, w, y, plain) =
-            (&[1, 4, 5, 5][..], &[6, 4, 3, 3][..], &[1, 6, 3, 3][..], Convolution::new());
+            (&[1, 4, 5, 5][..], &[6, 4, 3, 3][..], &[1, 6, 3, 3][..], ConvolutionOptions::new());
         let cases = [
             ([&[4, 5][..], w, y], plain, "x has the shape [4, 5]"),
             ([x, &[6, 4, 3], y], plain, "w has the shape [6, 4, 3], but x has 4 axes"),
@@ -119,7 +121,7 @@ fn the_gradients_name_their_own_operands() {
         let (input, mut output) = (stream.zeros::<f64>(6).unwrap(), stream.zeros(6).unwrap());
         let input = TensorView::new(&input, [1, 2, 3]).unwrap();
         let mut output = TensorViewMut::new(&mut output, [1, 3, 2]).unwrap();
-        let options = Convolution::new();
+        let options = ConvolutionOptions::new();
         let of_input = dnn::convolve_input_gradient(stream, input, input, &mut output, &options);
         assert_says(refusal(of_input), "dx has 3 channels, but w takes 2");
         let of_filter = dnn::convolve_filter_gradient(stream, input, input, &mut output, &options);
@@ -130,11 +132,12 @@ fn the_gradients_name_their_own_operands() {
 #[test]
 fn sums_with_no_terms_need_no_library() {
     on_fake(|stream| {
-        convolve(stream, [&[0, 4, 5], &[6, 4, 3], &[0, 6, 3]], None, Convolution::new()).unwrap();
+        convolve(stream, [&[0, 4, 5], &[6, 4, 3], &[0, 6, 3]], None, ConvolutionOptions::new())
+            .unwrap();
         let (none, mut dw) = (stream.zeros::<f32>(0).unwrap(), stream.upload(&[7.0; 2]).unwrap());
         let [x, dy] = [[0, 1, 3], [0, 1, 2]].map(|shape| TensorView::new(&none, shape).unwrap());
         let gradient = TensorViewMut::new(&mut dw, [1, 1, 2]).unwrap();
-        dnn::convolve_filter_gradient(stream, x, dy, gradient, &Convolution::new()).unwrap();
+        dnn::convolve_filter_gradient(stream, x, dy, gradient, &ConvolutionOptions::new()).unwrap();
         assert_eq!(stream.download(&dw).unwrap(), [0.0; 2]);
     });
 }
@@ -142,7 +145,7 @@ fn sums_with_no_terms_need_no_library() {
 #[test]
 fn attention_names_the_shape_or_setting_that_is_wrong() {
     on_fake(|stream| {
-        let (q, k, plain) = (&[1, 4, 5, 8][..], &[1, 2, 3, 8][..], Attention::new());
+        let (q, k, plain) = (&[1, 4, 5, 8][..], &[1, 2, 3, 8][..], AttentionOptions::new());
         let cases = [
             ([&[4, 5, 8][..], k, k, q], plain, "q has the shape [4, 5, 8]"),
             (

@@ -32,7 +32,7 @@ fn an_id_survives_as_bytes_and_any_change_to_them_is_refused() {
 }
 
 #[test]
-fn ranks_devices_and_time_limits_are_checked_first() {
+fn ranks_devices_and_timeouts_are_checked_first() {
     on_fake(|stream| {
         let (device, id) = (stream.device(), UniqueId::from_bytes(&well_formed_id()).unwrap());
         let new =
@@ -44,7 +44,7 @@ fn ranks_devices_and_time_limits_are_checked_first() {
         assert!(new(0, 0, Config::default()).contains("there are 0 ranks"));
         assert!(new(0, 1 << 31, Config::default()).contains("the number of ranks is 2147483648"));
         assert!(
-            new(0, 1, Config::default().time_limit(Duration::ZERO)).contains("the least is 100ms")
+            new(0, 1, Config::default().timeout(Duration::ZERO)).contains("the least is 100ms")
         );
         assert!(new(0, 1 << 20, Config::default()).contains("the most is 262144"));
         let twice =

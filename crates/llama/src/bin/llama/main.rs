@@ -33,7 +33,7 @@ struct Options {
     ranks: usize,
     /// How long a rank waits for the others before it fails
     #[arg(long, value_name = "SECONDS", default_value_t = 300)]
-    time_limit: u64,
+    timeout: u64,
     /// Write each new token's logits to this file, as little-endian f32
     #[arg(long, value_name = "FILE")]
     logits: Option<PathBuf>,
@@ -52,7 +52,7 @@ fn main() -> Result<()> {
     config.check_length(options.prompt.len() + options.new_tokens as usize - 1)?;
     config.check_ranks(options.ranks)?;
 
-    let rank = Rank::join(options.rank, options.ranks, Duration::from_secs(options.time_limit))?;
+    let rank = Rank::join(options.rank, options.ranks, Duration::from_secs(options.timeout))?;
     match options.precision.unwrap_or(checkpoint.precision()) {
         Precision::Bf16 => run::<bf16>(&options, checkpoint, &rank, start),
         Precision::F16 => run::<f16>(&options, checkpoint, &rank, start),

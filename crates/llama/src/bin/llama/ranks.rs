@@ -24,7 +24,7 @@ struct Process(Child);
 
 impl Rank {
     /// Takes a device, starts the other ranks if this is rank 0, and waits until all have joined.
-    pub fn join(rank: usize, ranks: usize, time_limit: Duration) -> Result<Self> {
+    pub fn join(rank: usize, ranks: usize, timeout: Duration) -> Result<Self> {
         let devices = Device::count()?;
         let device = Device::new(rank % devices.max(1))?;
         if ranks == 1 {
@@ -46,7 +46,7 @@ impl Rank {
             stdin().read_exact(&mut bytes).context("rank 0 sent no id")?;
             (UniqueId::from_bytes(&bytes)?, Vec::new())
         };
-        let config = Config::default().time_limit(time_limit);
+        let config = Config::default().timeout(timeout);
         let world = Communicator::new(&device, &id, rank, ranks, &config)?;
         Ok(Self { device, world: Some(world), others })
     }

@@ -7,7 +7,8 @@ use std::time::Instant;
 
 use cuda_core::{Buffer, Device, Stream, ext};
 use cuda_libs::dnn::{
-    self, Activation, Attention, Convolution, Element, Epilogue, Mask, TensorView, TensorViewMut,
+    self, Activation, AttentionOptions, ConvolutionOptions, Element, Epilogue, Mask, TensorView,
+    TensorViewMut,
 };
 use half::f16;
 use peer_bench::{Contender, is_wanted, play};
@@ -101,7 +102,7 @@ impl Arena<'_> {
     fn convolutions<T: Element>(&self, layer: &Layer, value: T) {
         let (stream, shapes) = (self.stream, layer.shapes());
         let Layer { batch, channels, size, filters, taps, stride, groups, is_half } = *layer;
-        let options = Convolution::new()
+        let options = ConvolutionOptions::new()
             .stride([stride])
             .padding([taps / 2])
             .groups(groups)
@@ -162,8 +163,10 @@ impl Arena<'_> {
         let [q, k, v, mut output] = [(); 4].map(|()| self.filled(shape, f16::from_f32(0.5)));
         let addresses = [&q, &k, &v, &output].map(Buffer::address);
         let [q, k, v] = [&q, &k, &v].map(|buffer| TensorView::new(buffer, shape).unwrap());
-        let (mut output, options) =
-            (TensorViewMut::new(&mut output, shape).unwrap(), Attention::new().mask(Mask::Causal));
+        let (mut output, options) = (
+            TensorViewMut::new(&mut output, shape).unwrap(),
+            AttentionOptions::new().mask(Mask::Causal),
+        );
         let ours = || dnn::attention(self.stream, q, k, v, &mut output, &options).unwrap();
         let request = format!("attention {}", shape.map(|size| size.to_string()).join(" "));
         self.contest(

@@ -81,7 +81,8 @@ impl Choices {
         bias: Complex64,
         rounding: f64,
     ) -> (Complex64, f64) {
-        let [scale_a, scale_b, scale_c] = self.scales.map(|scale| f64::from(scale.unwrap_or(1.0)));
+        let [scale_a, scale_b, scale_result] =
+            self.scales.map(|scale| f64::from(scale.unwrap_or(1.0)));
         let old = if self.beta == Complex64::ZERO { Complex64::ZERO } else { self.beta * old };
         let terms = [self.alpha * scale_a * scale_b * sum, old, bias];
         let total: Complex64 = terms.iter().sum();
@@ -97,7 +98,7 @@ impl Choices {
             }
             None => (total, tolerance),
         };
-        (value * scale_c, tolerance * scale_c + rounding / 32.0)
+        (value * scale_result, tolerance * scale_result + rounding / 32.0)
     }
 }
 
@@ -138,7 +139,7 @@ where
     if let Some(activation) = choices.activation {
         options = options.activation(activation);
     }
-    let setters = [MatmulOptions::scale_a, MatmulOptions::scale_b, MatmulOptions::scale_c];
+    let setters = [MatmulOptions::scale_a, MatmulOptions::scale_b, MatmulOptions::scale_result];
     for at in (0..3).filter(|at| choices.scales[*at].is_some()) {
         options = setters[at](options, scales.slice(at..=at).unwrap());
     }
@@ -241,7 +242,7 @@ fn empty_factors_may_have_any_strides() {
 fn tf32_is_used_only_on_request() {
     let (factors, plain) = ([&[1.0 + 1.0 / 8192.0_f32][..], &[1.0]], MatmulOptions::default());
     assert_eq!(uniform_product([512; 3], factors, &plain), 512.0625);
-    assert_eq!(uniform_product([512; 3], factors, &plain.tf32(true)), 512.0);
+    assert_eq!(uniform_product([512; 3], factors, &plain.allow_tf32(true)), 512.0);
 }
 
 #[test]

@@ -49,7 +49,7 @@ impl Job {
         )?;
         let divisor = a.slice(..1, ..1)?;
         let rows = MatrixMut::batched(&mut self.product, [SIDE, 1, SIDE])?;
-        blas::solve_triangular(stream, divisor, Triangle::Lower, rows)?;
+        blas::solve_triangular_in_place(stream, divisor, Triangle::Lower, rows)?;
         blas::dot(stream, &self.factor, &self.factor, &mut self.sum)?;
         blas::axpy(stream, 2.0, self.bias.slice(..1)?, &mut self.sum)
     }

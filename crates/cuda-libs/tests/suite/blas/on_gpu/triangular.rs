@@ -59,7 +59,7 @@ pub fn check_random_solve<T: Number + Solvable<Scalar: Number>>(
         b.matrix()
     );
     let mut solve = |stream: &Stream| {
-        blas::solve_triangular_with(stream, a.matrix(), triangle, b.matrix_mut(), &options)
+        blas::solve_triangular_in_place_with(stream, a.matrix(), triangle, b.matrix_mut(), &options)
     };
     let outcome = match route {
         Route::Stream => solve(stream),

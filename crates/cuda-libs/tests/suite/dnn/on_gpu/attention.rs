@@ -1,5 +1,5 @@
 use cuda_core::Stream;
-use cuda_libs::dnn::{self, Attention, Mask};
+use cuda_libs::dnn::{self, AttentionOptions, Mask};
 use fastrand::Rng;
 use half::{bf16, f16};
 
@@ -58,7 +58,7 @@ impl Case {
 
     fn check<T: Number>(&self, stream: &Stream, rng: &mut Rng) {
         let [q, k, v, mut output] = self.operands::<T>(stream, rng);
-        let (options, case) = (Attention::new().mask(self.mask), format!("{self:?}"));
+        let (options, case) = (AttentionOptions::new().mask(self.mask), format!("{self:?}"));
         // The second scale makes the weights differ enough for a wrong one to show.
         for (options, scale) in
             [(options, (self.features[0].max(1) as f64).powf(-0.5)), (options.scale(1.5), 1.5)]
@@ -117,7 +117,7 @@ fn a_graph_has_attention_that_was_compiled_during_its_capture() {
         mask: Mask::CausalAtEnd,
         placement: Placement::RowMajor,
     };
-    let (stream, options) = (stream(), Attention::new().mask(case.mask).scale(1.25));
+    let (stream, options) = (stream(), AttentionOptions::new().mask(case.mask).scale(1.25));
     let [q, k, v, mut output] = case.operands::<f16>(&stream, &mut Rng::with_seed(1));
     let expected = case.reference(1.25, [&q.values, &k.values, &v.values]);
     let graph = stream.capture(|stream| {

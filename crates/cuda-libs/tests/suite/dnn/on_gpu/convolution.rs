@@ -1,5 +1,5 @@
 use cuda_core::Stream;
-use cuda_libs::dnn::{self, Activation, Convolution, Epilogue, TensorView, TensorViewMut};
+use cuda_libs::dnn::{self, Activation, ConvolutionOptions, Epilogue, TensorView, TensorViewMut};
 use fastrand::Rng;
 
 use super::{Number, Placed, Placement};
@@ -73,9 +73,10 @@ impl Case {
         Self { batch, groups: [1, 1, 2, 3][rng.usize(..4)], channels, filters, axes }
     }
 
-    pub fn options(&self) -> Convolution {
+    pub fn options(&self) -> ConvolutionOptions {
         let each = |field: fn(&Axis) -> usize| self.axes.iter().map(field).collect::<Vec<_>>();
-        let options = Convolution::new().groups(self.groups).stride(each(|axis| axis.stride));
+        let options =
+            ConvolutionOptions::new().groups(self.groups).stride(each(|axis| axis.stride));
         options.padding(each(|axis| axis.padding)).dilation(each(|axis| axis.dilation))
     }
 
@@ -138,7 +139,7 @@ impl Case {
         stream: &Stream,
         rng: &mut Rng,
         placements: [Placement; 3],
-        options: &Convolution,
+        options: &ConvolutionOptions,
     ) {
         let case = format!("{} {self:?} {placements:?}", std::any::type_name::<T>());
         let shapes = self.shapes();
@@ -236,7 +237,7 @@ fn activations_keep_special_values<T: Number>() {
             w,
             Epilogue::new().bias(&bias).activation(activation),
             output,
-            &Convolution::new(),
+            &ConvolutionOptions::new(),
         )
         .unwrap();
         for (at, found) in stream.download(&y).unwrap().into_iter().map(T::wide).enumerate() {
@@ -275,7 +276,7 @@ for_each_type!(in_f32: f32, in_f64: f64);
 for_each_type!(in_f16: half::f16, in_bf16: half::bf16);
 
 /// One element of a convolution over 64 channels of `value`, with 1 by 1 filters of ones.
-fn sum_of_channels(stream: &Stream, value: f32, options: &Convolution) -> f32 {
+fn sum_of_channels(stream: &Stream, value: f32, options: &ConvolutionOptions) -> f32 {
     let (shape, len) = ([32, 64, 32, 32], 32 * 64 * 32 * 32);
     let (x, w) =
         (stream.upload(&vec![value; len]).unwrap(), stream.upload(&[1.0; 64 * 64]).unwrap());
@@ -293,8 +294,8 @@ fn sum_of_channels(stream: &Stream, value: f32, options: &Convolution) -> f32 {
 #[ignore = "needs a GPU"]
 fn f32_is_rounded_to_tf32_only_when_asked() {
     let (stream, value) = (stream(), 1.0 + 2.0_f32.powi(-13));
-    assert_eq!(sum_of_channels(&stream, value, &Convolution::new()), 64.0 * value);
-    let rounded = sum_of_channels(&stream, value, &Convolution::new().tf32(true));
+    assert_eq!(sum_of_channels(&stream, value, &ConvolutionOptions::new()), 64.0 * value);
+    let rounded = sum_of_channels(&stream, value, &ConvolutionOptions::new().allow_tf32(true));
     let has_tf32 = stream.device().compute_capability().major() >= 8;
     assert_eq!(rounded, if has_tf32 { 64.0 } else { 64.0 * value });
 }

@@ -1,7 +1,7 @@
 //! Convolutions among threads, streams and graphs, and with little memory.
 
 use cuda_core::{Buffer, Result, Stream};
-use cuda_libs::dnn::{self, Activation, Convolution, Epilogue, TensorView, TensorViewMut};
+use cuda_libs::dnn::{self, Activation, ConvolutionOptions, Epilogue, TensorView, TensorViewMut};
 use fastrand::Rng;
 
 use super::convolution::Case;
@@ -21,7 +21,7 @@ fn sum_pairs(stream: &Stream, ones: &Buffer<f32>, len: usize, y: &mut Buffer<f32
         w,
         Epilogue::new().bias(ones.slice(..1)?),
         y,
-        &Convolution::new(),
+        &ConvolutionOptions::new(),
     )
 }
 
@@ -125,7 +125,7 @@ mod full {
                     w,
                     Epilogue::new().bias(&bias).activation(activation),
                     output,
-                    &Convolution::new(),
+                    &ConvolutionOptions::new(),
                 )
                 .unwrap();
                 let at = |index| stream.download(y.slice(index..=index).unwrap()).unwrap()[0];
@@ -175,7 +175,7 @@ mod full {
                     x,
                     w,
                     TensorViewMut::channels_last(&mut y, shape)?,
-                    &Convolution::new().padding([1]),
+                    &ConvolutionOptions::new().padding([1]),
                 )?;
                 stream.download(y.slice(len - 1..)?)
             };

@@ -35,7 +35,7 @@ fn while_the_other_hangs(
     own.meet(&[]);
     own.note(what);
     if own.rank == 0 {
-        world.set_time_limit(LIMIT).unwrap();
+        world.set_timeout(LIMIT).unwrap();
         let start = Instant::now();
         body(&world);
         assert!(start.elapsed() >= LIMIT);
@@ -131,7 +131,7 @@ fn a_rank_that_hangs_or_dies_frees_threads_that_are_stuck_in_calls() {
             }
             _exit(0);
         }
-        world.set_time_limit(LIMIT).unwrap();
+        world.set_timeout(LIMIT).unwrap();
         world.all_reduce_in_place(stream, &mut x, Sum).unwrap();
         drop(world);
         lost(stream.download(&x));
@@ -151,7 +151,7 @@ fn a_long_backlog_is_no_failure_but_an_absent_rank_is_and_a_held_exit_ends() {
         stream.replay(&mut graph).and_then(|()| stream.synchronize()).unwrap();
         own.meet(&[]);
         own.note("a backlog of three limits");
-        world.set_time_limit(2 * LIMIT).unwrap();
+        world.set_timeout(2 * LIMIT).unwrap();
         for _ in 0..30 {
             std::thread::sleep(LIMIT / 5 * own.rank as u32);
             stream.replay(&mut graph).unwrap();
@@ -162,10 +162,10 @@ fn a_long_backlog_is_no_failure_but_an_absent_rank_is_and_a_held_exit_ends() {
         assert_eq!(other.download(&x).unwrap(), [4]);
         assert_eq!(stream.download(&y).unwrap(), [4]);
 
-        world.set_time_limit(Duration::MAX).unwrap();
+        world.set_timeout(Duration::MAX).unwrap();
         own.note("an absent rank");
         if own.rank == 0 {
-            let (id, config) = (UniqueId::new().unwrap(), Config::default().time_limit(LIMIT));
+            let (id, config) = (UniqueId::new().unwrap(), Config::default().timeout(LIMIT));
             let text = lost(Communicator::new(stream.device(), &id, 0, 2, &config));
             assert!(text.starts_with("not all 2 ranks joined"), "{text}");
         }

@@ -123,7 +123,7 @@ impl Rank {
 }
 
 fn everything_is_exact(own: &Rank, world: &Communicator, mode: Mode) {
-    assert_eq!((world.rank(), world.ranks()), (own.rank, own.ranks));
+    assert_eq!((world.rank(), world.rank_count()), (own.rank, own.ranks));
     own.note("results");
     results::refusals_leave_it_usable(own, world);
     results::every_operation(own, world);

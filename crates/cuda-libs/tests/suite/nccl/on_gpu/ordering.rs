@@ -18,7 +18,7 @@ pub(super) fn graphs_replay_with_new_values(own: &Rank, world: &Communicator) {
         world.all_gather(captured, &x, &mut all)?;
         nccl::group(|group| {
             group.send(world, captured, &x, (rank + 1) % ranks)?;
-            group.receive(world, &fork, &mut left, (rank + ranks - 1) % ranks)
+            group.recv(world, &fork, &mut left, (rank + ranks - 1) % ranks)
         })?;
         world.all_reduce_in_place(&fork, &mut x, Sum)
     });
@@ -73,9 +73,9 @@ pub(super) fn groups(own: &Rank, world: &Communicator, mode: Mode) {
     let from = (rank + ranks - 1) % ranks;
     nccl::group(|group| {
         group.send(world, main, &sent, (rank + 1) % ranks)?;
-        group.receive(world, &other, &mut left, from)?;
+        group.recv(world, &other, &mut left, from)?;
         group.send(world, main, sent.view().slice(..3)?, rank)?;
-        group.receive(world, main, &mut copy, rank)?;
+        group.recv(world, main, &mut copy, rank)?;
         group.all_reduce_in_place(world, &other, &mut x, Sum)
     })
     .unwrap();
@@ -100,7 +100,7 @@ pub(super) fn split(own: &Rank, world: &Communicator, mode: Mode) {
     let (rank, stream) = (own.rank, &own.stream);
     let color = (rank < 3).then_some(u32::from(rank == 2));
     let part = world.split(color, -(rank as i32)).unwrap();
-    let place = part.as_ref().map(|part| (part.rank(), part.ranks()));
+    let place = part.as_ref().map(|part| (part.rank(), part.rank_count()));
     assert_eq!(place, [Some((1, 2)), Some((0, 2)), Some((0, 1)), None][rank]);
     let mut count = stream.upload(&[1_u32]).unwrap();
     let mut members = stream.upload(&vec![rank; place.map_or(0, |it| it.1)]).unwrap();
@@ -117,7 +117,7 @@ pub(super) fn split(own: &Rank, world: &Communicator, mode: Mode) {
         let (x, mut y) = (stream.zeros::<u8>(len).unwrap(), stream.zeros::<u8>(len).unwrap());
         let large = nccl::group(|group| {
             group.send(part, stream, &x, own)?;
-            group.receive(part, stream, &mut y, own)
+            group.recv(part, stream, &mut y, own)
         });
         assert_eq!(
             large.err().map(|it| it.kind()),

@@ -75,7 +75,7 @@ pub(super) fn every_operation(own: &Rank, world: &Communicator) {
         if ranks > 1 && rank % 2 == 0 {
             check!(input, blank, |x, _| world.send(stream, x, rank + 1) => blank);
         } else if ranks > 1 {
-            check!(&[], blank, |_, y| world.receive(stream, y, rank - 1) => all[rank - 1]);
+            check!(&[], blank, |_, y| world.recv(stream, y, rank - 1) => all[rank - 1]);
         }
     }
 }
@@ -152,7 +152,7 @@ pub(super) fn refusals_leave_it_usable(own: &Rank, world: &Communicator) {
     assert!(refusal(world.send(stream, &five, rank)).contains("only in a group"));
     let overrun = nccl::group(|group| {
         group.send(world, stream, &five, rank)?;
-        group.receive(world, stream, &mut three, rank)
+        group.recv(world, stream, &mut three, rank)
     });
     assert!(refusal(overrun).starts_with("a rank sends itself [20] bytes, and receives [12]"));
     let (parts, mut exchanged) =
@@ -160,7 +160,7 @@ pub(super) fn refusals_leave_it_usable(own: &Rank, world: &Communicator) {
     let crossed = nccl::group(|group| {
         group.send(world, stream, five.view().slice(..3)?, rank)?;
         group.all_to_all(world, stream, &parts, &mut exchanged)?;
-        group.receive(world, stream, &mut three, rank)
+        group.recv(world, stream, &mut three, rank)
     });
     assert!(
         refusal(crossed).starts_with("a rank sends itself [12, 1] bytes, and receives [1, 12]")

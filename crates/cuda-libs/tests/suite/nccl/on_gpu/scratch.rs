@@ -60,7 +60,7 @@ fn ranks_that_disagree_are_refused_or_keep_within_their_views() {
         let mut all = stream.upload(&vec![7_u8; 1 << 20]).unwrap();
         world.all_gather_in_place(stream, &mut all).and_then(|()| stream.synchronize()).unwrap();
         own.meet(&[]);
-        world.set_time_limit(Duration::from_secs(1)).unwrap();
+        world.set_timeout(Duration::from_secs(1)).unwrap();
         let part = [16, 4096][own.rank];
         let input = stream.zeros::<u8>(part).unwrap();
         let output = all.view_mut().slice(..2 * part).unwrap();

@@ -9,7 +9,7 @@ use num_complex::{Complex, Complex64};
 
 use crate::support::strided::{Float, Guarded, Placement};
 
-pub trait Value: Element {
+pub trait Value: Element<Scalar = Self> {
     type Part: Float;
     const PARTS: usize = size_of::<Self>() / size_of::<Self::Part>();
 

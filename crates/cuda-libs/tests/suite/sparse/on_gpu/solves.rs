@@ -30,7 +30,7 @@ fn check_solves<T: Value, I: Integer>(stream: &Stream, rng: &mut Rng) {
     }
     let triangle = if is_lower { Triangle::Lower } else { Triangle::Upper };
     let options = TriangularOptions::default().unit_diagonal(is_unit);
-    let mut solver = Triangular::new_with(stream, a, triangle, &options).unwrap();
+    let mut solver = Triangular::with_options(stream, a, triangle, &options).unwrap();
     let wide = if size < 8 && rng.bool() { 700 } else { random_size(rng) };
     for width in [1, wide, 1, wide] {
         let (b, b_place, b_strides) = operand::<T>(stream, rng, [size, width], false);
