@@ -47,7 +47,7 @@ enum Command {
     Test(tiers::Options),
     /// Run the tests that need no GPU for another platform, under an emulator
     TestPlatform(platforms::Options),
-    /// Type-check the published crates for the other platforms, with the oldest Rust promised
+    /// Build the published crates with the oldest Rust promised, and type-check them for the other platforms
     CheckPlatforms,
     /// Write a folder that runs the GPU tests, examples and benchmarks on a machine without Rust
     GpuBundle(bundle::Options),
@@ -59,6 +59,8 @@ enum Command {
     RegenDocs,
     /// Check the public API against the last release, and against its listings in the tree
     CheckApi(check_api::Options),
+    /// Compile the code in the last release's docs and examples against the tree
+    CheckReleasedDocs(release::released_docs::Options),
     /// Check that the imports of cuda-core's modules point down
     CheckLayers,
     /// Check the floors against the pins, the sys crates, the last release and the docs
@@ -85,6 +87,7 @@ fn main() -> ExitCode {
         Command::RegenBindings(options) => bindings::run(&workspace, options),
         Command::RegenDocs => floors::support::run(&workspace),
         Command::CheckApi(options) => check_api::run(&workspace, options),
+        Command::CheckReleasedDocs(options) => release::released_docs::run(&workspace, options),
         Command::CheckLayers => layers::run(&workspace),
         Command::CheckFloors(options) => floors::gate::run(&workspace, options),
         Command::TestFloors(options) => floors::literal::run(&workspace, options),

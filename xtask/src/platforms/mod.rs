@@ -1,7 +1,7 @@
 //! The platforms that CI does not run on, and the oldest Rust that the crates promise.
 //!
-//! `cargo xtask check-platforms` type-checks for them, and `cargo xtask test-platform` runs their
-//! tests under an emulator. Both use that oldest Rust, from conda-forge.
+//! `cargo xtask check-platforms` builds for this machine and type-checks for them, and `cargo xtask
+//! test-platform` runs their tests under an emulator. Both use that oldest Rust, from conda-forge.
 
 mod qemu;
 mod windows;
@@ -66,18 +66,23 @@ impl Target {
 /// The environment in which Cargo links and runs a target's programs.
 type Variables = Vec<(&'static str, OsString)>;
 
-/// `cargo xtask check-platforms`: type-checks the published crates for each target.
+/// `cargo xtask check-platforms`: builds the published crates, and type-checks them for each target.
 pub fn check(workspace: &Workspace) -> Result<()> {
     let rust = oldest_rust(workspace)?;
     let mut published = vec!["--lib".to_owned()];
     for package in packages(workspace)?.iter().filter(|package| package["publish"].is_null()) {
         published.push(format!("--package={}", package["name"].as_str().unwrap_or_default()));
     }
+    let mut build = cargo(workspace, &rust, "build");
+    process::run(
+        build.env("RUSTFLAGS", "-Dwarnings").args(["--quiet", "--bins"]).args(&published),
+    )?;
     // The sys crates' tests assert their layouts at compile time.
     let layouts = vec!["--tests".to_owned(), "--package=cuda-sys-*".to_owned()];
     for target in Target::value_variants() {
         for selection in [&published, &layouts] {
-            let mut cargo = cargo(workspace, &rust, "check", *target);
+            let mut cargo = cargo(workspace, &rust, "check");
+            cargo.args(["--target", target.triple()]);
             process::run(cargo.env("RUSTFLAGS", "-Dwarnings").arg("--quiet").args(selection))?;
         }
     }
@@ -107,7 +112,8 @@ pub fn test(workspace: &Workspace, options: &Options) -> Result<()> {
 
     let selection = test_selection(workspace)?;
     let cargo_test = || {
-        let mut command = cargo(workspace, &rust, "test", target);
+        let mut command = cargo(workspace, &rust, "test");
+        command.args(["--target", target.triple()]);
         command.args(&selection).envs(emulation.iter().cloned()).env("TEST_FEW_DRIVERS", "1");
         command
     };
@@ -164,11 +170,11 @@ pub fn oldest_rust(workspace: &Workspace) -> Result<PathBuf> {
     Ok(machine::conda_prefix(&format!("rust-{version}"), &packages)?.join("bin"))
 }
 
-fn cargo(workspace: &Workspace, rust: &Path, action: &str, target: Target) -> Command {
+fn cargo(workspace: &Workspace, rust: &Path, action: &str) -> Command {
     let mut command = Command::new(rust.join("cargo"));
     command.current_dir(workspace.root()).env("RUSTC", rust.join("rustc"));
     command.env("CARGO_TARGET_DIR", target_dir(workspace));
-    command.args([action, "--locked", "--all-features", "--target", target.triple()]);
+    command.args([action, "--locked", "--all-features"]);
     command
 }
 

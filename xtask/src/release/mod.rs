@@ -3,6 +3,7 @@
 pub mod compatibility;
 mod packages;
 pub mod public_api;
+pub mod released_docs;
 mod rewordings;
 
 use anyhow::{Context, Result, ensure};
@@ -23,6 +24,8 @@ pub struct Options {
     /// If all checks pass, add the release to releases.toml
     #[arg(long)]
     record: bool,
+    #[command(flatten)]
+    released_docs: released_docs::Options,
 }
 
 /// A crate that has releases.
@@ -66,6 +69,8 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     println!("== Fresh bindings");
     bindings::require_fresh(workspace)?;
     if workspace.path(crate_dir(tiers::SYS_TESTS)).is_dir() {
+        println!("== The last release's docs");
+        released_docs::run(workspace, &options.released_docs)?;
         println!("== Every library");
         tiers::every_library(workspace)?;
         println!("== A dependant of cuda-build");
