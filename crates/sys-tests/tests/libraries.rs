@@ -122,6 +122,11 @@ macro_rules! libraries {
                     assert_eq!(all, [""; 0]);
                     // It has the same file name in both majors, and both are on the path.
                     assert_is_in(&nvvm::LIBRARY, &folder_of(CUDA_VERSION));
+                    // On Windows, CUDA 13's runtime passes even this call on to the driver's
+                    // nvcudart_hybrid64.dll, and gives zeros where there is no driver.
+                    if cfg!(windows) && CUDA_VERSION >= 13_000 {
+                        return;
+                    }
                     let kind = runtime::cudaChannelFormatKind::cudaChannelFormatKindFloat;
                     // SAFETY: it only fills in the struct that it returns.
                     let format = unsafe { runtime::cudaCreateChannelDesc(1, 2, 3, 4, kind) };
