@@ -76,11 +76,14 @@ impl RepeatedFunction {
 ///
 /// `function` must be a valid [`RepeatedFunction`].
 unsafe extern "C" fn call_again(function: *mut c_void) {
+    let function = function.cast_const().cast::<Mutex<Function>>();
     // SAFETY: by the contract above, it points into a live `Arc`, of which this makes another handle.
-    unsafe {
-        Arc::increment_strong_count(function.cast_const().cast::<Mutex<Function>>());
-        call_once(function);
-    }
+    let mut handle = Some(unsafe {
+        Arc::increment_strong_count(function);
+        Arc::from_raw(function)
+    });
+    // The handle goes before the stream moves on, so the function is gone once its graph is released.
+    run_aside(Box::new(move || handle.take().iter().for_each(|function| call(function))));
 }
 
 /// # Safety
@@ -89,8 +92,12 @@ unsafe extern "C" fn call_again(function: *mut c_void) {
 unsafe extern "C" fn call_once(function: *mut c_void) {
     // SAFETY: by the contract above.
     let function = unsafe { Arc::from_raw(function.cast_const().cast::<Mutex<Function>>()) };
-    // No two calls overlap, so the lock only gives the mutable borrow, and holds back no logger.
-    run_aside(Box::new(move || function.lock().unwrap_or_else(PoisonError::into_inner)()));
+    run_aside(Box::new(move || call(&function)));
+}
+
+/// No two calls overlap, so the lock only gives the mutable borrow, and holds back no logger.
+fn call(function: &Mutex<Function>) {
+    function.lock().unwrap_or_else(PoisonError::into_inner)();
 }
 
 /// The driver's thread may not call the driver, as safe code and its drops can. So it only waits.
