@@ -112,11 +112,16 @@ impl<'a> Build<'a> {
     }
 
     pub(super) fn included_files(&self) -> Result<Option<IncludedFiles>> {
-        let folders_of = |nvrtc: Nvrtc| Some(toolkit_folders(nvrtc, &nvrtc.library().identity()?));
-        let (mut compilers, mut folders) = (self.program.compilers()?, Vec::new());
+        let toolkit_of =
+            |nvrtc: Nvrtc| Some(Toolkit::around(nvrtc.library().identity()?.path(), nvrtc.major));
+        let mut compilers = self.program.compilers()?;
+        let (mut folders, mut markers) = (Vec::new(), Vec::new());
         // Finding the toolkit is slow, and is not needed for a source that includes nothing.
         let toolkit = || {
-            folders = compilers.find_map(folders_of).unwrap_or_default();
+            if let Some(toolkit) = compilers.find_map(toolkit_of) {
+                folders = toolkit.include_folders();
+                markers = toolkit.absent_markers(&folders);
+            }
             folders.clone()
         };
         let headers = self.survey(toolkit, self.program.cache.open()?.as_ref());
@@ -127,7 +132,10 @@ impl<'a> Build<'a> {
             let is_toolkits =
                 |file: &PathBuf| folders.iter().chain(&real).any(|folder| file.starts_with(folder));
             let (toolkit, own) = headers.found().map(PathBuf::from).partition(is_toolkits);
-            IncludedFiles { own, toolkit, digest: headers.contents ^ standard::fingerprint() }
+            let (tried, absent) = headers.absent().map(PathBuf::from).partition(is_toolkits);
+            let absent_from_toolkit = [tried, markers].concat();
+            let digest = headers.contents ^ standard::fingerprint();
+            IncludedFiles { own, toolkit, absent, absent_from_toolkit, digest }
         }))
     }
 

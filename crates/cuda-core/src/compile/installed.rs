@@ -86,6 +86,12 @@ pub struct IncludedFiles {
     pub own: Vec<PathBuf>,
     /// Those of the toolkit.
     pub toolkit: Vec<PathBuf>,
-    /// A hash of their paths and contents, and of the standard headers that this crate supplies.
+    /// The paths outside the toolkit at which a header is looked for and there is no file. A new
+    /// one there may hide another, or change what `__has_include` gives.
+    pub absent: Vec<PathBuf>,
+    /// The same inside the toolkit, with the files that would show a part of it that is not yet
+    /// installed.
+    pub absent_from_toolkit: Vec<PathBuf>,
+    /// A hash of the paths and contents of the headers, and of the standard headers that this crate supplies.
     pub digest: u128,
 }

@@ -3,6 +3,8 @@
 //! Conditions are not evaluated, and a line in a comment counts if it looks like a directive. So
 //! this finds too many and never too few.
 
+use std::collections::BTreeSet;
+
 use super::as_nvcc_reads;
 
 /// How many times over a text may be read. A directive can hold a comment of many lines, and each
@@ -16,6 +18,9 @@ const QUERY_IN_MACRO: &str = "has a macro that asks whether a header exists";
 pub(in crate::compile) struct Directives {
     /// The names that it includes or asks about.
     pub(in crate::compile) names: Vec<String>,
+    /// Those of `names` that it gives other than in an `#include "…"`, so that a file beside the
+    /// text may not end the search.
+    pub(super) searched: BTreeSet<String>,
     /// The operands of such directives that are macros, and not yet names.
     pub(super) computed: Vec<String>,
     /// Each macro's name, and all that follows the name, with a space for each comment.
@@ -58,15 +63,20 @@ impl Directives {
 
     fn read(&mut self, line: &mut Tokens<'_>) -> Result<(), &'static str> {
         match line.next_word() {
-            Some("include" | "include_next" | "import" | "embed") => match line.header_name() {
-                Some(name) => self.names.push(name.to_owned()),
-                None => self.add_computed(line.collect()),
-            },
+            Some(word @ ("include" | "include_next" | "import" | "embed")) => {
+                line.skip_blanks();
+                let starts_beside = word == "include" && line.0.starts_with('"');
+                match line.header_name() {
+                    Some(name) if starts_beside => self.names.push(name.to_owned()),
+                    Some(name) => self.add_searched(name),
+                    None => self.add_computed(line.collect()),
+                }
+            }
             Some("if" | "elif") => {
                 while let Some(word) = line.next_word() {
                     if is_query(word) && line.skip_past('(') {
                         match line.header_name() {
-                            Some(name) => self.names.push(name.to_owned()),
+                            Some(name) => self.add_searched(name),
                             None => self.add_computed(line.until_closed()),
                         }
                     }
@@ -82,7 +92,7 @@ impl Directives {
                     definition += token;
                     if is_query(token) {
                         let name = line.skip_past('(').then(|| line.header_name()).flatten();
-                        self.names.push(name.ok_or(QUERY_IN_MACRO)?.to_owned());
+                        self.add_searched(name.ok_or(QUERY_IN_MACRO)?);
                     }
                 }
                 self.definitions.push((name.to_owned(), definition));
@@ -90,6 +100,11 @@ impl Directives {
             _ => {}
         }
         Ok(())
+    }
+
+    fn add_searched(&mut self, name: &str) {
+        self.names.push(name.to_owned());
+        self.searched.insert(name.to_owned());
     }
 
     /// An operand that starts with no macro, as in a comment's `#include's`, can name no header.
@@ -238,6 +253,7 @@ mod tests {
                     /* Do not put\n   #include's here. */";
         let expected = Directives {
             names: Vec::new(),
+            searched: BTreeSet::new(),
             computed: vec!["F(a)".to_owned(), "G(b)".to_owned()],
             definitions: vec![("F".to_owned(), "(x) \"/*\" x ".to_owned())],
         };

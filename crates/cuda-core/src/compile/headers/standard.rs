@@ -92,6 +92,11 @@ pub(in crate::compile) fn text_of(name: &str) -> Option<&'static str> {
     HEADERS.get(name).map(String::as_str)
 }
 
+/// Whether any dialect has a header by this name.
+pub(in crate::compile) fn has(name: &str) -> bool {
+    HEADERS.contains_key(name) || HOST_ONLY.split_whitespace().any(|it| it == name)
+}
+
 /// A hash of all of them, so that a release that changes one does not use an earlier one's results.
 pub(in crate::compile) fn fingerprint() -> u128 {
     static HASH: LazyLock<u128> = LazyLock::new(|| {

@@ -59,8 +59,15 @@ const PARTS: [Part; 4] = [
 
 const RUNTIME_MARKER: &str = "cuda_fp16.h";
 
+/// A library is in a root's `lib`, or one deeper, as in `bin/x64` and `cuda_nvrtc/lib`.
+const ROOTS_ABOVE_LIBRARY: usize = 2;
+
 /// CUDA 12's wheels have a folder each under `nvidia`. Those of later majors share one.
 const WHEELS_OF_12: [&str; 4] = ["cuda_runtime", "cuda_cccl", "cuda_nvcc", "curand"];
+
+/// Where a tree keeps its headers. Conda on Windows keeps libcu++ under `targets`.
+const HEADER_LAYOUTS: [&str; 4] =
+    ["include", "include/cccl", "include/targets/x64", "include/targets/x64/cccl"];
 
 /// The places where the files that suit one compiler may be.
 pub(super) struct Toolkit {
@@ -78,8 +85,9 @@ impl Toolkit {
     fn new(library: &Path, major: u32, installations: Vec<PathBuf>) -> Self {
         // Conda and Nix link to the library from outside the tree that it was installed in.
         let real = library.canonicalize().unwrap_or_default();
-        // It is in `lib`, or one deeper, as in `bin/x64` and `cuda_nvrtc/lib`.
-        let near = [library, &real].into_iter().flat_map(|file| file.ancestors().skip(2).take(2));
+        let near = [library, &real]
+            .into_iter()
+            .flat_map(|file| file.ancestors().skip(2).take(ROOTS_ABOVE_LIBRARY));
         let mut roots = Vec::new();
         for root in near.map(Path::to_owned).chain(installations) {
             if !roots.contains(&root) {
@@ -116,8 +124,24 @@ impl Toolkit {
         folders
     }
 
+    /// Where the markers would appear, if the parts that `folders` lack were installed with the compiler.
+    pub(super) fn absent_markers(&self, folders: &[PathBuf]) -> Vec<PathBuf> {
+        let is_absent = |marker: &&&str| !folders.iter().any(|it| it.join(marker).is_file());
+        let markers: Vec<_> = PARTS.iter().flat_map(|it| it.markers).filter(is_absent).collect();
+        let near = self.roots.iter().take(ROOTS_ABOVE_LIBRARY);
+        let trees = near.flat_map(|root| self.possible_trees(root));
+        let folders = trees.flat_map(|tree| HEADER_LAYOUTS.map(|layout| tree.join(layout)));
+        let paths = folders.flat_map(|folder| markers.iter().map(move |it| folder.join(it)));
+        // One may be there, and have been passed over as another major's.
+        paths.filter(|path| !path.is_file()).collect()
+    }
+
     /// The folders under a root that have an `include` or a `lib` of the toolkit's.
     fn trees(&self, root: &Path) -> Vec<PathBuf> {
+        self.possible_trees(root).into_iter().filter(|tree| tree.is_dir()).collect()
+    }
+
+    fn possible_trees(&self, root: &Path) -> Vec<PathBuf> {
         let wheels = match self.major {
             12 => WHEELS_OF_12.map(str::to_owned).to_vec(),
             major => vec![format!("cu{major}")],
@@ -126,15 +150,12 @@ impl Toolkit {
         let conda =
             if cfg!(windows) { "Library".to_owned() } else { format!("targets/{target}-linux") };
         let below = wheels.into_iter().chain([conda]).map(|tree| root.join(tree));
-        [root.to_owned()].into_iter().chain(below).filter(|tree| tree.is_dir()).collect()
+        [root.to_owned()].into_iter().chain(below).collect()
     }
 
     fn header_folders(&self, root: &Path) -> Vec<PathBuf> {
-        // Conda on Windows keeps libcu++ under `targets`.
-        let layouts =
-            ["include", "include/cccl", "include/targets/x64", "include/targets/x64/cccl"];
         let trees = self.trees(root).into_iter();
-        let folders = trees.flat_map(|tree| layouts.map(|layout| tree.join(layout)));
+        let folders = trees.flat_map(|tree| HEADER_LAYOUTS.map(|layout| tree.join(layout)));
         folders.filter(|folder| folder.is_dir()).collect()
     }
 

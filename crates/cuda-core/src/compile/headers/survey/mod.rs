@@ -37,6 +37,8 @@ pub(in crate::compile) struct Headers {
 struct Includes {
     folder: PathBuf,
     names: Vec<String>,
+    /// See [`Directives::searched`].
+    searched: BTreeSet<String>,
     computed: Vec<String>,
 }
 
@@ -59,7 +61,9 @@ impl Survey {
     ) -> Foreseen<Self> {
         let (mut roots, mut definitions) = (Vec::new(), Definitions::new());
         for text in texts {
-            roots.push(scan(&text.name(), &text.bytes, text.folder(), &mut definitions)?);
+            let root = scan(&text.name(), &text.bytes, text.folder(), &mut definitions)?;
+            // `--no-source-include` can keep NVRTC from looking beside a text that is in memory.
+            roots.push(Includes { searched: root.names.iter().cloned().collect(), ..root });
         }
         let beside_source = roots.first().map(|source| source.folder.clone());
         let user_folders = beside_source.into_iter().chain(folders.iter().cloned()).collect();
@@ -81,7 +85,7 @@ impl Survey {
         // The source's macros are left out, so that sources that differ in those share an entry.
         let Self { roots, user_folders, toolkit_folders, .. } = self;
         let standard = standard::fingerprint();
-        let key = format!("survey {standard} {roots:?} {user_folders:?} {toolkit_folders:?}");
+        let key = format!("survey 2 {standard} {roots:?} {user_folders:?} {toolkit_folders:?}");
         if let Some(kept) =
             store.get(key.as_bytes()).and_then(|fields| Headers::if_current(&fields))
             && kept.own_definitions == self.hash_of_definitions(&kept.consulted)
@@ -112,7 +116,7 @@ fn scan(
     for (name, definition) in found.definitions {
         definitions.entry(name).or_default().insert(definition);
     }
-    Ok(Includes { folder, names: found.names, computed: found.computed })
+    Ok(Includes { folder, names: found.names, searched: found.searched, computed: found.computed })
 }
 
 /// A survey under way.
@@ -154,8 +158,20 @@ impl<'a> Walk<'a> {
         let (mut computed, mut consulted) = (Vec::new(), BTreeSet::new());
         // A header that a macro names may define more macros, which name more headers.
         while !self.pending.is_empty() {
-            while let Some(Includes { folder, names, computed: operands }) = self.pending.pop() {
-                names.iter().try_for_each(|name| self.look_for(name, &folder))?;
+            while let Some(includes) = self.pending.pop() {
+                let Includes { folder, names, searched, computed: operands } = includes;
+                for name in &names {
+                    let beside = folder.join(name);
+                    let starts_beside = !searched.contains(name) && !standard::has(name);
+                    match starts_beside
+                        && !name.contains(char::REPLACEMENT_CHARACTER)
+                        && beside.is_file()
+                    {
+                        // Nothing in an include folder can hide this file.
+                        true => self.try_file(beside)?,
+                        false => self.look_for(name, &folder)?,
+                    }
+                }
                 computed.extend(operands.into_iter().map(|operand| (folder.clone(), operand)));
             }
             for (folder, operand) in &computed {
@@ -184,7 +200,11 @@ impl<'a> Walk<'a> {
         user_folders.iter().try_for_each(|folder| self.try_file(folder.join(name)))?;
         // A standard header hides the system's, where the toolkit's folder is `/usr/include`.
         match standard::text_of(name) {
-            Some(text) => self.add_text(name, text.as_bytes(), PathBuf::from(".")),
+            Some(text) => {
+                // It includes nothing by quotes, so any folder that is searched anyway will do.
+                let folder = user_folders.first().cloned().unwrap_or_default();
+                self.add_text(name, text.as_bytes(), folder)
+            }
             None => toolkit_folders.iter().try_for_each(|folder| self.try_file(folder.join(name))),
         }
     }
@@ -224,6 +244,11 @@ impl Headers {
     /// The paths at which there was a file.
     pub(in crate::compile) fn found(&self) -> impl Iterator<Item = &Path> {
         self.stamps.iter().filter(|(_, stamp)| !stamp.is_empty()).map(|(path, _)| &**path)
+    }
+
+    /// The paths that were tried, and at which there was no file.
+    pub(in crate::compile) fn absent(&self) -> impl Iterator<Item = &Path> {
+        self.stamps.iter().filter(|(_, stamp)| stamp.is_empty()).map(|(path, _)| &**path)
     }
 
     fn to_fields(&self) -> Option<Fields> {

@@ -97,3 +97,20 @@ fn a_kept_search_is_not_used_for_a_source_whose_macro_names_another_header() {
     assert_eq!(found("a.h"), ["pick.h", "a.h", "c.h"]);
     assert_eq!(found("b.h"), ["pick.h", "b.h"]);
 }
+
+#[test]
+fn a_file_beside_a_header_ends_the_search_only_for_a_name_that_it_includes_in_quotes() {
+    let root = tempfile::tempdir().unwrap();
+    fs::create_dir(root.path().join("d")).unwrap();
+    fs::write(root.path().join("d/b.h"), "").unwrap();
+    for (text, goes_on) in [
+        ("#include \"b.h\"", false),
+        ("#include <b.h>", true),
+        ("#include_next \"b.h\"", true),
+        ("#include \"b.h\"\n#include <b.h>", true),
+    ] {
+        fs::write(root.path().join("d/a.h"), text).unwrap();
+        let headers = search("#include <d/a.h>", root.path()).run(None).unwrap();
+        assert_eq!(headers.absent().any(|path| path == root.path().join("b.h")), goes_on, "{text}");
+    }
+}
