@@ -11,6 +11,7 @@ use crate::compiler::{Choice, Compiler, Tool};
 use crate::generate::{RustType, names};
 use crate::module::Resolved;
 use crate::options::{Options, Settings, option_methods};
+use crate::pipeline::Generated;
 use crate::{Error, Module, Result, archs, cargo, pipeline};
 
 /// The kernels of a crate, and how to compile them.
@@ -151,13 +152,14 @@ impl Build {
             let compiler = Compiler::choose(self.choice, plan.archs.as_deref(), &self.cache)?;
             pipeline::run(&plan, &compiler)
         };
-        let files = match &self.committed {
-            None => compile()?.files,
+        let Generated { files, absent } = match &self.committed {
+            None => compile()?.generated,
             Some(folder) => {
                 let committed = Committed::new(cargo::portable(folder)?, &plan);
                 committed::use_or_compile(&committed, compile)?
             }
         };
+        absent.watch(&plan, &out_dir)?;
         files.iter().try_for_each(|(name, bytes)| {
             let path = out_dir.join(name);
             fs::write(&path, bytes).map_err(Error::of_file("write", &path))

@@ -35,11 +35,21 @@ pub(crate) fn portable(path: &Path) -> Result<String> {
 
 /// Has Cargo run the build script again when this file, or anything in this folder, changes.
 pub(crate) fn watch_path(path: impl AsRef<Path>) -> Result<()> {
-    let path = portable(path.as_ref())?;
+    watch_as_spelt(&portable(path.as_ref())?);
+    Ok(())
+}
+
+/// The whole path of a [`portable`] one, if Cargo can be told it.
+pub(crate) fn absolute(path: &str) -> Option<String> {
+    let path = Path::new(&env::var_os("CARGO_MANIFEST_DIR")?).join(path);
+    path.to_str().filter(|text| !text.contains(['\n', '\r'])).map(str::to_owned)
+}
+
+/// As [`watch_path`], for a path that [`portable`] or [`absolute`] gave.
+pub(crate) fn watch_as_spelt(path: &str) {
     // Cargo trims the line, so a space at either end of a name must be kept inside it.
     let start = if path.starts_with(' ') { "./" } else { "" };
     tell("rerun-if-changed", &format!("{start}{path}"));
-    Ok(())
 }
 
 pub(crate) fn watch_variable(name: &str) {

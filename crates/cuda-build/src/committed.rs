@@ -6,6 +6,7 @@
 //! - `settings`: what the build script asked for;
 //! - `revision`: the generator's [`REVISION`], in decimal in place of a hash, or 0 if it is absent;
 //! - `source`: a file that the kernels were compiled from, by its path from the crate's root;
+//! - `absent`: a path at which a header was looked for and there was no file, with `-` for a hash;
 //! - `output`: a generated file, by its name.
 //!
 //! The compiler is not among them, since the machine that checks may have another or none.
@@ -16,9 +17,10 @@ use std::{env, fs};
 
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::absent::AbsentHeaders;
 use crate::builder::Plan;
 use crate::generate::{MARK, REVISION};
-use crate::pipeline::{Files, Output};
+use crate::pipeline::{Files, Generated, Output};
 use crate::{Error, Result, cargo};
 
 const FORMAT: &str = "cuda-build 1";
@@ -34,7 +36,7 @@ pub(crate) struct Committed {
 
 /// Committed files that agree with their sources and settings.
 struct Recorded {
-    files: Files,
+    generated: Generated,
     /// The paths that they depend on.
     watched: Vec<PathBuf>,
     revision: u32,
@@ -44,7 +46,7 @@ struct Recorded {
 pub(crate) fn use_or_compile(
     committed: &Committed,
     compile: impl FnOnce() -> Result<Output>,
-) -> Result<Files> {
+) -> Result<Generated> {
     let [update, check] = [UPDATE, CHECK].map(|variable| {
         cargo::watch_variable(variable);
         env::var(variable).unwrap_or_default()
@@ -54,17 +56,17 @@ pub(crate) fn use_or_compile(
     if update.split([',', ' ']).any(|name| !name.is_empty() && name.replace('_', "-") == package) {
         let output = compile()?;
         committed.write(&output)?;
-        return Ok(output.files);
+        return Ok(output.generated);
     }
     // Nobody can update a crate that Cargo has packaged, so there an earlier revision is no fault.
     let is_published = Path::new("Cargo.toml.orig").exists();
     let (reason, usable) = match committed.read() {
-        Ok(Recorded { files, watched, revision }) => {
+        Ok(Recorded { generated, watched, revision }) => {
             watched.iter().try_for_each(cargo::watch_path)?;
             if revision >= REVISION || is_published {
-                return Ok(files);
+                return Ok(generated);
             }
-            ("an earlier cuda-build wrote them".to_owned(), Some(files))
+            ("an earlier cuda-build wrote them".to_owned(), Some(generated))
         }
         Err(reason) => (reason, None),
     };
@@ -77,13 +79,13 @@ pub(crate) fn use_or_compile(
         return Err(Error::new(stale));
     }
     cargo::warn(&stale);
-    if let Some(files) = usable {
-        return Ok(files);
+    if let Some(generated) = usable {
+        return Ok(generated);
     }
     if committed.manifest.exists() {
         cargo::watch_path(&committed.manifest)?;
     }
-    Ok(compile()?.files)
+    Ok(compile()?.generated)
 }
 
 impl Committed {
@@ -103,7 +105,7 @@ impl Committed {
         let damaged = || format!("{} is damaged, or of a later format", self.manifest.display());
         let entries = entries(&manifest).ok_or_else(damaged)?;
         let (mut files, mut watched) = (Files::new(), vec![self.manifest.clone()]);
-        let mut revision = 0;
+        let (mut revision, mut absent) = (0, AbsentHeaders::default());
         for [word, recorded, name] in entries {
             let path = match word {
                 "revision" => {
@@ -112,6 +114,13 @@ impl Committed {
                 }
                 "settings" if recorded == self.settings => continue,
                 "settings" => return Err("the build script's settings have changed".to_owned()),
+                "absent" if Path::new(name).is_file() => {
+                    return Err(format!("there is a new header, {name}"));
+                }
+                "absent" => {
+                    absent.own.insert(name.to_owned());
+                    continue;
+                }
                 "source" => PathBuf::from(name),
                 _ => self.folder.join(name),
             };
@@ -124,7 +133,7 @@ impl Committed {
             }
             watched.push(path);
         }
-        Ok(Recorded { files, watched, revision })
+        Ok(Recorded { generated: Generated { files, absent }, watched, revision })
     }
 
     /// Refuses to replace a file that was not generated. `old` is the manifest, which a merge may
@@ -161,27 +170,36 @@ impl Committed {
                  it uses the date or time, or names a header through one of the compiler's macros"
             ))
         })?;
+        let Generated { files, absent } = &output.generated;
         fs::create_dir_all(&self.folder).map_err(Error::of_file("make", &self.folder))?;
         let old = fs::read(&self.manifest).unwrap_or_default();
         let old = String::from_utf8_lossy(&as_committed(&old)).into_owned();
-        self.check_replaceable(&output.files, &old)?;
+        self.check_replaceable(files, &old)?;
         for [word, _, name] in entries(&old).unwrap_or_default() {
             let path = self.folder.join(name);
-            if word == "output" && !output.files.contains_key(name) && path.exists() {
+            if word == "output" && !files.contains_key(name) && path.exists() {
                 fs::remove_file(&path).map_err(Error::of_file("remove", &path))?;
             }
         }
         let mut manifest = format!("{FORMAT}\nsettings {} build.rs\n", self.settings);
         manifest += &format!("revision {REVISION} cuda-build\n");
         sources.iter().for_each(|(path, hash)| manifest += &format!("source {hash} {path}\n"));
-        for (name, bytes) in &output.files {
+        absent.own.iter().for_each(|path| manifest += &format!("absent - {path}\n"));
+        for (name, bytes) in files {
             manifest += &format!("output {} {name}\n", hash(bytes));
-            let path = self.folder.join(name);
-            fs::write(&path, bytes).map_err(Error::of_file("write", &path))?;
+            write_if_changed(&self.folder.join(name), bytes)?;
         }
         manifest += "end\n";
-        fs::write(&self.manifest, manifest).map_err(Error::of_file("write", &self.manifest))
+        write_if_changed(&self.manifest, manifest.as_bytes())
     }
+}
+
+/// Cargo may be watching a folder above the file, and would run the script again after each write.
+fn write_if_changed(path: &Path, bytes: &[u8]) -> Result<()> {
+    if fs::read(path).is_ok_and(|now| now == bytes) {
+        return Ok(());
+    }
+    fs::write(path, bytes).map_err(Error::of_file("write", path))
 }
 
 /// The word, hash and name on each line of a whole manifest.
@@ -191,7 +209,7 @@ fn entries(manifest: &str) -> Option<Vec<[&str; 3]>> {
     let entries = body.iter().map(|line| {
         let entry: [&str; 3] = line.splitn(3, ' ').collect::<Vec<_>>().try_into().ok()?;
         match entry {
-            ["settings" | "revision" | "source", ..] => Some(entry),
+            ["settings" | "revision" | "source" | "absent", ..] => Some(entry),
             // An output is written and removed by this name, so it must be in the folder.
             ["output", _, name] if Path::new(name).file_name()? == name => Some(entry),
             _ => None,

@@ -1,6 +1,7 @@
 //! All that compiling one module gives, and its form in the compile cache.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use crate::pipeline::Files;
 
@@ -16,6 +17,8 @@ pub(crate) struct Compiled {
     pub(crate) warnings: Vec<String>,
     /// What nvcc says that it read.
     pub(crate) read: BTreeSet<ReadFile>,
+    /// Where nvcc looked for a header and there was no file.
+    pub(crate) absent: BTreeSet<String>,
 }
 
 /// The Rust for one C++ type.
@@ -44,7 +47,7 @@ impl ReadFile {
 }
 
 /// Text that changes when a file is written or replaced.
-pub(crate) fn stamp(path: impl AsRef<std::path::Path>) -> String {
+pub(crate) fn stamp(path: impl AsRef<Path>) -> String {
     let Ok(file) = path.as_ref().metadata() else { return String::new() };
     // An installer can set the time of modification as it likes, but not that of change.
     #[cfg(unix)]
@@ -58,14 +61,21 @@ pub(crate) fn stamp(path: impl AsRef<std::path::Path>) -> String {
 }
 
 impl Compiled {
+    /// Whether nvcc would read the same files now.
+    pub(crate) fn is_current(&self) -> bool {
+        self.read.iter().all(ReadFile::is_unchanged)
+            && !self.absent.iter().any(|path| Path::new(path).is_file())
+    }
+
     /// Records of four fields each: a word, and up to three values.
     pub(crate) fn to_fields(&self) -> Vec<&[u8]> {
-        let Self { files, types, code, used_rust_types, warnings, read } = self;
+        let Self { files, types, code, used_rust_types, warnings, read, absent } = self;
         let mut records = vec![["code", code, "", ""]];
         records.extend(types.iter().map(|it| ["type", &it.identity, &it.name, &it.code]));
         records.extend(used_rust_types.iter().map(|name| ["rust type", name, "", ""]));
         records.extend(warnings.iter().map(|warning| ["warning", warning, "", ""]));
         records.extend(read.iter().map(|file| ["read", &file.path, &file.stamp, ""]));
+        records.extend(absent.iter().map(|path| ["absent", path, "", ""]));
         let files = files.iter().flat_map(|(name, bytes)| [b"file", name.as_bytes(), bytes, b""]);
         records.into_iter().flatten().map(str::as_bytes).chain(files).collect()
     }
@@ -87,6 +97,7 @@ impl Compiled {
                 b"read" => {
                     compiled.read.extend([ReadFile { path: first, stamp: text(second)? }]);
                 }
+                b"absent" => compiled.absent.extend([first]),
                 b"file" => drop(compiled.files.insert(first, second)),
                 _ => return None,
             }

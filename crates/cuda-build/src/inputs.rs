@@ -1,11 +1,12 @@
 //! The files that a module is compiled from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::absent::AbsentHeaders;
 use crate::compiler::Compiler;
 use crate::module::Resolved;
 use crate::{Error, Result, cargo, committed};
@@ -20,7 +21,10 @@ pub(crate) struct Inputs {
     /// The sources and the user's own headers, each with its [`committed::hash`].
     pub(crate) own: BTreeMap<String, String>,
     pub(crate) toolkit: Vec<PathBuf>,
-    /// Text that changes with the exact bytes of any of those, or `None` if they cannot all be known.
+    pub(crate) absent: AbsentHeaders,
+    /// Whether the user's code may depend on a header's being there, without reading it.
+    pub(crate) tests_for_headers: bool,
+    /// Text that changes with the exact bytes of the files, or `None` if they cannot all be known.
     pub(crate) digest: Option<String>,
     /// Whether the user's code may declare other kernels or types for another architecture.
     pub(crate) may_vary_by_arch: bool,
@@ -40,25 +44,58 @@ impl Inputs {
             };
             inputs.add_to_digest(included.digest);
             inputs.toolkit.extend(included.toolkit);
+            inputs.absent.toolkit.extend(included.absent_from_toolkit);
+            inputs.add_absent(module, included.absent.iter().map(PathBuf::as_path))?;
             for header in &included.own {
                 inputs.add_own(spelling(module, header)?)?;
             }
         }
         let options = &module.options;
         let from_environment = compiler.options_from_environment();
-        let mut texts = (options.defines.iter().flat_map(|(name, value)| [name, value]))
+        let texts = (options.defines.iter().flat_map(|(name, value)| [name, value]))
             .chain(options.headers.values())
             .chain(&options.compiler_options)
             .chain(&from_environment);
-        inputs.may_vary_by_arch |= texts.any(|text| asks_for_arch(text));
+        texts.for_each(|text| inputs.note_what_is_asked(text));
         Ok(inputs)
     }
 
     pub(crate) fn add_own(&mut self, path: String) -> Result<Vec<u8>> {
         let bytes = fs::read(&path).map_err(Error::of_file("read", &path))?;
-        self.may_vary_by_arch |= asks_for_arch(&String::from_utf8_lossy(&bytes));
+        self.note_what_is_asked(&String::from_utf8_lossy(&bytes));
         self.own.insert(path, committed::hash(&bytes));
         Ok(bytes)
+    }
+
+    /// Adds paths outside the toolkit at which a header was looked for.
+    pub(crate) fn add_absent<'a>(
+        &mut self,
+        module: &Resolved,
+        paths: impl Iterator<Item = &'a Path>,
+    ) -> Result<()> {
+        let mut spelt_folders = HashMap::new();
+        for path in paths {
+            let mut path = path.to_owned();
+            // A relative path starts at a folder that the build script named.
+            if path.is_absolute()
+                && let Some(folder) = path.ancestors().skip(1).find(|it| it.is_dir())
+            {
+                let spelt = match spelt_folders.get(folder) {
+                    Some(spelt) => PathBuf::clone(spelt),
+                    None => folder_spelling(module, folder)?,
+                };
+                spelt_folders.insert(folder.to_owned(), spelt.clone());
+                path = spelt.join(path.strip_prefix(folder).unwrap_or(&path));
+            }
+            // A name that Cargo could not be told is refused if the file is ever there.
+            self.absent.own.extend(cargo::portable(&path));
+        }
+        Ok(())
+    }
+
+    fn note_what_is_asked(&mut self, text: &str) {
+        self.may_vary_by_arch |= ARCH_MACROS.iter().any(|name| text.contains(name));
+        self.tests_for_headers |= text.contains("has_include") || text.contains("HAS_INCLUDE");
     }
 
     /// The first of the user's files that is no longer as it was.
@@ -76,10 +113,6 @@ impl Inputs {
     }
 }
 
-fn asks_for_arch(text: &str) -> bool {
-    ARCH_MACROS.iter().any(|name| text.contains(name))
-}
-
 /// The folders of a module's sources, and then its include folders.
 pub(crate) fn folders(module: &Resolved) -> impl Iterator<Item = PathBuf> {
     let beside = module.sources.iter().filter_map(|source| Path::new(source).parent());
@@ -90,9 +123,13 @@ pub(crate) fn folders(module: &Resolved) -> impl Iterator<Item = PathBuf> {
 /// A header's path as another checkout has it too: from the folder that the build script named, even
 /// if that is a link, or else from the crate's root.
 pub(crate) fn spelling(module: &Resolved, header: &Path) -> Result<String> {
-    let folder = Path::new(".").join(header.parent().unwrap_or(header));
+    let folder = folder_spelling(module, header.parent().unwrap_or(header))?;
+    cargo::portable(&folder.join(header.file_name().unwrap_or_default()))
+}
+
+fn folder_spelling(module: &Resolved, folder: &Path) -> Result<PathBuf> {
+    let folder = Path::new(".").join(folder);
     let real = folder.canonicalize().map_err(Error::of_file("find", &folder))?;
-    let real = real.join(header.file_name().unwrap_or_default());
     let below =
         |folder: PathBuf| Some(folder.join(real.strip_prefix(folder.canonicalize().ok()?).ok()?));
     let above_root = Path::new(".").canonicalize().map_err(Error::of_file("find", "."))?;
@@ -100,5 +137,5 @@ pub(crate) fn spelling(module: &Resolved, header: &Path) -> Result<String> {
         [Component::CurDir].into_iter().chain(vec![Component::ParentDir; count]).collect()
     });
     let path = folders(module).chain(parents).find_map(below);
-    cargo::portable(&path.unwrap_or(real))
+    Ok(path.unwrap_or(real))
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use crate::absent::AbsentHeaders;
 use crate::archs;
 use crate::builder::Plan;
 use crate::compiled::Compiled;
@@ -15,8 +16,15 @@ use crate::{Error, Result, cargo, generate, jobs, workers};
 /// Generated files, by name.
 pub(crate) type Files = BTreeMap<String, Vec<u8>>;
 
-pub(crate) struct Output {
+/// A build's files, whether compiled or committed.
+pub(crate) struct Generated {
     pub(crate) files: Files,
+    /// Where a new header would make them stale.
+    pub(crate) absent: AbsentHeaders,
+}
+
+pub(crate) struct Output {
+    pub(crate) generated: Generated,
     /// The user's files with their hashes, or else the source whose headers cannot all be known.
     pub(crate) sources: Result<BTreeMap<String, String>, String>,
 }
@@ -29,7 +37,7 @@ const OWN_SOURCE: u128 = {
     }
     hashes!(
         "archs.rs" "compiled.rs" "inputs.rs" "pipeline.rs" "tasks.rs"
-        "compiler/built.rs" "compiler/mod.rs" "compiler/nvcc.rs" "compiler/nvrtc.rs"
+        "compiler/built.rs" "compiler/lookups.rs" "compiler/mod.rs" "compiler/nvcc.rs" "compiler/nvrtc.rs"
         "generate/kernels.rs" "generate/mod.rs" "generate/names.rs" "generate/types.rs"
         "reflect/dwarf.rs" "reflect/layout.rs" "reflect/mod.rs" "reflect/model.rs"
         "reflect/probe.h" "reflect/probe.rs" "reflect/sections.rs" "reflect/symbols.rs"
@@ -67,12 +75,14 @@ pub(crate) fn run(plan: &Plan, compiler: &Compiler) -> Result<Output> {
 
     let (mut watched, mut warnings) = (BTreeSet::new(), Vec::new());
     let (mut sources, mut finished) = (Ok(BTreeMap::new()), Vec::new());
+    let mut absent = AbsentHeaders::default();
     for Work { module, mut inputs, compiled, .. } in work {
         let compiled = compiled.unwrap_or_default();
         let is_known = compiler.reports_files_read() || inputs.digest.is_some();
         if compiler.reports_files_read() {
-            inputs = files_that_were_read(module, compiler, &compiled)?;
+            inputs = files_that_were_read(module, compiler, &compiled, inputs)?;
         }
+        absent.extend(inputs.absent);
         watched.extend(inputs.own.keys().map(PathBuf::from).chain(inputs.toolkit));
         if module.is_linked() {
             watched.extend(compiler.linker_path());
@@ -94,7 +104,8 @@ pub(crate) fn run(plan: &Plan, compiler: &Compiler) -> Result<Output> {
     }
     watched.iter().try_for_each(cargo::watch_path)?;
     warnings.iter().for_each(|warning| cargo::warn(warning));
-    Ok(Output { files: generate::files(plan, compiler, finished)?, sources })
+    let files = generate::files(plan, compiler, finished)?;
+    Ok(Output { generated: Generated { files, absent }, sources })
 }
 
 fn look_up<'a>(plan: &Plan, compiler: &Compiler, module: &'a Resolved) -> Result<Work<'a>> {
@@ -108,8 +119,7 @@ fn look_up<'a>(plan: &Plan, compiler: &Compiler, module: &'a Resolved) -> Result
         format!("cuda-build {own:x} {compiler:?} {folder:?} {digest}\n{}", settings.0).into_bytes()
     });
     let fields = key.as_ref().map(|key| plan.cache.get(key)).transpose()?.flatten();
-    let compiled = fields.and_then(Compiled::from_fields);
-    let compiled = compiled.filter(|hit| hit.read.iter().all(|file| file.is_unchanged()));
+    let compiled = fields.and_then(Compiled::from_fields).filter(Compiled::is_current);
     Ok(Work { module, inputs, key, compiled })
 }
 
@@ -146,8 +156,9 @@ fn compile_misses(
     }
     for (index, (builds, interfaces)) in by_module {
         let Work { module, inputs, key, compiled } = &mut work[index];
-        let generated = generate::module(plan, compiler, module, builds, &interfaces)
+        let mut generated = generate::module(plan, compiler, module, builds, &interfaces)
             .map_err(|error| error.within(module.file()))?;
+        generated.absent = compiler.absent_headers(module, &generated.read);
         if let Some(file) = inputs.changed_file() {
             // The signatures could be of one version and the code of another.
             return Err(Error::new(format!("{file} changed while it was compiled: build again")));
@@ -162,10 +173,14 @@ fn compile_misses(
 
 /// A module's inputs as the compiler reported them. The user's own are those that it reached by a
 /// relative path, in an include folder, or by a path that an option or a variable names.
+///
+/// nvcc does not report a header that was only tested for, so for code that tests, all that was
+/// `foreseen` counts too.
 fn files_that_were_read(
     module: &Resolved,
     compiler: &Compiler,
     compiled: &Compiled,
+    foreseen: Inputs,
 ) -> Result<Inputs> {
     let mut own: Vec<_> =
         inputs::folders(module).chain(compiler.named_paths(&module.options)).collect();
@@ -180,6 +195,11 @@ fn files_that_were_read(
             true => drop(inputs.add_own(inputs::spelling(module, path)?)?),
             false => inputs.toolkit.push(path.to_owned()),
         }
+    }
+    inputs.add_absent(module, compiled.absent.iter().map(Path::new))?;
+    if foreseen.tests_for_headers {
+        inputs.own.extend(foreseen.own);
+        inputs.absent.own.extend(foreseen.absent.own);
     }
     Ok(inputs)
 }

@@ -1,11 +1,12 @@
 //! Choosing NVRTC or nvcc, and building a module's code with it.
 
 mod built;
+mod lookups;
 mod nvcc;
 mod nvrtc;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use cuda_core::{Arch, Cache, Image, ImageKind, IncludedFiles, Linker, Version};
@@ -170,7 +171,9 @@ impl Compiler {
     pub(crate) fn included_files(&self, unit: Unit<'_>) -> Result<Option<IncludedFiles>> {
         let major = matches!(self.installed, Installed::Nvrtc(_)).then(|| self.cuda_major());
         let mut options = unit.options.clone();
-        options.folders.extend(self.named_paths(unit.options).into_iter().filter(|it| it.is_dir()));
+        options
+            .folders
+            .extend(self.named_paths(unit.options).into_iter().filter(|it| !it.is_file()));
         nvrtc::included_files(Unit { options: &options, ..unit }, major, &self.cache)
     }
 
@@ -180,6 +183,21 @@ impl Compiler {
             Installed::Nvrtc(_) => Vec::new(),
             Installed::Nvcc(_) => nvcc::named_paths(options),
         }
+    }
+
+    /// Where nvcc looked for a header and found none, on its way to the files that it `read`.
+    pub(crate) fn absent_headers(
+        &self,
+        module: &Resolved,
+        read: &BTreeSet<ReadFile>,
+    ) -> BTreeSet<String> {
+        if !self.reports_files_read() {
+            return BTreeSet::new();
+        }
+        let mut folders = module.options.folders.clone();
+        folders.extend(self.named_paths(&module.options).into_iter().filter(|it| !it.is_file()));
+        let read: Vec<_> = read.iter().map(|file| Path::new(&file.path)).collect();
+        lookups::absent_headers(&read, module.options.headers.values(), &folders)
     }
 
     /// The options that the compiler takes from variables.

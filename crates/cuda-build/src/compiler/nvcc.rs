@@ -5,7 +5,7 @@
 
 use std::path::{Component, Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, mem};
 
 use cuda_core::{Arch, Image, ImageKind, Version};
 use xxhash_rust::xxh3::xxh3_64;
@@ -156,6 +156,7 @@ pub(super) fn options_from_environment() -> Vec<String> {
 }
 
 /// The include folders and pre-included files that options and variables name, but for a toolkit's.
+/// A folder need not exist yet.
 pub(super) fn named_paths(options: &Options) -> Vec<PathBuf> {
     const NAMES: [&str; 7] = [
         "--include-path",
@@ -168,16 +169,19 @@ pub(super) fn named_paths(options: &Options) -> Vec<PathBuf> {
     ];
     let options = [options.compiler_options.clone(), options_from_environment()].concat();
     // `-Xcompiler` passes its value on, and any option's value may be a list or the next option.
-    let words = options.iter().flat_map(|option| option.split(',')).map(|word| {
+    let mut is_value_next = false;
+    let words = options.iter().flat_map(|option| option.split(',')).filter_map(|word| {
         let word = word.trim().trim_start_matches("-Xcompiler=");
         let word = word.trim_start_matches("--compiler-options=");
-        let value = NAMES.iter().find_map(|name| word.strip_prefix(name)).unwrap_or(word);
-        PathBuf::from(value.trim_start_matches([' ', '=']).trim_matches('"'))
+        let value = NAMES.iter().find_map(|name| word.strip_prefix(name));
+        let is_named = mem::replace(&mut is_value_next, value == Some("")) || value.is_some();
+        let path = value.unwrap_or(word).trim_start_matches([' ', '=']).trim_matches('"');
+        Some(PathBuf::from(path)).filter(|path| is_named || path.exists())
     });
     let lists = ["CPATH", "CPLUS_INCLUDE_PATH"].map(env::var_os);
     let is_toolkits = |path: &Path| path.ancestors().any(|it| it.join("cuda_runtime.h").is_file());
     let paths = words.chain(lists.iter().flatten().flat_map(env::split_paths));
-    paths.filter(|path| path.exists() && !is_toolkits(path)).collect()
+    paths.filter(|path| !path.as_os_str().is_empty() && !is_toolkits(path)).collect()
 }
 
 fn flags(unit: Unit<'_>) -> Vec<String> {

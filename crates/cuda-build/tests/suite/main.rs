@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod cargo;
 mod no_compiler;
 mod real_libraries;
 mod rustc;

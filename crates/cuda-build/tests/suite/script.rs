@@ -82,6 +82,14 @@ impl Crate {
         self.set(LOADER_PATH, folder)
     }
 
+    /// Gives a command the script's folder and variables.
+    pub fn prepare<'a>(&self, command: &'a mut Command, variant: &str) -> &'a mut Command {
+        command.current_dir(&self.root).env(VARIANT, variant);
+        command.env("CUDA_CORE_CACHE", self.scratch.path().join("cache"));
+        command.env_remove("CUDA_PATH").env_remove("CUDA_HOME").env_remove("CARGO_MAKEFLAGS");
+        command.envs(&self.variables)
+    }
+
     /// Runs the script with an empty `OUT_DIR`, as after `cargo clean`.
     pub fn run(&self, variant: &str) -> Run {
         let (out_dir, trace) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
@@ -92,12 +100,10 @@ impl Crate {
             "--include-ignored",
             "--nocapture",
         ]);
-        script.current_dir(&self.root).env(VARIANT, variant).env("OUT_DIR", out_dir.path());
+        script.env("OUT_DIR", out_dir.path());
         script.env("CARGO_MANIFEST_DIR", &self.root).env("CARGO_PKG_NAME", "my-crate");
-        script.env("CUDA_CORE_CACHE", self.scratch.path().join("cache"));
-        script.env_remove("CUDA_PATH").env_remove("CUDA_HOME").env_remove("CARGO_MAKEFLAGS");
         script.env("LD_DEBUG", "libs").env("LD_DEBUG_OUTPUT", trace.path().join("trace"));
-        let output = script.envs(&self.variables).output().unwrap();
+        let output = self.prepare(&mut script, variant).output().unwrap();
         let [stdout, error] =
             [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
         assert_eq!(output.status.code(), Some(i32::from(!error.is_empty())), "{error}");
@@ -178,6 +184,7 @@ impl Run {
 pub fn files_in(folder: &Path) -> BTreeMap<String, Vec<u8>> {
     let files = fs::read_dir(folder).unwrap().map(Result::unwrap);
     files
+        .filter(|file| !file.path().is_dir())
         .map(|file| (file.file_name().into_string().unwrap(), fs::read(file.path()).unwrap()))
         .collect()
 }

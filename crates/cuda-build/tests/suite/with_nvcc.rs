@@ -5,8 +5,8 @@ use std::env;
 use cuda_build::{Build, Module};
 
 use crate::real_libraries::compilers::{CALLEE, CALLER, USES_OPTIONS, with_options};
-use crate::real_libraries::same_bytes;
 use crate::real_libraries::signatures::{DECLARATIONS, TYPES, types_module};
+use crate::real_libraries::{new_headers, same_bytes};
 use crate::script::{Crate, FILL, crate_with, quick};
 
 fn use_nvcc(krate: &mut Crate) {
@@ -96,4 +96,33 @@ fn a_header_that_an_option_or_a_variable_leads_to_is_the_users() {
     let sources = manifest.lines().filter_map(|line| line.strip_prefix("source ")?.split_once(' '));
     let sources: Vec<_> = sources.map(|(_, path)| path).collect();
     assert_eq!(sources, ["by option/a.h", "by variable/b.h", "src/k.cu"]);
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn cargo_runs_the_script_again_for_a_header_that_hides_another_or_was_tested_for() {
+    new_headers::assert_cargo_notices_each_new_header(&crate_by_nvcc(new_headers::script));
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn the_check_fails_for_a_header_that_hides_one_of_the_users_the_toolkits_or_the_hosts() {
+    let paths = ["lib/value.h", "second/extra.h", "first/cuda_runtime.h", "first/features.h"];
+    new_headers::assert_check_names_each_new_header(
+        &mut crate_by_nvcc(new_headers::script),
+        &paths,
+    );
+}
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_new_header_is_compiled_in_if_it_hides_one_that_a_macro_or_the_hosts_headers_name() {
+    let krate = crate_by_nvcc(|_| quick().file("k.cu").option("-Ifirst").include_folder("second"));
+    let source = "#define NAME \"value.h\"\n#include NAME\n#ifndef EXTRA\n#define EXTRA 100\n#endif\n\
+                  __global__ void k(int* x) { *x = VALUE + EXTRA; }";
+    krate.write("k.cu", source).write("second/value.h", "#define VALUE 1");
+    krate.assert_cargo_rebuilds_to("", 101);
+    krate.write("value.h", "#define VALUE 2").assert_cargo_rebuilds_to("", 102);
+    krate.write("first/features.h", "#include_next <features.h>\n#define EXTRA 500");
+    krate.assert_cargo_rebuilds_to("", 502);
 }

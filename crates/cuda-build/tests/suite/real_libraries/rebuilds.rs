@@ -1,6 +1,6 @@
 //! What Cargo is told to watch, and when the compile cache is used.
 
-use crate::script::{FILL, LOADER_PATH, crate_with, folders, pinned_libraries, quick};
+use crate::script::{FILL, LOADER_PATH, Run, crate_with, folders, pinned_libraries, quick};
 
 const SOURCE: &str = "#include \"near.h\"\n__global__ void k(int* x) { *x = NEAR + FAR + OPTION; }";
 
@@ -28,11 +28,15 @@ fn cargo_watches_the_sources_their_headers_and_the_compiler_and_nothing_else() {
     for end in ["/libnvrtc.so.12", "/cuda_fp16.h"] {
         assert!(cold.told("rerun-if-changed").iter().any(|path| path.ends_with(end)), "{end}");
     }
-    assert!(cold.told("rerun-if-changed").iter().all(|path| krate.root.join(path).is_file()));
+    let files = |run: &Run| -> Vec<_> {
+        let paths = run.told("rerun-if-changed").into_iter().map(|path| krate.root.join(path));
+        paths.filter(|path| *path != run.out_dir.path().join("kernels.absent-headers")).collect()
+    };
+    assert!(files(&cold).iter().all(|path| path.is_file()));
     assert!(cold.told("rerun-if-env-changed").contains(&LOADER_PATH));
     let warm = krate.build("");
     assert!(!warm.ran_a_compiler());
-    assert_eq!(warm.told("rerun-if-changed"), cold.told("rerun-if-changed"));
+    assert_eq!(files(&warm), files(&cold));
 }
 
 #[test]
