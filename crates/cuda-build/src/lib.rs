@@ -40,6 +40,7 @@ mod module;
 mod options;
 mod pipeline;
 mod reflect;
+mod request;
 mod tasks;
 mod workers;
 

@@ -36,7 +36,7 @@ const OWN_SOURCE: u128 = {
         ($($file:literal)*) => { 0 $(^ hash_while_compiling(include_bytes!($file)))* };
     }
     hashes!(
-        "archs.rs" "compiled.rs" "inputs.rs" "pipeline.rs" "tasks.rs"
+        "archs.rs" "compiled.rs" "inputs.rs" "pipeline.rs" "request.rs" "tasks.rs"
         "compiler/built.rs" "compiler/lookups.rs" "compiler/mod.rs" "compiler/nvcc.rs" "compiler/nvrtc.rs"
         "generate/kernels.rs" "generate/mod.rs" "generate/names.rs" "generate/types.rs"
         "reflect/dwarf.rs" "reflect/layout.rs" "reflect/mod.rs" "reflect/model.rs"
@@ -68,7 +68,7 @@ struct Work<'a> {
 }
 
 pub(crate) fn run(plan: &Plan, compiler: &Compiler) -> Result<Output> {
-    let may_fork = workers::is_single_threaded();
+    let may_fork = workers::fork::is_single_threaded();
     let modules: Vec<_> = plan.modules.iter().collect();
     let mut work = jobs::run(&modules, |module| look_up(plan, compiler, module))?;
     compile_misses(plan, compiler, &mut work, may_fork)?;

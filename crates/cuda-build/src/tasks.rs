@@ -6,8 +6,10 @@ use crate::archs::Target;
 use crate::compiler::{Built, Compiler};
 use crate::module::{Resolved, Unit};
 use crate::reflect::{self, Interface};
-use crate::workers::{Message, Workers};
-use crate::{Error, Result, jobs};
+use crate::request::{self, garbled};
+use crate::workers::fork::Workers;
+use crate::workers::relaunch;
+use crate::{Result, jobs};
 
 pub(crate) enum Task<'a> {
     Build(Target),
@@ -26,42 +28,32 @@ pub(crate) fn run(
     tasks: &[(usize, &Resolved, Task<'_>)],
     may_fork: bool,
 ) -> Result<Vec<Done>> {
-    let garbled = || Error::new("a message to or from the compiler's process is garbled");
-    // A request is a task's position, and for a reflection the text to append.
-    let answer = |request: Message| {
-        let [position, appended] = &request[..] else { return Err(garbled()) };
-        let position = usize::from_ne_bytes(position[..].try_into().map_err(|_| garbled())?);
-        match tasks[position] {
-            (_, module, Task::Build(target)) => Ok(compiler.build(module, target)?.into_message()),
-            (_, _, Task::Reflect(unit, arch)) => {
-                let ptx = compiler.debug_ptx(unit, &String::from_utf8_lossy(appended), arch)?;
-                Ok(vec![ptx.as_bytes().to_vec()])
-            }
-        }
-    };
+    let answer = |request| request::answer(compiler, request);
     let jobs = jobs::limit().min(tasks.len());
     let needs_workers = may_fork && jobs > 0 && compiler.open_in_this_process()?;
     // SAFETY: the threads that this crate has started since `may_fork` was found have all been joined.
     let workers = unsafe { Workers::start(if needs_workers { jobs } else { 0 }, &answer) };
-    jobs::run(&Vec::from_iter(tasks.iter().enumerate()), |&(position, (_, module, task))| {
-        let ask =
-            |appended: &str| workers.ask(vec![position.to_ne_bytes().to_vec(), appended.into()]);
-        match *task {
-            Task::Build(target) => {
-                let built =
-                    ask("").and_then(|it| Built::from_message(target, it).ok_or_else(garbled));
-                let context = format!("cannot compile {} for {}", module.file(), target.arch);
-                built.map(Done::Built).map_err(|error| error.within(context))
-            }
-            Task::Reflect(unit, arch) => {
-                let debug_ptx = |appended: &str| {
-                    Ok(Image::from_ptx(&String::from_utf8_lossy(&ask(appended)?.concat()))?)
-                };
-                let context = format!("cannot read the signatures of {} for {arch}", unit.path);
-                let interface =
-                    reflect::interface(unit, debug_ptx).map_err(|error| error.within(context));
-                Ok(Done::Reflected(arch, interface?))
-            }
+    let to_relaunch = if may_fork || jobs == 0 { None } else { compiler.to_message() };
+    let ask = |request| {
+        let relaunched = to_relaunch.as_ref().and_then(|it| relaunch::ask(it, &request));
+        relaunched.unwrap_or_else(|| workers.ask(request))
+    };
+    jobs::run(tasks, |(_, module, task)| match *task {
+        Task::Build(target) => {
+            let built = ask(request::build(module, target))
+                .and_then(|it| Built::from_message(target, it).ok_or_else(garbled));
+            let context = format!("cannot compile {} for {}", module.file(), target.arch);
+            built.map(Done::Built).map_err(|error| error.within(context))
+        }
+        Task::Reflect(unit, arch) => {
+            let debug_ptx = |appended: &str| {
+                let ptx = ask(request::debug_ptx(unit, appended, arch))?.concat();
+                Ok(Image::from_ptx(&String::from_utf8_lossy(&ptx))?)
+            };
+            let context = format!("cannot read the signatures of {} for {arch}", unit.path);
+            let interface =
+                reflect::interface(unit, debug_ptx).map_err(|error| error.within(context));
+            Ok(Done::Reflected(arch, interface?))
         }
     })
 }

@@ -18,6 +18,7 @@ use crate::archs::{Target, without_suffix};
 use crate::compiled::{ReadFile, stamp};
 use crate::module::{Resolved, Unit};
 use crate::options::Options;
+use crate::workers::Message;
 use crate::{Error, Result, cargo};
 
 /// The oldest major of the drivers that `cuda-core` runs on.
@@ -146,6 +147,27 @@ impl Compiler {
     pub(crate) fn open_in_this_process(&self) -> Result<bool> {
         let Installed::Nvrtc(nvrtc) = &self.installed else { return Ok(false) };
         Ok(nvrtc.version().map(|_| true)?)
+    }
+
+    /// What another process needs to find this NVRTC. For nvcc it gives `None`.
+    pub(crate) fn to_message(&self) -> Option<Message> {
+        let is_nvrtc = matches!(self.installed, Installed::Nvrtc(_));
+        is_nvrtc.then(|| vec![self.stamp(true).into_bytes()])
+    }
+
+    /// The NVRTC of [`to_message`](Self::to_message), if this process finds it and its linker too.
+    pub(crate) fn from_message(message: &Message) -> Option<Self> {
+        let mut compilers = nvrtc::installed().into_iter().map(|nvrtc| Self {
+            version: Version::new(nvrtc.cuda_major(), 0),
+            installed: Installed::Nvrtc(nvrtc),
+            archs: Vec::new(),
+            cache: Cache::off(),
+        });
+        let mut compiler = compilers.find(|it| it.to_message().as_ref() == Some(message))?;
+        if let Installed::Nvrtc(nvrtc) = &compiler.installed {
+            compiler.version = nvrtc.version().ok()?;
+        }
+        Some(compiler)
     }
 
     pub(crate) fn archs(&self) -> &[Arch] {

@@ -10,7 +10,7 @@ use cuda_build::Build;
 use tempfile::TempDir;
 
 const VARIANT: &str = "TEST_BUILD_SCRIPT";
-/// Set this for a script that has threads of its own.
+/// Set this to 1 for a script that has threads of its own.
 pub const KEEP_THREADS: &str = "TEST_KEEP_THREADS";
 pub const LOADER_PATH: &str = "CUDA_LOADER_PATH";
 
@@ -31,7 +31,7 @@ pub struct Crate {
 pub fn crate_with(script: impl FnOnce(&str) -> Build) -> Crate {
     if let Ok(variant) = env::var(VARIANT) {
         println!();
-        if env::var_os(KEEP_THREADS).is_none() {
+        if env::var_os(KEEP_THREADS).is_none_or(|value| value.is_empty()) {
             continue_with_one_thread();
         }
         let outcome = script(&variant).compile().inspect_err(|error| eprint!("{error:?}"));

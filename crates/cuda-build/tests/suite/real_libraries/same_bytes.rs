@@ -1,11 +1,12 @@
 //! The output depends on nothing but the sources, the settings and the compiler.
 
-use std::env;
+use std::{env, fs};
 
 use cuda_build::{Build, Module};
 
+use super::compilers::{CALLEE, CALLER, USES_OPTIONS, with_options};
 use crate::script::{
-    Crate, FILL, KEEP_THREADS, LOADER_PATH, crate_with, folders, pinned_libraries, quick,
+    Crate, KEEP_THREADS, LOADER_PATH, crate_with, folders, pinned_libraries, quick,
 };
 
 /// Compilers put paths into `assert`, and hashes of paths or their process's id into unnamed namespaces.
@@ -50,10 +51,12 @@ fn the_output_is_the_same_in_any_folder_and_for_any_target() {
     }
 }
 
-/// NVRTC 12.4 copies a `__grid_constant__` in another way once its process has compiled for a later GPU.
+/// NVRTC copies a `__grid_constant__` in another way once its process has compiled for a debugger, as
+/// it does for the signatures.
 #[test]
 #[ignore = "needs NVRTC"]
-fn a_compile_is_not_changed_by_those_before_it() {
+fn a_compile_is_not_changed_by_those_before_it_whether_or_not_the_script_has_threads() {
+    const PTX: &str = "kernels.checks.sm_75.ptx";
     let mut krate = crate_with(|variant| {
         let build = Build::new().file("checks.cu").cache(cuda_build::Cache::off());
         if variant == "after another" {
@@ -63,17 +66,34 @@ fn a_compile_is_not_changed_by_those_before_it() {
     });
     krate.write("checks.cu", include_str!("../../fixtures/dependant/kernels/checks.cu"));
     krate.write("records.h", include_str!("../../fixtures/dependant/kernels/records.h"));
-    krate.set(LOADER_PATH, &folders("TEST_NVRTCS")[0]).set("NUM_JOBS", "1");
-    let [alone, second] = ["alone", "after another"].map(|variant| krate.build(variant));
-    assert_eq!(alone.text("kernels.checks.sm_75.ptx"), second.text("kernels.checks.sm_75.ptx"));
+    let oldest_and_newest = [folders("TEST_NVRTCS").remove(0), pinned_libraries()[1].clone()];
+    for folder in oldest_and_newest {
+        let alone = krate.set(LOADER_PATH, folder).set(KEEP_THREADS, "").build("alone");
+        for threads in ["", "1"] {
+            let second = krate.set(KEEP_THREADS, threads).build("after another");
+            assert_eq!(alone.text(PTX), second.text(PTX), "{threads}");
+        }
+    }
 }
 
 #[test]
-#[ignore = "needs NVRTC"]
-fn a_script_with_threads_of_its_own_gives_the_same_output_without_workers() {
-    let mut krate = crate_with(|_| quick().file("k.cu").cache(cuda_build::Cache::off()));
-    let forked = krate.set("NUM_JOBS", "3").write("k.cu", FILL).build("");
-    assert!(krate.set(KEEP_THREADS, "1").build("").files == forked.files);
+#[ignore = "needs NVRTC and nvJitLink"]
+fn a_script_with_threads_of_its_own_gives_the_same_output_and_errors_and_runs_once() {
+    let mut krate = crate_with(|_| {
+        let runs = fs::read_to_string("runs").unwrap_or_default();
+        fs::write("runs", runs + "ran ").unwrap();
+        let linked = Module::new("caller.cu").link("callee.cu");
+        with_options(quick()).module(linked).cache(cuda_build::Cache::off())
+    });
+    krate.write("k.cu", USES_OPTIONS).write("my headers é/in_folder.h", "#define IN_FOLDER 4");
+    krate.set("NUM_JOBS", "3").write("caller.cu", CALLER).write("callee.cu", CALLEE);
+    let [forked, relaunched] = ["", "1"].map(|it| krate.set(KEEP_THREADS, it).build(""));
+    assert_eq!(forked.files.keys().len(), 6);
+    assert!(forked.files == relaunched.files);
+    assert_eq!(krate.read("runs"), b"ran ran ");
+    krate.write("k.cu", "wrong x;");
+    let [forked, relaunched] = ["", "1"].map(|it| krate.set(KEEP_THREADS, it).run("").error);
+    assert!(forked.contains("k.cu(1): error") && forked == relaunched, "{relaunched}");
 }
 
 #[test]

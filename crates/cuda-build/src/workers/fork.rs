@@ -1,22 +1,15 @@
-//! Running NVRTC in forked processes.
+//! Workers that are forks of the build script.
 //!
-//! NVRTC holds a lock for much of a compile, so threads of one process keep only about four cores
-//! busy. And release 12.4 keeps state from one compile that changes the code of the next.
-//!
-//! A *worker* is a fork of the build script that takes one request at a time, and forks again to
-//! answer each. Running the script's program anew would repeat whatever its `main` does first.
-//!
-//! There are workers only on Linux, and only if the script has no threads of its own. Without them a
-//! request is answered on the thread that makes it.
+//! Such a worker takes one request at a time, and forks again to answer each, so NVRTC is opened only
+//! once. There are forks only on Linux, and only if the script has no threads of its own. Without them
+//! a request is answered on the thread that makes it.
 
 use std::sync::{Mutex, PoisonError};
 
 use self::process::Worker;
 pub(crate) use self::process::is_single_threaded;
+use super::Message;
 use crate::Result;
-
-/// A request or an answer: a list of byte strings.
-pub(crate) type Message = Vec<Vec<u8>>;
 
 type Answer<'a> = &'a (dyn Fn(Message) -> Result<Message> + Sync);
 
@@ -69,14 +62,15 @@ mod process {
 
 #[cfg(target_os = "linux")]
 mod process {
-    use std::io::{self, Read, Write};
+    use std::io;
     use std::net::Shutdown;
     use std::os::unix::net::UnixStream;
     use std::panic::{self, AssertUnwindSafe};
     use std::{fs, ptr};
 
     use super::{Answer, Message};
-    use crate::{Error, Result};
+    use crate::Result;
+    use crate::workers::message::{crashed, from_answer, receive, send, to_answer};
 
     pub(super) struct Worker {
         id: libc::pid_t,
@@ -108,13 +102,7 @@ mod process {
         /// The outer error is that the worker has died.
         pub(super) fn ask(&self, request: &Message) -> Result<Result<Message>> {
             let answer = send(&self.socket, request).and_then(|()| receive(&self.socket));
-            let mut answer = answer.map_err(|_| {
-                Error::new("the compiler crashed or ran out of memory: try fewer `--jobs`, or another release of it")
-            })?;
-            Ok(match answer.pop().filter(|error| !error.is_empty()) {
-                Some(error) => Err(Error::new(String::from_utf8_lossy(&error))),
-                None => Ok(answer),
-            })
+            Ok(from_answer(answer.map_err(|_| crashed())?))
         }
     }
 
@@ -127,8 +115,8 @@ mod process {
         }
     }
 
-    /// Each answer ends in an error's text, which is empty if there is none. The worker ends if the
-    /// process that answers does not succeed, and the script then finds the socket closed.
+    /// The worker ends if the process that answers does not succeed, and the script then finds the
+    /// socket closed.
     fn serve(socket: &UnixStream, answer: Answer<'_>) -> io::Result<()> {
         let mut status = 0;
         while status == 0 {
@@ -137,11 +125,7 @@ mod process {
             match unsafe { libc::fork() } {
                 -1 => return Err(io::Error::last_os_error()),
                 0 => {
-                    let reply = match answer(request) {
-                        Ok(fields) => fields.into_iter().chain([Vec::new()]).collect(),
-                        Err(error) => vec![error.to_string().into_bytes()],
-                    };
-                    send(socket, &reply)?;
+                    send(socket, &to_answer(answer(request)))?;
                     // SAFETY: it only ends the process.
                     unsafe { libc::_exit(0) }
                 }
@@ -150,28 +134,6 @@ mod process {
             }
         }
         Ok(())
-    }
-
-    fn send(mut socket: &UnixStream, message: &Message) -> io::Result<()> {
-        let mut bytes = message.len().to_ne_bytes().to_vec();
-        for field in message {
-            bytes.extend_from_slice(&field.len().to_ne_bytes());
-            bytes.extend_from_slice(field);
-        }
-        socket.write_all(&bytes)
-    }
-
-    fn receive(socket: &UnixStream) -> io::Result<Message> {
-        let fill = |bytes: &mut [u8]| { socket }.read_exact(bytes);
-        let number = || {
-            let mut bytes = [0; size_of::<usize>()];
-            fill(&mut bytes).map(|()| usize::from_ne_bytes(bytes))
-        };
-        let field = |_| {
-            let mut bytes = vec![0; number()?];
-            fill(&mut bytes).map(|()| bytes)
-        };
-        (0..number()?).map(field).collect()
     }
 }
 
