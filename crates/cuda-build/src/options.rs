@@ -141,13 +141,14 @@ macro_rules! option_methods {
             self
         }
 
-        /// Records source lines for profilers, and with them the crate's folder.
+        /// Records source lines for profilers. On Linux, their paths are `/proc/self/cwd/` and the path
+        /// from the crate's root, so a profiler finds the files if it is started there.
         pub fn line_info(mut self, is_on: bool) -> Self {
             self.options.line_info = Some(is_on);
             self
         }
 
-        /// Compiles for a debugger, with no optimization. This records the crate's folder.
+        /// Compiles for a debugger, with no optimization. Paths are as for [`line_info`](Self::line_info).
         pub fn debug(mut self, is_on: bool) -> Self {
             self.options.debug = Some(is_on);
             self

@@ -38,6 +38,7 @@ const OWN_SOURCE: u128 = {
     hashes!(
         "archs.rs" "compiled.rs" "inputs.rs" "pipeline.rs" "request.rs" "tasks.rs"
         "compiler/built.rs" "compiler/lookups.rs" "compiler/mod.rs" "compiler/nvcc.rs" "compiler/nvrtc.rs"
+        "compiler/file_times.rs" "compiler/working_directory.rs"
         "generate/kernels.rs" "generate/mod.rs" "generate/names.rs" "generate/types.rs"
         "reflect/dwarf.rs" "reflect/layout.rs" "reflect/mod.rs" "reflect/model.rs"
         "reflect/probe.h" "reflect/probe.rs" "reflect/sections.rs" "reflect/symbols.rs"
@@ -112,7 +113,8 @@ fn look_up<'a>(plan: &Plan, compiler: &Compiler, module: &'a Resolved) -> Result
     let inputs = Inputs::of(module, compiler)?;
     let mut settings = plan.shared_settings();
     module.describe(&mut settings);
-    // Debug information names the working directory, and so does an absolute path.
+    // The paths of the files that nvcc read start at the working directory, and on Windows debug
+    // information names it.
     let folder = std::env::current_dir().unwrap_or_default();
     let key = inputs.digest.as_ref().map(|digest| {
         let (own, compiler) = (OWN_SOURCE, compiler.stamp(module.is_linked()));

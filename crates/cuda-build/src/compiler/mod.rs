@@ -1,9 +1,11 @@
 //! Choosing NVRTC or nvcc, and building a module's code with it.
 
 mod built;
+mod file_times;
 mod lookups;
 mod nvcc;
 mod nvrtc;
+pub(crate) mod working_directory;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -289,10 +291,15 @@ impl Compiler {
         } else {
             module.units().map(compile).collect::<Result<_>>()?
         };
+        let mut parts: Vec<_> = images.iter().map(|image| image.as_bytes().to_vec()).collect();
+        if target.kind == ImageKind::Cubin {
+            parts.iter_mut().for_each(|cubin| file_times::erase(cubin));
+        }
+        parts.extend(binaries);
         let symbols = images.iter().flat_map(Image::kernel_symbols);
         Ok(Built {
             target,
-            parts: images.iter().map(|image| image.as_bytes().to_vec()).chain(binaries).collect(),
+            parts,
             kernel_symbols: symbols.map(str::to_owned).collect(),
             log: logs.join("\n\n"),
             read,

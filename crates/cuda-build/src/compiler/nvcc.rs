@@ -10,7 +10,7 @@ use std::{env, fs, mem};
 use cuda_core::{Arch, Image, ImageKind, Version};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::UnitOutput;
+use super::{UnitOutput, working_directory};
 use crate::archs::Target;
 use crate::compiled::{ReadFile, stamp};
 use crate::module::Unit;
@@ -125,6 +125,15 @@ impl Nvcc {
         // Otherwise a hash of the scratch file's path is in the symbols of unnamed namespaces.
         let stable_path = format!("--orig_src_path_name,{:x}", xxh3_64(unit.path.as_bytes()));
         command.args(["-Xcicc", &stable_path]);
+        // Debug information has the scratch file's path, and the name of the PTX file that ptxas read,
+        // which has nvcc's process id in it unless it is kept.
+        command.args(["-Xcicc", "--orig_src_file_name,unit.cu"]);
+        let from_environment = options_from_environment();
+        let mut options = unit.options.compiler_options.iter().chain(&from_environment);
+        if !options.any(|option| option.contains("-keep") || option.contains("-save-temps")) {
+            command.args(["--keep", "--keep-dir"]).arg(scratch);
+        }
+        working_directory::hide_from(&mut command);
         for folder in [&scratch.join("headers")].into_iter().chain(&unit.options.folders) {
             command.arg("-I").arg(as_argument(folder)?);
         }

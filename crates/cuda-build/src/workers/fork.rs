@@ -70,6 +70,7 @@ mod process {
 
     use super::{Answer, Message};
     use crate::Result;
+    use crate::compiler::working_directory;
     use crate::workers::message::{crashed, from_answer, receive, send, to_answer};
 
     pub(super) struct Worker {
@@ -118,6 +119,8 @@ mod process {
     /// The worker ends if the process that answers does not succeed, and the script then finds the
     /// socket closed.
     fn serve(socket: &UnixStream, answer: Answer<'_>) -> io::Result<()> {
+        // SAFETY: a worker has one thread.
+        unsafe { working_directory::hide_in_this_process() };
         let mut status = 0;
         while status == 0 {
             let request = receive(socket)?;

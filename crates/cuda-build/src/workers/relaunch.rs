@@ -12,7 +12,7 @@ use std::{env, io};
 
 use super::message::{Message, crashed, from_answer, receive, send, to_answer};
 use crate::Result;
-use crate::compiler::Compiler;
+use crate::compiler::{Compiler, working_directory};
 use crate::request;
 
 /// The variable that makes a process a worker. It names a folder, which has the file [`REQUEST`].
@@ -54,6 +54,7 @@ pub(crate) fn ask(compiler: &Message, request: &Message) -> Option<Result<Messag
     send(&file, compiler).and_then(|()| send(file, request)).ok()?;
     let mut worker = Command::new(env::current_exe().ok()?);
     worker.env(WORKER_FOLDER, folder.path()).stdin(Stdio::null());
+    working_directory::hide_from(&mut worker);
     if !worker.status().ok()?.success() {
         return Some(Err(crashed()));
     }

@@ -58,7 +58,9 @@ fn it_takes_the_options_and_only_the_headers_that_it_read_are_watched() {
 #[ignore = "needs nvcc"]
 fn its_output_is_the_same_in_any_folder() {
     crate_by_nvcc(|variant| same_bytes::script(quick(), variant));
-    same_bytes::assert_same_in_any_folder("", "", use_nvcc);
+    for variant in ["", "sm_100 line_info", "sm_100 debug"] {
+        same_bytes::assert_same_in_any_folder(variant, "", use_nvcc);
+    }
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! The output depends on nothing but the sources, the settings and the compiler.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 use std::{env, fs};
 
 use cuda_build::{Build, Module};
@@ -20,20 +23,36 @@ const DEEP: &str = "inline __device__ void deep(int x) { assert(x > 1); }\n";
 /// The paths are absolute, as a script that starts from `CARGO_MANIFEST_DIR` gives them.
 pub fn script(build: Build, variant: &str) -> Build {
     let module = Module::new(env::current_dir().unwrap().join("src/k.cu")).export("k<Local>");
-    build.module(module.relocatable(variant == "linked"))
+    let module = module.line_info(variant.contains("line_info")).debug(variant.contains("debug"));
+    let build = if variant.contains("sm_100") { build.archs(["sm_80", "sm_100"]) } else { build };
+    build.module(module.relocatable(variant.contains("linked")))
 }
 
-/// Builds the same files in two folders, for two Rust targets and with two limits on jobs.
+/// Builds the same files in two folders and with two times, for two Rust targets and with two limits on jobs.
 pub fn assert_same_in_any_folder(variant: &str, header_start: &str, prepare: impl Fn(&mut Crate)) {
-    let targets = [("x86_64-unknown-linux-gnu", "1"), ("aarch64-pc-windows-msvc", "4")];
-    let [first, second] = targets.map(|(target, jobs)| {
+    let targets =
+        [("x86_64-unknown-linux-gnu", "1", 1 << 30), ("aarch64-pc-windows-msvc", "4", 3 << 29)];
+    let [first, second] = targets.map(|(target, jobs, seconds)| {
         let mut krate = Crate::new();
         prepare(krate.set("TARGET", target).set("NUM_JOBS", jobs));
         krate.write("src/k.cu", SOURCE).write("src/deep.h", DEEP);
-        krate.write("src/h.h", header_start.to_owned() + HEADER).build(variant)
+        krate.write("src/h.h", header_start.to_owned() + HEADER);
+        for path in ["src/k.cu", "src/h.h", "src/deep.h"] {
+            let file = fs::File::open(krate.root.join(path)).unwrap();
+            file.set_modified(UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
+        }
+        krate.build(variant)
     });
     assert_eq!(first.text("kernels.k.sm_80.ptx"), second.text("kernels.k.sm_80.ptx"));
     assert!(first.files == second.files, "{variant}");
+    if variant.contains("line_info") || variant.contains("debug") {
+        let lines = first.text("kernels.k.sm_80.ptx").lines().map(str::trim);
+        let paths = lines.filter_map(|line| line.strip_prefix(".file")?.split('"').nth(1));
+        let paths: BTreeSet<_> =
+            paths.map(Path::new).filter(|it| it.iter().any(|part| part == "src")).collect();
+        let sources = ["deep.h", "h.h", "k.cu"].map(|it| Path::new("/proc/self/cwd/src").join(it));
+        assert_eq!(Vec::from_iter(paths), sources, "{variant}");
+    }
 }
 
 #[test]
@@ -47,6 +66,28 @@ fn the_output_is_the_same_in_any_folder_and_for_any_target() {
     {
         assert_same_in_any_folder(variant, header_start, |krate| {
             _ = krate.set(LOADER_PATH, folder)
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs NVRTC and nvJitLink"]
+fn line_and_debug_information_is_the_same_in_any_folder_and_leads_to_the_sources() {
+    crate_with(|variant| script(quick(), variant));
+    let [twelve, thirteen] = pinned_libraries();
+    let oldest = folders("TEST_NVRTCS").remove(0);
+    for (folder, variant, threads) in [
+        (&oldest, "line_info", ""),
+        (&oldest, "debug", "1"),
+        (&twelve, "sm_100 line_info", ""),
+        (&twelve, "sm_100 linked line_info", "1"),
+        (&twelve, "sm_100 linked debug", ""),
+        (&thirteen, "line_info", "1"),
+        (&thirteen, "sm_100 debug", ""),
+        (&thirteen, "linked debug", ""),
+    ] {
+        assert_same_in_any_folder(variant, "", |krate| {
+            _ = krate.set(LOADER_PATH, folder).set(KEEP_THREADS, threads)
         });
     }
 }
