@@ -77,7 +77,9 @@ fn make_links<'a>(folder: &Path, targets: impl Iterator<Item = &'a PathBuf>) -> 
     }
     fs::create_dir(folder)?;
     for (index, target) in targets.enumerate() {
-        symlink(target, folder.join(index.to_string()))?;
+        let link = folder.join(index.to_string());
+        // Wine reports success and makes no link.
+        symlink(target, &link).and_then(|()| link.symlink_metadata())?;
     }
     // Cargo counts the folder's own time too.
     open_folder(folder)?.set_modified(UNIX_EPOCH + LONG_AGO)
