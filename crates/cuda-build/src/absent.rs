@@ -15,6 +15,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use std::{env, fs, io};
 
 use crate::builder::Plan;
+use crate::inputs::{Inputs, absent_spellings};
+use crate::module::Resolved;
 use crate::{Error, Result, cargo};
 
 /// The time that the folder of links is given. It is in 2001, since FAT has none before 1980.
@@ -25,13 +27,27 @@ const LONG_AGO: Duration = Duration::from_secs(1_000_000_000);
 pub(crate) struct AbsentHeaders {
     /// Those outside the toolkit, spelt as another checkout has them too.
     pub(crate) own: BTreeSet<String>,
-    pub(crate) toolkit: Vec<PathBuf>,
+    toolkit: Vec<PathBuf>,
+    /// The lists that were added. They are long, and most units of a build have the same ones.
+    added: Vec<Vec<PathBuf>>,
 }
 
 impl AbsentHeaders {
-    pub(crate) fn extend(&mut self, other: Self) {
-        self.own.extend(other.own);
-        self.toolkit.extend(other.toolkit);
+    /// Moves a module's absent headers here.
+    pub(crate) fn take_from(&mut self, module: &Resolved, inputs: &mut Inputs) -> Result<()> {
+        for paths in inputs.absent.drain(..) {
+            if !self.added.contains(&paths) {
+                self.own.extend(absent_spellings(module, &paths)?);
+                self.added.push(paths);
+            }
+        }
+        for paths in inputs.absent_from_toolkit.drain(..) {
+            if !self.added.contains(&paths) {
+                self.toolkit.extend_from_slice(&paths);
+                self.added.push(paths);
+            }
+        }
+        Ok(())
     }
 
     /// Tells Cargo to run the script again when any of them appears.

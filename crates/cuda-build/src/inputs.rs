@@ -1,12 +1,12 @@
 //! The files that a module is compiled from.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::absent::AbsentHeaders;
 use crate::compiler::Compiler;
 use crate::module::Resolved;
 use crate::{Error, Result, cargo, committed};
@@ -21,7 +21,9 @@ pub(crate) struct Inputs {
     /// The sources and the user's own headers, each with its [`committed::hash`].
     pub(crate) own: BTreeMap<String, String>,
     pub(crate) toolkit: Vec<PathBuf>,
-    pub(crate) absent: AbsentHeaders,
+    /// Where a header was looked for outside the toolkit and there was no file, in a list for each unit.
+    pub(crate) absent: Vec<Vec<PathBuf>>,
+    pub(crate) absent_from_toolkit: Vec<Vec<PathBuf>>,
     /// Whether the user's code may depend on a header's being there, without reading it.
     pub(crate) tests_for_headers: bool,
     /// Text that changes with the exact bytes of the files, or `None` if they cannot all be known.
@@ -44,8 +46,8 @@ impl Inputs {
             };
             inputs.add_to_digest(included.digest);
             inputs.toolkit.extend(included.toolkit);
-            inputs.absent.toolkit.extend(included.absent_from_toolkit);
-            inputs.add_absent(module, included.absent.iter().map(PathBuf::as_path))?;
+            inputs.absent.push(included.absent);
+            inputs.absent_from_toolkit.push(included.absent_from_toolkit);
             for header in &included.own {
                 inputs.add_own(spelling(module, header)?)?;
             }
@@ -65,32 +67,6 @@ impl Inputs {
         self.note_what_is_asked(&String::from_utf8_lossy(&bytes));
         self.own.insert(path, committed::hash(&bytes));
         Ok(bytes)
-    }
-
-    /// Adds paths outside the toolkit at which a header was looked for.
-    pub(crate) fn add_absent<'a>(
-        &mut self,
-        module: &Resolved,
-        paths: impl Iterator<Item = &'a Path>,
-    ) -> Result<()> {
-        let mut spelt_folders = HashMap::new();
-        for path in paths {
-            let mut path = path.to_owned();
-            // A relative path starts at a folder that the build script named.
-            if path.is_absolute()
-                && let Some(folder) = path.ancestors().skip(1).find(|it| it.is_dir())
-            {
-                let spelt = match spelt_folders.get(folder) {
-                    Some(spelt) => PathBuf::clone(spelt),
-                    None => folder_spelling(module, folder)?,
-                };
-                spelt_folders.insert(folder.to_owned(), spelt.clone());
-                path = spelt.join(path.strip_prefix(folder).unwrap_or(&path));
-            }
-            // A name that Cargo could not be told is refused if the file is ever there.
-            self.absent.own.extend(cargo::portable(&path));
-        }
-        Ok(())
     }
 
     fn note_what_is_asked(&mut self, text: &str) {
@@ -125,6 +101,28 @@ pub(crate) fn folders(module: &Resolved) -> impl Iterator<Item = PathBuf> {
 pub(crate) fn spelling(module: &Resolved, header: &Path) -> Result<String> {
     let folder = folder_spelling(module, header.parent().unwrap_or(header))?;
     cargo::portable(&folder.join(header.file_name().unwrap_or_default()))
+}
+
+/// The [`spelling`] of paths that have no file, and whose folders may not exist.
+pub(crate) fn absent_spellings(module: &Resolved, paths: &[PathBuf]) -> Result<Vec<String>> {
+    let (mut spelt_folders, mut spellings) = (HashMap::new(), Vec::new());
+    for path in paths {
+        // A relative path starts at a folder that the build script named.
+        let mut folders = path.ancestors().skip(1).filter(|_| path.is_absolute());
+        let spelt = match folders.find(|it| it.is_dir()) {
+            Some(folder) => {
+                let spelt_folder = match spelt_folders.entry(folder) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => new.insert(folder_spelling(module, folder)?),
+                };
+                &spelt_folder.join(path.strip_prefix(folder).unwrap_or(path))
+            }
+            None => path,
+        };
+        // A name that Cargo could not be told is refused if the file is ever there.
+        spellings.extend(cargo::portable(spelt));
+    }
+    Ok(spellings)
 }
 
 fn folder_spelling(module: &Resolved, folder: &Path) -> Result<PathBuf> {

@@ -83,7 +83,7 @@ pub(crate) fn run(plan: &Plan, compiler: &Compiler) -> Result<Output> {
         if compiler.reports_files_read() {
             inputs = files_that_were_read(module, compiler, &compiled, inputs)?;
         }
-        absent.extend(inputs.absent);
+        absent.take_from(module, &mut inputs)?;
         watched.extend(inputs.own.keys().map(PathBuf::from).chain(inputs.toolkit));
         if module.is_linked() {
             watched.extend(compiler.linker_path());
@@ -198,10 +198,10 @@ fn files_that_were_read(
             false => inputs.toolkit.push(path.to_owned()),
         }
     }
-    inputs.add_absent(module, compiled.absent.iter().map(Path::new))?;
+    inputs.absent.push(compiled.absent.iter().map(PathBuf::from).collect());
     if foreseen.tests_for_headers {
         inputs.own.extend(foreseen.own);
-        inputs.absent.own.extend(foreseen.absent.own);
+        inputs.absent.extend(foreseen.absent);
     }
     Ok(inputs)
 }

@@ -129,11 +129,17 @@ impl<'a> Build<'a> {
             // What a header includes is looked for beside its real path.
             let real: Vec<_> =
                 folders.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
-            let is_toolkits =
-                |file: &PathBuf| folders.iter().chain(&real).any(|folder| file.starts_with(folder));
+            // There are thousands of paths, each made by `join`, and bytes are quicker to compare than parts.
+            let starts: Vec<_> = folders.iter().chain(&real).map(|it| it.join("")).collect();
+            let starts: Vec<_> =
+                starts.iter().map(|it| it.as_os_str().as_encoded_bytes()).collect();
+            let is_toolkits = |file: &PathBuf| {
+                starts.iter().any(|start| file.as_os_str().as_encoded_bytes().starts_with(start))
+            };
             let (toolkit, own) = headers.found().map(PathBuf::from).partition(is_toolkits);
-            let (tried, absent) = headers.absent().map(PathBuf::from).partition(is_toolkits);
-            let absent_from_toolkit = [tried, markers].concat();
+            let (mut absent_from_toolkit, absent): (Vec<_>, _) =
+                headers.absent().map(PathBuf::from).partition(is_toolkits);
+            absent_from_toolkit.extend(markers);
             let digest = headers.contents ^ standard::fingerprint();
             IncludedFiles { own, toolkit, absent, absent_from_toolkit, digest }
         }))
