@@ -100,6 +100,9 @@ pub(super) fn included_files(
     program = cuda_major.into_iter().fold(program, Program::cuda_major);
     let mut options = unit.options.compiler_options.iter().map(|option| option.trim());
     while let Some(option) = options.next() {
+        if option.trim_start_matches('-') == "no-source-include" {
+            program = program.option(option);
+        }
         let names = ["--include-path", "-I", "--define-macro", "-D", "--pre-include", "-include"];
         let Some(name) = names.into_iter().find(|name| option.starts_with(name)) else { continue };
         let value = match option[name.len()..].trim_start_matches([' ', '=']) {

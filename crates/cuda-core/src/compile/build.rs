@@ -153,6 +153,7 @@ impl<'a> Build<'a> {
     ) -> Option<Headers> {
         let found = self.options.as_text().and_then(|macros| {
             Survey::new(self.texts.iter().chain([&macros]), &self.options.folders, toolkit)?
+                .with_options(&self.options.words)
                 .run(store)
         });
         found

@@ -50,6 +50,8 @@ pub(in crate::compile) struct Survey {
     /// The source's folder and the include folders.
     user_folders: Vec<PathBuf>,
     toolkit_folders: Vec<PathBuf>,
+    /// Whether an `#include "…"` looks first beside the file that has it.
+    looks_beside: bool,
 }
 
 impl Survey {
@@ -62,14 +64,22 @@ impl Survey {
         let (mut roots, mut definitions) = (Vec::new(), Definitions::new());
         for text in texts {
             let root = scan(&text.name(), &text.bytes, text.folder(), &mut definitions)?;
-            // `--no-source-include` can keep NVRTC from looking beside a text that is in memory.
+            // A text in memory is not taken to lie beside anything for certain.
             roots.push(Includes { searched: root.names.iter().cloned().collect(), ..root });
         }
         let beside_source = roots.first().map(|source| source.folder.clone());
         let user_folders = beside_source.into_iter().chain(folders.iter().cloned()).collect();
         roots.retain(|root| !(root.names.is_empty() && root.computed.is_empty()));
         let toolkit_folders = if roots.is_empty() { Vec::new() } else { toolkit() };
-        Ok(Self { roots, definitions, user_folders, toolkit_folders })
+        Ok(Self { roots, definitions, user_folders, toolkit_folders, looks_beside: true })
+    }
+
+    /// Takes account of the options that keep NVRTC from looking beside a file: `--no-source-include`,
+    /// and `-I-`, which reads as a folder.
+    pub(in crate::compile) fn with_options(self, words: &[String]) -> Self {
+        let is_turned_off = words.iter().any(|word| word.contains("no-source-include"))
+            || self.user_folders.iter().any(|folder| folder == Path::new("-"));
+        Self { looks_beside: !is_turned_off, ..self }
     }
 
     /// Reading the toolkit's headers takes a good part of a compile's time, so the outcome is kept
@@ -83,9 +93,11 @@ impl Survey {
             return Ok(Walk::new(self, settling).finish()?.0);
         };
         // The source's macros are left out, so that sources that differ in those share an entry.
-        let Self { roots, user_folders, toolkit_folders, .. } = self;
+        let Self { roots, user_folders, toolkit_folders, looks_beside, .. } = self;
         let standard = standard::fingerprint();
-        let key = format!("survey 2 {standard} {roots:?} {user_folders:?} {toolkit_folders:?}");
+        let key = format!(
+            "survey 2 {standard} {roots:?} {user_folders:?} {toolkit_folders:?} {looks_beside}"
+        );
         if let Some(kept) =
             store.get(key.as_bytes()).and_then(|fields| Headers::if_current(&fields))
             && kept.own_definitions == self.hash_of_definitions(&kept.consulted)
@@ -162,7 +174,9 @@ impl<'a> Walk<'a> {
                 let Includes { folder, names, searched, computed: operands } = includes;
                 for name in &names {
                     let beside = folder.join(name);
-                    let starts_beside = !searched.contains(name) && !standard::has(name);
+                    let starts_beside = self.survey.looks_beside
+                        && !searched.contains(name)
+                        && !standard::has(name);
                     match starts_beside
                         && !name.contains(char::REPLACEMENT_CHARACTER)
                         && beside.is_file()

@@ -114,3 +114,20 @@ fn a_file_beside_a_header_ends_the_search_only_for_a_name_that_it_includes_in_qu
         assert_eq!(headers.absent().any(|path| path == root.path().join("b.h")), goes_on, "{text}");
     }
 }
+
+#[test]
+fn a_file_beside_a_header_does_not_end_the_search_if_nvrtc_is_told_not_to_look_there() {
+    let root = tempfile::tempdir().unwrap();
+    fs::create_dir(root.path().join("d")).unwrap();
+    fs::write(root.path().join("d/a.h"), "#include \"b.h\"").unwrap();
+    fs::write(root.path().join("d/b.h"), "").unwrap();
+    let goes_on = |folder: &str, option: &str| {
+        let (source, folders) =
+            (Text::new("k.cu", b"#include <d/a.h>"), [root.path().to_owned(), folder.into()]);
+        let survey = Survey::new([&source], &folders, Vec::new).unwrap();
+        let headers = survey.with_options(&[option.to_owned()]).run(None).unwrap();
+        headers.absent().any(|path| path == root.path().join("b.h"))
+    };
+    let cases = [("e", "--restrict"), ("e", "--no-source-include"), ("-", "--restrict")];
+    assert_eq!(cases.map(|(folder, option)| goes_on(folder, option)), [false, true, true]);
+}
