@@ -58,9 +58,10 @@ pub(crate) fn use_or_compile(
         committed.write(&output)?;
         return Ok(output.generated);
     }
-    // Nobody can update a crate that Cargo has packaged, so there an earlier revision is no fault.
+    // Nobody can update a crate that Cargo has packaged, so there an earlier revision is no fault, and
+    // no header can be new.
     let is_published = Path::new("Cargo.toml.orig").exists();
-    let (reason, usable) = match committed.read() {
+    let (reason, usable) = match committed.read(is_published) {
         Ok(Recorded { generated, watched, revision }) => {
             watched.iter().try_for_each(cargo::watch_path)?;
             if revision >= REVISION || is_published {
@@ -88,6 +89,14 @@ pub(crate) fn use_or_compile(
     Ok(compile()?.generated)
 }
 
+/// On Windows, `is_file` also takes a `VERSION` for the header `version`, which the compiler that
+/// wrote the files did not.
+fn is_file_spelt_so(path: &Path) -> bool {
+    let folder = Path::new(".").join(path.parent().unwrap_or(path));
+    let is_it = |entry: fs::DirEntry| Some(&*entry.file_name()) == path.file_name();
+    path.is_file() && fs::read_dir(folder).is_ok_and(|entries| entries.flatten().any(is_it))
+}
+
 impl Committed {
     pub(crate) fn new(folder: String, plan: &Plan) -> Self {
         let mut settings = plan.shared_settings();
@@ -97,7 +106,7 @@ impl Committed {
     }
 
     /// The generated files, or else why they are stale.
-    fn read(&self) -> Result<Recorded, String> {
+    fn read(&self, is_published: bool) -> Result<Recorded, String> {
         let read = |path: &Path| {
             fs::read(path).map_err(|error| format!("{} cannot be read ({error})", path.display()))
         };
@@ -114,7 +123,8 @@ impl Committed {
                 }
                 "settings" if recorded == self.settings => continue,
                 "settings" => return Err("the build script's settings have changed".to_owned()),
-                "absent" if Path::new(name).is_file() => {
+                "absent" if is_published => continue,
+                "absent" if is_file_spelt_so(Path::new(name)) => {
                     return Err(format!("there is a new header, {name}"));
                 }
                 "absent" => {
