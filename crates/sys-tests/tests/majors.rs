@@ -79,7 +79,7 @@ mod stand_ins {
     fn build(folder: &Path, name: &str, source: &str, needs: &[&str]) {
         fs::create_dir_all(folder).unwrap();
         fs::write(folder.join("source.c"), source).unwrap();
-        let mut cc = Command::new("cc");
+        let mut cc = Command::new(env::var_os("TEST_CC").unwrap_or("cc".into()));
         cc.current_dir(folder).args(["-shared", "-fPIC", "source.c", "-o", name]);
         cc.args([&format!("-Wl,-soname,{name}"), "-Wl,--no-as-needed,-z,lazy"]).args(needs);
         assert!(cc.status().unwrap().success());

@@ -27,6 +27,12 @@ pub fn prepare() -> Result<Variables> {
         ("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", LINKER.into()),
         ("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", emulator.clone().into()),
         ("TEST_EMULATOR", emulator.into()),
+        ("TEST_CC", LINKER.into()),
+        ("TEST_OBJCOPY", "aarch64-linux-gnu-objcopy".into()),
         ("QEMU_LD_PREFIX", system_root.into()),
+        // qemu 7 does not apply that prefix to `statx`, so the system's libraries would seem absent.
+        ("LD_LIBRARY_PATH", system_root.join("lib").into()),
+        // Otherwise qemu can deadlock in GLib's allocator when a program with threads forks.
+        ("G_SLICE", "always-malloc".into()),
     ])
 }

@@ -287,7 +287,8 @@ mod real_libraries {
         let [object, fatbin] = ["runtime.o", "runtime.fatbin"].map(|name| folder.path().join(name));
         fs::write(&object, Command::new("ar").arg("p").arg(&library).output().unwrap().stdout)
             .unwrap();
-        let mut extract = Command::new("objcopy");
+        let mut extract =
+            Command::new(std::env::var_os("TEST_OBJCOPY").unwrap_or("objcopy".into()));
         assert!(
             extract
                 .args(["-O", "binary", "-j", "__nv_relfatbin"])

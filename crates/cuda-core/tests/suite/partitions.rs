@@ -107,6 +107,10 @@ fn a_graph_keeps_the_parts_that_it_was_captured_on() {
         drop(step);
         assert_eq!((fake.partitions().len(), fake.pending()), (2, 1));
         rig.a.synchronize().unwrap();
+        // The release thread may have come first, and still be destroying them.
+        for _ in (0..10_000).take_while(|_| !fake.partitions().is_empty()) {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
         assert_eq!(fake.partitions(), []);
     });
 }
