@@ -4,7 +4,7 @@
 
 use std::ops::{Deref, DerefMut};
 pub(crate) use std::sync::{Condvar, Mutex, OnceLock, atomic};
-use std::sync::{MutexGuard, PoisonError};
+use std::sync::{MutexGuard, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
 use super::log::HoldLogs;
@@ -31,7 +31,11 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> Guard<'_, T> {
 
 /// Takes a lock unless another thread has it.
 pub(crate) fn try_lock<T>(mutex: &Mutex<T>) -> Option<Guard<'_, T>> {
-    mutex.try_lock().ok().map(Guard::new)
+    match mutex.try_lock() {
+        Ok(guard) => Some(Guard::new(guard)),
+        Err(TryLockError::Poisoned(poisoned)) => Some(Guard::new(poisoned.into_inner())),
+        Err(TryLockError::WouldBlock) => None,
+    }
 }
 
 /// For a lock that busy threads hold briefly. Being put to sleep and woken takes longer than that.

@@ -20,6 +20,9 @@ pub trait Destroy: Send + Sync + 'static {
     /// Destroys it, by calls of the library alone: a lock of this crate's may be held. The value
     /// itself is dropped afterwards under none, so it may own buffers. After an error it leaks.
     ///
+    /// Both can happen on any thread, inside any later call that waits or needs memory, so that what
+    /// they free is there at once. So neither may take a lock that is held around such calls.
+    ///
     /// # Safety
     ///
     /// It must be called once, with the device's context current, when no work uses the value.

@@ -123,9 +123,10 @@ pub(crate) fn allocate_with_room<T>(
     mut attempt: impl FnMut() -> Result<T>,
 ) -> Result<T> {
     let available = || Result::<_>::Ok(kept_bytes(device) + device.free_memory()?);
+    let is_hopeless = || Result::<_>::Ok(!owners::are_pending(device) && bytes > available()?);
     let outcome = match attempt() {
         Err(error) if !is_out_of_memory(&error) => Err(error),
-        Err(error) if placement == Placement::Device && bytes > available()? => Err(error),
+        Err(error) if placement == Placement::Device && is_hopeless()? => Err(error),
         Err(_) => try_again(device, attempt),
         made => made,
     };

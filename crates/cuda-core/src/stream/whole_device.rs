@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex};
 
 use super::registry::ends_of_all_streams;
 use super::stall::{StallPermit, is_in_host_function};
 use crate::base::error::{Error, Result};
 use crate::base::fork;
-use crate::base::sync::{Guard, lock, spin, try_lock};
+use crate::base::sync::{Guard, lock};
 use crate::device::{Device, PerDevice, RawEvent};
 use crate::ffi::sys;
 use crate::memory::{Buffer, housekeeping};
@@ -18,11 +19,15 @@ static CAPTURES: PerDevice<Captures> = PerDevice::new();
 static AWAITING_SYNCHRONIZE: PerDevice<Mutex<Vec<Buffer<u8>>>> = PerDevice::new();
 
 thread_local!(static CAPTURES_OF_THIS_THREAD: Cell<usize> = const { Cell::new(0) });
+thread_local!(static IS_HOLDING_OFF_CAPTURES: Cell<bool> = const { Cell::new(false) });
 
 /// This crate's captures that are under way on a device.
 #[derive(Default)]
 struct Captures {
-    count: Mutex<usize>,
+    /// It changes only under `gate`.
+    under_way: AtomicUsize,
+    /// Whoever holds it keeps captures from beginning.
+    gate: Mutex<()>,
     all_ended: Condvar,
 }
 
@@ -32,7 +37,9 @@ pub(crate) struct CountedCapture(Device, PhantomData<*const ()>);
 impl CountedCapture {
     pub(crate) fn begin(device: &Device) -> Result<Self> {
         fork::check()?;
-        *lock(&CAPTURES.get(device).count) += 1;
+        let captures = CAPTURES.get(device);
+        let _gate = lock(&captures.gate);
+        captures.under_way.fetch_add(1, Ordering::SeqCst);
         CAPTURES_OF_THIS_THREAD.set(CAPTURES_OF_THIS_THREAD.get() + 1);
         Ok(Self(device.clone(), PhantomData))
     }
@@ -43,7 +50,8 @@ impl Drop for CountedCapture {
         CAPTURES_OF_THIS_THREAD.set(CAPTURES_OF_THIS_THREAD.get() - 1);
         if !fork::is_child() {
             let captures = CAPTURES.get(&self.0);
-            *lock(&captures.count) -= 1;
+            let _gate = lock(&captures.gate);
+            captures.under_way.fetch_sub(1, Ordering::SeqCst);
             captures.all_ended.notify_all();
         }
     }
@@ -52,6 +60,18 @@ impl Drop for CountedCapture {
 /// Whether this thread is outside captures and host functions, where the device cannot be waited for.
 pub(crate) fn can_wait_for_device() -> bool {
     CAPTURES_OF_THIS_THREAD.get() == 0 && !is_in_host_function()
+}
+
+/// Runs `call` with a device's gate held, and marks this thread so that it does not take one again.
+fn holding_off_captures<R>(_gate: Guard<'_, ()>, call: impl FnOnce() -> R) -> R {
+    struct RestoreMark(bool);
+    impl Drop for RestoreMark {
+        fn drop(&mut self) {
+            IS_HOLDING_OFF_CAPTURES.set(self.0);
+        }
+    }
+    let _mark = RestoreMark(IS_HOLDING_OFF_CAPTURES.replace(true));
+    call()
 }
 
 impl Device {
@@ -85,15 +105,15 @@ impl Device {
         let _current = self.enter()?;
         let ends = ends_of_all_streams(self)?;
         let captures = CAPTURES.get(self);
-        let mut count = lock(&captures.count);
-        while *count > 0 {
+        let mut gate = lock(&captures.gate);
+        while self.has_captures() {
             if CAPTURES_OF_THIS_THREAD.get() > 0 {
                 return Err(Error::invalid("a device cannot be waited for during a capture")
                     .with_advice("do this before the capture or after it"));
             }
-            count = count.wait(&captures.all_ended);
+            gate = gate.wait(&captures.all_ended);
         }
-        self.wait_for_context(count)?;
+        self.wait_for_context(gate)?;
         ends.iter().for_each(|end| end.timeline.mark_complete(end.number));
         Ok(())
     }
@@ -112,32 +132,36 @@ impl Device {
         let captures = CAPTURES.get(self);
         loop {
             let permit = StallPermit::take(what)?;
-            let mut count = lock(&captures.count);
-            if *count == 0 {
-                return call();
+            let mut gate = lock(&captures.gate);
+            if !self.has_captures() {
+                return holding_off_captures(gate, call);
             }
             // A capturing thread may need to queue a host function before it can finish.
             drop(permit);
-            while *count > 0 {
-                count = count.wait(&captures.all_ended);
+            while self.has_captures() {
+                gate = gate.wait(&captures.all_ended);
             }
         }
     }
 
-    /// Whether one of this crate's captures is under way, or a call that keeps them from beginning.
+    /// Whether one of this crate's captures is under way.
     pub(crate) fn has_captures(&self) -> bool {
-        self.try_hold_off_captures().is_none()
+        CAPTURES.get(self).under_way.load(Ordering::SeqCst) > 0
     }
 
-    /// If no capture is under way, a guard that keeps any from beginning. It does not wait.
-    pub(crate) fn try_hold_off_captures(&self) -> Option<Guard<'static, usize>> {
-        // The lock is held for long only by a call that waits for the device, perhaps on this thread.
-        spin(|| try_lock(&CAPTURES.get(self).count)).filter(|count| **count == 0)
+    /// Runs `call` if no capture is under way, and keeps any from beginning meanwhile. It waits for
+    /// no capture, and does nothing inside another such call.
+    pub(crate) fn if_between_captures<R>(&self, call: impl FnOnce() -> R) -> Option<R> {
+        if IS_HOLDING_OFF_CAPTURES.get() {
+            return None;
+        }
+        let gate = lock(&CAPTURES.get(self).gate);
+        (!self.has_captures()).then(|| holding_off_captures(gate, call))
     }
 
     /// The lock keeps a capture from beginning during the call that would void it.
     // remove-waits: wait
-    fn wait_for_context(&self, no_captures: Guard<'_, usize>) -> Result<()> {
+    fn wait_for_context(&self, no_captures: Guard<'_, ()>) -> Result<()> {
         if sys::functions::cuCtxRecordEvent.address().is_err() {
             // SAFETY: it acts on the current context.
             return unsafe { call!(cuCtxSynchronize()) };

@@ -77,6 +77,18 @@ mod held {
         assert_eq!(Vec::from_iter(dropped), ["cuda release"; 3]);
     }
 
+    test!(memory_that_a_dropped_graphs_host_function_holds_serves_an_allocation: fake);
+    fn memory_that_a_dropped_graphs_host_function_holds_serves_an_allocation(server: &Server) {
+        let bytes = server.device.free_memory().unwrap() / 3 * 2;
+        let (mut graph, large) = (Graph::new(&server.device).unwrap(), server.a.alloc::<u8>(bytes));
+        graph.add_host(&[], move || assert!(large.is_ok())).unwrap();
+        let mut step = graph.instantiate().unwrap();
+        server.a.replay(&mut step).unwrap();
+        drop((graph, step));
+        server.a.synchronize().unwrap();
+        assert_eq!(server.a.alloc::<u8>(bytes).unwrap().len(), bytes);
+    }
+
     test!(owners_are_gone_once_trim_returns_or_memory_has_run_out: fake, gpu);
     fn owners_are_gone_once_trim_returns_or_memory_has_run_out(server: &Server) {
         for make_room in [Server::trim, run_out_of_memory] {

@@ -3,8 +3,10 @@
 use std::error::Error as _;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Barrier};
+use std::thread;
+use std::time::Duration;
 
 use cuda_core::ext::{
     self, CallStatus, Destroy, DestroyCost, Major, Object, OperandList, Workspace,
@@ -274,6 +276,50 @@ fn handles_that_are_made_only_in_graph_captures_stay_within_the_bound(server: &S
         let kept = made - destroyed.load(Ordering::SeqCst);
         assert!(kept <= 4, "{kept} of {made} handles are kept");
     }
+}
+
+test!(handles_stay_within_the_bound_while_graph_captures_overlap: fake, gpu);
+fn handles_stay_within_the_bound_while_graph_captures_overlap(server: &Server) {
+    let (begun, destroyed) = (AtomicUsize::new(0), Arc::<AtomicUsize>::default());
+    // Each capture stays open until the other thread's next has begun, or has clearly had to wait.
+    let capture_in_turn = |stream: &Stream| {
+        for _ in 0..10 {
+            let capture = stream.begin_capture().unwrap();
+            let number = begun.fetch_add(1, Ordering::SeqCst) + 1;
+            let kept = number.saturating_sub(destroyed.load(Ordering::SeqCst));
+            assert!(kept <= 8, "{kept} of {number} handles are kept");
+            let handle = Handle { device_bytes: 300 * MIB, destroyed: Arc::clone(&destroyed) };
+            drop(Object::new(&server.device, handle).unwrap());
+            for _ in (0..20).take_while(|_| begun.load(Ordering::SeqCst) == number) {
+                thread::sleep(Duration::from_millis(1));
+            }
+            capture.finish().unwrap();
+        }
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| capture_in_turn(&server.a));
+        capture_in_turn(&server.b);
+    });
+}
+
+test!(trim_destroys_a_handle_beside_a_call_that_holds_off_graph_captures_and_panics: fake, gpu);
+fn trim_destroys_a_handle_beside_a_call_that_holds_off_graph_captures_and_panics(server: &Server) {
+    let (destroyed, is_inside) = (Arc::<AtomicUsize>::default(), Barrier::new(2));
+    let handle = Handle { device_bytes: MIB, destroyed: Arc::clone(&destroyed) };
+    let handle = Object::new(&server.device, handle).unwrap();
+    let plan = || -> Result<()> {
+        is_inside.wait();
+        thread::sleep(Duration::from_millis(50));
+        std::panic::resume_unwind(Box::new(()))
+    };
+    thread::scope(|scope| {
+        let planner = scope.spawn(|| ext::set_up_between_captures(&server.device, "plan", plan));
+        is_inside.wait();
+        drop(handle);
+        server.trim();
+        assert_eq!(destroyed.load(Ordering::SeqCst), 1);
+        planner.join().unwrap_err();
+    });
 }
 
 test!(a_librarys_failure_after_a_fault_is_blamed_on_the_fault: fake);

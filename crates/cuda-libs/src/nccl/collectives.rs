@@ -108,7 +108,7 @@ operations! {
         Self::in_place(function, bytes::<T>(data.len()), data, (0, 0))
     }
 
-    /// Gives every rank all ranks' inputs, in the order of the ranks. The output is `ranks` times as
+    /// Gives every rank all ranks' inputs, in the order of the ranks. The output is `rank_count` times as
     /// long as the input.
     #[doc(alias = "ncclAllGather")]
     fn all_gather<T: Pod>(communicator; input; output;) {

@@ -6,12 +6,15 @@
 
 pub(crate) mod owners;
 mod release_thread;
+mod stalling;
 
 use std::any::Any;
 use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::Mutex;
 
+pub(super) use self::stalling::release_stalling_if_idle;
+pub(crate) use self::stalling::{hold_to_bound, hold_to_bound_before_capture, release_stalling};
 use super::housekeeping;
 use crate::base::error::{Result, log_failure};
 use crate::base::fork;
@@ -19,8 +22,7 @@ use crate::base::range_map::ByteRange;
 use crate::base::sync::{Guard, lock, try_lock};
 use crate::device::{Device, PerDevice};
 use crate::stream::ordering::{Point, Points};
-use crate::stream::stall::{StallPermit, is_in_host_function};
-use crate::stream::{KeepAlive, StreamId, registry};
+use crate::stream::{KeepAlive, StreamId};
 
 /// Past either of these in objects whose release stalls, making another such object releases them.
 const MOST_STALLING_BYTES: usize = 1 << 30;
@@ -140,10 +142,13 @@ impl State {
         taken
     }
 
-    fn take_stalling(&mut self) -> Vec<Entry> {
-        self.bytes -= std::mem::take(&mut self.stalling_bytes);
-        self.has_urgent = false;
-        std::mem::take(&mut self.stalling)
+    fn take_stalling(&mut self, mut is_chosen: impl FnMut(&Entry) -> bool) -> Vec<Entry> {
+        let taken: Vec<_> = self.stalling.extract_if(.., |entry| is_chosen(entry)).collect();
+        let bytes = taken.iter().map(|entry| entry.bytes).sum::<usize>();
+        self.bytes -= bytes;
+        self.stalling_bytes -= bytes;
+        self.has_urgent = self.stalling.iter().any(|entry| entry.object.is_urgent());
+        taken
     }
 
     fn has_stalling_past(&self, fraction_of_bound: usize) -> bool {
@@ -267,80 +272,11 @@ pub(crate) fn release_waiting(device: &Device) -> Result<()> {
     Ok(())
 }
 
-/// Waits for the device's streams if there are objects whose release stalls, and releases those.
-pub(crate) fn release_stalling(device: &Device) -> Result<()> {
-    fork::check()?;
-    if is_in_host_function() || !has_releasable_stalling(device) {
-        return Ok(());
-    }
-    release_with_permit(device, StallPermit::take("release memory")?)
-}
-
-/// Releases the objects that stall, if none of this crate's streams on the device has work.
-pub(super) fn release_stalling_if_idle(device: &Device) -> Result<()> {
-    if !has_releasable_stalling(device) || !registry::are_all_streams_idle(device)? {
-        return Ok(());
-    }
-    StallPermit::take_without_waiting().map_or(Ok(()), |it| release_with_permit(device, it))
-}
-
-/// Whether there is an object whose release stalls, and that no capture holds back.
-fn has_releasable_stalling(device: &Device) -> bool {
-    let is_between_captures = !device.has_captures();
-    let state = lock(&LISTS.get(device).state);
-    state.stalling.iter().any(|entry| is_between_captures || !entry.object.may_void_captures())
-}
-
-/// Holds what is deferred to its bound. Call it before making an object whose release stalls.
-pub(crate) fn hold_to_bound(device: &Device) -> Result<()> {
-    fork::check()?;
-    let is_past = lock(&LISTS.get(device).state).has_stalling_past(1);
-    if is_past { release_stalling(device) } else { Ok(()) }
-}
-
-/// Holds to the bound what cannot be released during a capture, such as the handles that a program
-/// makes only inside captures. Call it before one begins.
-pub(crate) fn hold_to_bound_before_capture(device: &Device) -> Result<()> {
-    fork::check()?;
-    let is_past = |state: &State| {
-        state.has_stalling_past(1) && state.stalling.iter().any(|it| it.object.may_void_captures())
-    };
-    let is_due = is_past(&lock(&LISTS.get(device).state)) && !device.has_captures();
-    if is_due { release_stalling(device) } else { Ok(()) }
-}
-
-fn release_with_permit(device: &Device, permit: StallPermit) -> Result<()> {
-    let list = LISTS.get(device);
-    let put_back = |entries: Vec<Entry>| {
-        let mut state = lock(&list.state);
-        entries.into_iter().for_each(|entry| state.push(entry));
-    };
-    let releasing = lock(&list.releasing);
-    let entries = lock(&list.state).take_stalling();
-    // Launches are not counted against their module, so any work so far may be using one.
-    let waited = registry::ends_of_all_streams(device).and_then(|ends| {
-        let uses = entries.iter().flat_map(|entry| &entry.uses);
-        uses.chain(&ends).try_for_each(Point::sleep_until_complete)
-    });
-    if let Err(error) = waited {
-        put_back(entries);
-        return Err(error);
-    }
-    let (voiding, harmless) = entries.into_iter().partition(|it| it.object.may_void_captures());
-    let mut released = release_in_driver(device, harmless);
-    // A capture is not waited for, since its thread may be waiting for this one.
-    match device.try_hold_off_captures() {
-        Some(_no_captures) => released.extend(release_in_driver(device, voiding)),
-        None => put_back(voiding),
-    }
-    drop(permit);
-    owners::drop_all_but_owners(device, released, releasing);
-    Ok(())
-}
-
-/// Releases objects whose uses are complete.
+/// Releases objects whose uses are complete, and drops them after letting go of the lock.
 fn release(device: &Device, entries: Vec<Entry>, releasing: Guard<'_, ()>) {
-    owners::drop_all_but_owners(device, release_in_driver(device, entries), releasing);
+    let released = owners::queue(device, release_in_driver(device, entries));
+    drop(releasing);
+    drop(released);
 }
 
 /// Gives back the objects that were released, for their own drops. The others leak.

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::{LISTS, Release, release_thread};
 use crate::base::error::Result;
-use crate::base::sync::{Guard, lock};
+use crate::base::sync::lock;
 use crate::device::Device;
 
 /// How long a thread that has run out of memory waits for owners, which may hold buffers, to go.
@@ -47,24 +47,30 @@ impl Released {
     pub(super) fn has_queued(&self) -> bool {
         !self.queued.is_empty()
     }
+
+    fn are_gone(&self) -> bool {
+        self.queued.is_empty() && self.dropping_threads == 0
+    }
 }
 
-/// Queues the released objects that have an owner, and drops the others.
+/// Queues the released objects that have an owner, and gives back the others.
 ///
-/// `releasing` is held until they are queued, so that a `trim` which has waited for it finds them.
-pub(super) fn drop_all_but_owners(
-    device: &Device,
-    mut released: Vec<Box<dyn Release>>,
-    releasing: Guard<'_, ()>,
-) {
+/// Call it with the `releasing` lock still held, so that a `trim` which has waited for that finds them.
+pub(super) fn queue(device: &Device, mut released: Vec<Box<dyn Release>>) -> Vec<Box<dyn Release>> {
     let mut owned = Vec::from_iter(released.extract_if(.., |object| object.has_owner()));
     if !owned.is_empty() {
         let mut state = lock(&LISTS.get(device).state);
         state.owners.queued.append(&mut owned);
         release_thread::start_if_needed(device, state);
     }
-    drop(releasing);
-    drop(released);
+    released
+}
+
+/// Whether an owner is still to be dropped. What memory it holds cannot be known until then.
+pub(crate) fn are_pending(device: &Device) -> bool {
+    let state = lock(&LISTS.get(device).state);
+    let mut deferred = state.waiting.iter().chain(&state.stalling);
+    !state.owners.are_gone() || deferred.any(|entry| entry.object.has_owner())
 }
 
 /// Drops the queued owners on this thread.
@@ -98,10 +104,7 @@ pub(crate) fn drop_now(device: &Device) {
 /// wait is bounded, since one of them may be waiting for a lock that this thread holds.
 pub(crate) fn await_briefly(device: &Device) {
     let start = Instant::now();
-    wait_until(device, |owners| {
-        let are_gone = !owners.has_queued() && owners.dropping_threads == 0;
-        are_gone || start.elapsed() >= PATIENCE_FOR_MEMORY
-    });
+    wait_until(device, |owners| owners.are_gone() || start.elapsed() >= PATIENCE_FOR_MEMORY);
 }
 
 /// Inside an owner's `Drop` it returns at once, since it would be waiting for itself.
