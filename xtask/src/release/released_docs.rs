@@ -84,6 +84,7 @@ pub fn run(tree: &Workspace, options: &Options) -> Result<()> {
 /// release's own docs and examples could use.
 fn dependant_of(tree: &Workspace, release: &Workspace, packages: &[&str]) -> Result<DocumentMut> {
     let mut manifest: DocumentMut = MANIFEST.parse()?;
+    let folder_in_tree = |name: &str| value(tree.path(crate_dir(name)).to_string_lossy().as_ref());
     for package in packages {
         let released = release.toml(&format!("{}/Cargo.toml", crate_dir(package)))?;
         let entries = |table| released.get(table).and_then(Item::as_table).into_iter().flatten();
@@ -94,10 +95,12 @@ fn dependant_of(tree: &Workspace, release: &Workspace, packages: &[&str]) -> Res
             }
             if dependency.get("path").is_none() {
                 manifest["dependencies"][name] = dependency;
+            } else if name.starts_with("cuda-sys-") && tree.path(crate_dir(name)).is_dir() {
+                manifest["dependencies"][name]["path"] = folder_in_tree(name);
             }
         }
         let own = &mut manifest["dependencies"][package];
-        own["path"] = value(tree.path(crate_dir(package)).to_string_lossy().as_ref());
+        own["path"] = folder_in_tree(package);
         own["features"] = value(Array::from_iter(entries("features").map(|(name, _)| name)));
     }
     Ok(manifest)
