@@ -123,7 +123,13 @@ pub(crate) fn allocate_with_room<T>(
     mut attempt: impl FnMut() -> Result<T>,
 ) -> Result<T> {
     let available = || Result::<_>::Ok(kept_bytes(device) + device.free_memory()?);
-    let is_hopeless = || Result::<_>::Ok(!owners::are_pending(device) && bytes > available()?);
+    let is_hopeless = || -> Result<bool> {
+        if bytes > device.total_memory()? {
+            return Ok(true);
+        }
+        // The first count misses a release that is under way, which may be over before the look for it.
+        Ok(bytes > available()? && !deferred::may_free_uncounted(device) && bytes > available()?)
+    };
     let outcome = match attempt() {
         Err(error) if !is_out_of_memory(&error) => Err(error),
         Err(error) if placement == Placement::Device && is_hopeless()? => Err(error),

@@ -231,6 +231,15 @@ pub(super) fn totals(device: &Device) -> (usize, usize) {
     (state.bytes, state.waiting.len() + state.stalling.len())
 }
 
+/// Whether more memory may come back than [`totals`] tells: that of a release which another thread is
+/// making, or what an owner holds that can go without a stall. It looks in the order in which an object
+/// moves, so it misses none.
+pub(super) fn may_free_uncounted(device: &Device) -> bool {
+    let list = LISTS.get(device);
+    let has_owner = lock(&list.state).waiting.iter().any(|entry| entry.object.has_owner());
+    has_owner || try_lock(&list.releasing).is_none() || !lock(&list.state).owners.are_gone()
+}
+
 /// Releases the objects whose uses are complete, of those that cost no more than `most`. It tells
 /// whether any that do not stall are left.
 pub(crate) fn release_ready(device: &Device, most: ReleaseCost) -> Result<bool> {

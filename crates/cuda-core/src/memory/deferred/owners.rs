@@ -48,7 +48,7 @@ impl Released {
         !self.queued.is_empty()
     }
 
-    fn are_gone(&self) -> bool {
+    pub(super) fn are_gone(&self) -> bool {
         self.queued.is_empty() && self.dropping_threads == 0
     }
 }
@@ -64,13 +64,6 @@ pub(super) fn queue(device: &Device, mut released: Vec<Box<dyn Release>>) -> Vec
         release_thread::start_if_needed(device, state);
     }
     released
-}
-
-/// Whether an owner is still to be dropped. What memory it holds cannot be known until then.
-pub(crate) fn are_pending(device: &Device) -> bool {
-    let state = lock(&LISTS.get(device).state);
-    let mut deferred = state.waiting.iter().chain(&state.stalling);
-    !state.owners.are_gone() || deferred.any(|entry| entry.object.has_owner())
 }
 
 /// Drops the queued owners on this thread.
