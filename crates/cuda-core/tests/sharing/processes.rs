@@ -207,7 +207,7 @@ fn dropping_shared_memory_that_is_in_use_waits_for_nothing() {
         assert_eq!((fake.pending(), fake.take_stalls()), (1, vec![]));
         assert_eq!(fake.count_live_objects()["cuMemCreate"], 1);
         rig.a.synchronize().unwrap();
-        assert_eq!(fake.count_live_objects().get("cuMemCreate"), None);
+        assert_once_released(|| fake.count_live_objects().get("cuMemCreate").copied(), None);
     });
 }
 

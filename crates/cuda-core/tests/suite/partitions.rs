@@ -84,7 +84,7 @@ fn work_outlives_its_part(rig: &Rig, check_kept: impl FnOnce()) {
 fn a_part_lives_as_long_as_its_streams_and_their_work() {
     run_each(drivers(), |fake| {
         work_outlives_its_part(&Rig::new(), || assert_eq!(fake.partitions().len(), 1));
-        assert_eq!(fake.partitions(), []);
+        assert_once_released(|| fake.partitions(), vec![]);
     });
 }
 
@@ -107,11 +107,7 @@ fn a_graph_keeps_the_parts_that_it_was_captured_on() {
         drop(step);
         assert_eq!((fake.partitions().len(), fake.pending()), (2, 1));
         rig.a.synchronize().unwrap();
-        // The release thread may have come first, and still be destroying them.
-        for _ in (0..10_000).take_while(|_| !fake.partitions().is_empty()) {
-            std::thread::sleep(std::time::Duration::from_millis(1));
-        }
-        assert_eq!(fake.partitions(), []);
+        assert_once_released(|| fake.partitions(), vec![]);
     });
 }
 

@@ -147,6 +147,16 @@ pub fn refusal<T: Debug>(result: Result<T>) -> String {
     error_of(result, ErrorKind::InvalidInput).to_string()
 }
 
+/// Checks what follows a deferred release. The test's own wait usually makes that release, but the
+/// release thread can come first, and then still be at it when the wait returns.
+#[track_caller]
+pub fn assert_once_released<T: Debug + PartialEq>(observe: impl Fn() -> T, expected: T) {
+    for _ in (0..10_000).take_while(|_| observe() != expected) {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    assert_eq!(observe(), expected);
+}
+
 /// Driver calls, without those that only prepare the thread or make an event.
 pub fn work_among(mut calls: Vec<&'static str>) -> Vec<&'static str> {
     let preparing = ["cuThreadExchangeStreamCaptureMode", "cuEventCreate"];

@@ -139,7 +139,7 @@ fn objects_are_made_once_and_destroyed_only_after_their_work() {
         drop(buffer);
         assert_eq!((fake.texture_objects(), fake.pending() > 0), (4, true));
         device.synchronize().unwrap();
-        assert_eq!(fake.texture_objects(), 3);
+        assert_once_released(|| fake.texture_objects(), 3);
         drop((input, output));
         assert_eq!(fake.texture_objects(), 0);
     });
