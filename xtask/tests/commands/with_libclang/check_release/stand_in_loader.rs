@@ -42,6 +42,7 @@ impl Spec {
         remedy(&str);
         companion(&str, &str);
         compiler();
+        reads_only_source();
         same_name_in_every_major();
         major_from_linked_runtime();
         major_from_export_since_13(&str);
