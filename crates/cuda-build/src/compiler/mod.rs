@@ -194,10 +194,8 @@ impl Compiler {
     /// The headers that a unit can read, or `None` if they cannot all be known.
     pub(crate) fn included_files(&self, unit: Unit<'_>) -> Result<Option<IncludedFiles>> {
         let major = matches!(self.installed, Installed::Nvrtc(_)).then(|| self.cuda_major());
-        let mut options = unit.options.clone();
-        options
-            .folders
-            .extend(self.named_paths(unit.options).into_iter().filter(|it| !it.is_file()));
+        let options =
+            Options { folders: self.searched_folders(unit.options), ..unit.options.clone() };
         nvrtc::included_files(Unit { options: &options, ..unit }, major, &self.cache)
     }
 
@@ -209,6 +207,12 @@ impl Compiler {
         }
     }
 
+    /// The include folders, and then the [named](Self::named_paths) ones, which need not exist yet.
+    fn searched_folders(&self, options: &Options) -> Vec<PathBuf> {
+        let named = self.named_paths(options).into_iter().filter(|path| !path.is_file());
+        options.folders.iter().cloned().chain(named).collect()
+    }
+
     /// Where nvcc looked for a header and found none, on its way to the files that it `read`.
     pub(crate) fn absent_headers(
         &self,
@@ -218,8 +222,7 @@ impl Compiler {
         if !self.reports_files_read() {
             return BTreeSet::new();
         }
-        let mut folders = module.options.folders.clone();
-        folders.extend(self.named_paths(&module.options).into_iter().filter(|it| !it.is_file()));
+        let folders = self.searched_folders(&module.options);
         let read: Vec<_> = read.iter().map(|file| Path::new(&file.path)).collect();
         lookups::absent_headers(&read, module.options.headers.values(), &folders)
     }

@@ -24,9 +24,6 @@ pub(crate) fn hide_from(command: &mut Command) {
 /// The process must have no other thread.
 #[cfg(target_os = "linux")]
 pub(crate) unsafe fn hide_in_this_process() {
-    use std::ffi::CString;
-    if let (Ok(name), Ok(value)) = (CString::new(VARIABLE), CString::new(SAME_IN_ANY_FOLDER)) {
-        // SAFETY: both are C strings, which it copies, and no other thread reads the environment.
-        unsafe { libc::setenv(name.as_ptr(), value.as_ptr(), 1) };
-    }
+    // SAFETY: no other thread reads the environment.
+    unsafe { std::env::set_var(VARIABLE, SAME_IN_ANY_FOLDER) };
 }
