@@ -80,6 +80,10 @@ pub(super) fn drop_queued(device: &Device) {
         }
     }
     let mut state = lock(&LISTS.get(device).state);
+    // A thread that counts as dropping makes others wait, so one with nothing to drop must not.
+    if !state.owners.has_queued() {
+        return;
+    }
     let queued = std::mem::take(&mut state.owners.queued);
     state.owners.dropping_threads += 1;
     drop(state);
