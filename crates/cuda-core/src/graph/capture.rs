@@ -53,6 +53,10 @@ impl Stream {
 
     /// Begins to record this thread's work on this stream and its clones, as
     /// [`capture`](Self::capture) does, until the result is finished or dropped.
+    ///
+    /// Libraries' handles cannot be destroyed during a capture. So if dropped ones have passed the
+    /// bound on deferred releases, it first waits up to a second for other captures to end, and then
+    /// for the device, to destroy them.
     #[doc(alias = "cuStreamBeginCapture", alias = "capture_begin")]
     pub fn begin_capture(&self) -> Result<Capture> {
         let device = self.device();

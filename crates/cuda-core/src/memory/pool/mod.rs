@@ -211,7 +211,8 @@ impl<M> Pool<M> {
     /// For [`Device::pool`], that includes what `alloc_pinned`, `alloc_managed` and copies keep. It
     /// waits for the work that still uses dropped buffers. If a release stalls in the driver, as that
     /// of a module or an array does, it waits for the whole device. The owners that were handed
-    /// over with what it releases are dropped before it returns.
+    /// over with what it releases are dropped before it returns. While a capture is under way, a
+    /// library's handles and plans stay deferred.
     #[doc(alias = "cuMemPoolTrimTo", alias = "empty_cache")]
     pub fn trim(&self) -> Result<()> {
         fork::check()?;

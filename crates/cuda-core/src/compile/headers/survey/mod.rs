@@ -64,7 +64,7 @@ impl Survey {
         let (mut roots, mut definitions) = (Vec::new(), Definitions::new());
         for text in texts {
             let root = scan(&text.name(), &text.bytes, text.folder(), &mut definitions)?;
-            // A text in memory is not taken to lie beside anything for certain.
+            // A text in memory has only a name for a folder, so its includes are looked for everywhere.
             roots.push(Includes { searched: root.names.iter().cloned().collect(), ..root });
         }
         let beside_source = roots.first().map(|source| source.folder.clone());
