@@ -26,8 +26,8 @@ const GPU_TESTS: [&str; 9] = [
     "doc_examples",
 ];
 
-/// The packages besides cuda-core. They are built at once with all their features, so that what they
-/// share is built once.
+/// The packages besides cuda-core and cuda-build. They are built at once with all their features, so
+/// that what they share is built once.
 const OTHER_PACKAGES: [&str; 6] =
     ["cuda-libs", "llama", "build-example", "doc-examples", "peer-bench", "proof"];
 const OTHER_TESTS: [&str; 4] = ["suite", "doc_examples", "interop", "proof"];
@@ -55,12 +55,14 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
     for choice in choices {
         let selection = choice.selection.iter().map(String::as_str);
         let selection: Vec<_> = selection.chain(["--tests", "--examples", "--bins"]).collect();
-        build(workspace, &selection, |_| staging.path().join("core").join(&choice.name))?;
+        build(workspace, "bundle", &selection, |_| staging.path().join("core").join(&choice.name))?;
     }
     let mut others = vec!["--all-features", "--bins", "--examples", "--bench", "*"];
     others.extend(OTHER_PACKAGES.iter().flat_map(|package| ["--package", package]));
     others.extend(OTHER_TESTS.iter().flat_map(|test| ["--test", test]));
-    build(workspace, &others, |package| staging.path().join(package))?;
+    build(workspace, "bundle", &others, |package| staging.path().join(package))?;
+    let scripts = ["--package", "cuda-build", "--test", "suite", "--bench", "*"];
+    build(workspace, "bundle-script", &scripts, |package| staging.path().join(package))?;
     fs::copy(workspace.path("crates/llama/speed.py"), staging.path().join("llama/speed.py"))?;
     older_drivers::build_shims(&staging.path().join("older-drivers"))?;
 
@@ -81,11 +83,12 @@ pub fn run(workspace: &Workspace, options: &Options) -> Result<()> {
 /// Builds targets, and copies each program to `KIND/NAME` in the folder for its package.
 fn build(
     workspace: &Workspace,
+    profile: &str,
     selection: &[&str],
     folder_of: impl Fn(&OsStr) -> PathBuf,
 ) -> Result<()> {
     let mut command = workspace.cargo();
-    command.args(["build", "--profile", "bundle", "--message-format", "json-render-diagnostics"]);
+    command.args(["build", "--profile", profile, "--message-format", "json-render-diagnostics"]);
     for line in process::output(command.args(selection).stderr(Stdio::inherit()))?.lines() {
         let message: Value = serde_json::from_str(line)?;
         let is_example = message["target"]["kind"][0] == "example";

@@ -4,6 +4,7 @@
 
 mod cargo;
 mod no_compiler;
+mod on_gpu;
 mod real_libraries;
 mod rustc;
 mod script;
