@@ -13,8 +13,12 @@ const TWICE: &str = "__device__ int twice(int x) { return 2 * x; }\n";
 fn script(variant: &str) -> Build {
     let module = Module::new("k.cu").line_info(variant.contains("line_info"));
     let module = module.debug(variant.contains("debug"));
-    let module = if variant.contains("linked") { module.link("twice.cu") } else { module };
-    Build::new().archs(variant.split(' ').take(1)).module(module)
+    let build = Build::new().archs(variant.split(' ').take(1));
+    if !variant.contains("linked") {
+        return build.module(module);
+    }
+    // The bundle's NVRTC 12 has no nvJitLink beside it, so the machine's own toolkit links.
+    build.cuda_major(cuda_core::driver_version().unwrap().major()).module(module.link("twice.cu"))
 }
 
 fn assert_each_variant_runs(krate: &Crate) {
