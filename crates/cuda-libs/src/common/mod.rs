@@ -5,7 +5,6 @@ pub(crate) mod first_use;
 pub(crate) mod library;
 pub(crate) mod retry;
 pub(crate) mod shipped;
-pub(crate) mod template;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -8,7 +8,7 @@ use super::geometry::{Geometry, INPUT, Kind, Side};
 use super::transform::MOST_AXES;
 use crate::common::shipped::ShippedKernels;
 
-static KERNELS: ShippedKernels = ShippedKernels::new(include_str!("kernels.ptx"));
+static KERNELS: ShippedKernels = ShippedKernels::new(|()| include_str!("kernels.ptx").into());
 
 /// What each thread of `fft_scale` takes, and so the alignment that it needs.
 const SCALE_BYTES: usize = 16;

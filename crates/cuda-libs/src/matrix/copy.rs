@@ -17,7 +17,7 @@ const TILE_WIDTH: usize = 16;
 const MOST_BLOCKS: usize = 65_535;
 const WIDEST_WORD: usize = 8;
 
-static KERNELS: ShippedKernels = ShippedKernels::new(include_str!("copy.ptx"));
+static KERNELS: ShippedKernels = ShippedKernels::new(|()| include_str!("copy.ptx").into());
 
 /// Copies each element of `source` to its place in `destination`, which has the same shape.
 pub(crate) fn copy<T: Pod>(

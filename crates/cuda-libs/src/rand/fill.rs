@@ -9,7 +9,7 @@ use crate::common::shipped::ShippedKernels;
 /// How many words one run of Philox gives.
 const WORDS_PER_BLOCK: u64 = 4;
 
-static KERNELS: ShippedKernels = ShippedKernels::new(include_str!("kernels.ptx"));
+static KERNELS: ShippedKernels = ShippedKernels::new(|()| include_str!("kernels.ptx").into());
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Distribution {

@@ -5,7 +5,7 @@ use cuda_core::{LaunchConfig, Result, Stream, View, ViewMut};
 
 use super::operand::{Dense, Input, Output};
 use crate::common::narrow;
-use crate::common::template::{KernelTemplate, fill_in};
+use crate::common::shipped::{ShippedKernels, fill_in};
 
 const THREADS_PER_BLOCK: usize = 256;
 /// A copy's block is at most this wide and as high, so that both sides use whole sectors.
@@ -16,7 +16,7 @@ const MOST_BLOCKS: usize = 65_535;
 const PIVOTS_PER_BLOCK: u32 = 32;
 
 /// The variant is whether the numbers are `f64`.
-static KERNELS: KernelTemplate<bool> = KernelTemplate::new(|is_double| {
+static KERNELS: ShippedKernels<bool> = ShippedKernels::new(|is_double| {
     let [real, bytes, from_f64] =
         if is_double { ["f64", "8", "mov.f64"] } else { ["f32", "4", "cvt.rn.f32.f64"] };
     fill_in(
@@ -68,7 +68,7 @@ pub(super) fn copy_part(
         element.parts() as u32, region, u32::from(part == Part::Conjugate),
         element.largest(), Nullable(flag),
     );
-    let kernel = KERNELS.get(stream.device(), element.is_double, "copy_checked")?;
+    let kernel = KERNELS.get_variant(stream.device(), element.is_double, "copy_checked")?;
     // SAFETY: these are the kernel's parameters, and both matrices have those rows and columns.
     unsafe { crate::common::launch(stream, &kernel, config, arguments) }
 }
@@ -110,7 +110,7 @@ pub(super) fn check_pivots(
         &matrix.bytes, order, down + across, left_k, left_j, right_k, right_j,
         element.parts() as u32, u32::from(factors != Factors::Lu), most_growth, info, findings,
     );
-    let kernel = KERNELS.get(stream.device(), element.is_double, "check_pivots")?;
+    let kernel = KERNELS.get_variant(stream.device(), element.is_double, "check_pivots")?;
     // SAFETY: these are the kernel's parameters. It reads the first `order` rows and columns.
     unsafe { crate::common::launch(stream, &kernel, config, arguments) }
 }

@@ -8,7 +8,7 @@ use super::storage::{Draft, Format, Header, Storage};
 use crate::common::shipped::ShippedKernels;
 use crate::matrix::Layout;
 
-static KERNELS: ShippedKernels = ShippedKernels::new(include_str!("kernels.ptx"));
+static KERNELS: ShippedKernels = ShippedKernels::new(|()| include_str!("kernels.ptx").into());
 
 /// `STRETCH` in kernels.cu.
 const STRETCH: usize = 2048;

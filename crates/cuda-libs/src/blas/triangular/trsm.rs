@@ -20,7 +20,7 @@ const LARGEST_BATCHED_SIZE: usize = 512;
 /// axes that end at 65,535.
 const MOST_IN_ONE_CALL: usize = 65_520;
 
-static KERNELS: ShippedKernels = ShippedKernels::new(include_str!("addresses.ptx"));
+static KERNELS: ShippedKernels = ShippedKernels::new(|()| include_str!("addresses.ptx").into());
 
 /// All of a system but `b`.
 #[derive(Clone, Copy)]

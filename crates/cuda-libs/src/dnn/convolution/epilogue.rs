@@ -3,14 +3,14 @@
 use cuda_core::arguments::Nullable;
 use cuda_core::{LaunchConfig, Result, Stream, View, ViewMut};
 
-use crate::common::template::{KernelTemplate, fill_in};
+use crate::common::shipped::{ShippedKernels, fill_in};
 use crate::dnn::element::{DataType, Element};
 use crate::dnn::layout::TensorLayout;
 use crate::dnn::staging::ALIGNMENT;
 
 const THREADS_PER_BLOCK: usize = 256;
 
-static KERNELS: KernelTemplate<DataType> = KernelTemplate::new(ptx_for);
+static KERNELS: ShippedKernels<DataType> = ShippedKernels::new(ptx_for);
 
 /// A function that is applied to each element of a convolution's output, after the bias.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -97,7 +97,7 @@ impl UntypedEpilogue<'_> {
         if self.bias.is_none() && self.activation == Activation::Identity {
             return Ok(());
         }
-        let kernel = KERNELS.get(stream.device(), data_type, "finish_convolution")?;
+        let kernel = KERNELS.get_variant(stream.device(), data_type, "finish_convolution")?;
         let blocks = y.len().div_ceil(ALIGNMENT).div_ceil(THREADS_PER_BLOCK);
         let config = LaunchConfig::new(blocks as u32, THREADS_PER_BLOCK as u32);
         let (len, channels, channel_stride) = (layout.len(), layout.shape[1], layout.strides[1]);
