@@ -40,7 +40,7 @@ pub struct Card {
     pub(crate) pool: Option<Pool>,
     /// Whether the other device can use the buffers of `pool`.
     pub(crate) is_pool_open: bool,
-    pub(crate) pinned: Option<Pool<PinnedMemory>>,
+    pub(crate) pinned: Pool<PinnedMemory>,
     pub(crate) managed: Option<Pool<ManagedMemory>>,
 }
 
@@ -96,7 +96,7 @@ impl Machine {
         let pools = self.cards.iter().flat_map(|card| {
             let made = card.pool.as_ref().map(trim);
             let own = Some(card.device.pool().and_then(trim));
-            [made, card.pinned.as_ref().map(trim), card.managed.as_ref().map(trim), own]
+            [made, Some(trim(&card.pinned)), card.managed.as_ref().map(trim), own]
         });
         pools.flatten().collect()
     }
@@ -109,13 +109,12 @@ impl Card {
         let options = PoolOptions::new().threshold(device.pool()?.statistics()?.threshold);
         let has = |ability| device.supports(ability).is_ok();
         let pool = || Pool::new(&device, &options);
-        let (pinned, managed) =
-            (|| Pool::pinned(&device, &options), || Pool::managed(&device, &options));
+        let managed = || Pool::managed(&device, &options);
         Ok(Self {
             mix: Image::from_ptx(PTX)?.load(&device)?.kernel("mix")?,
             pool: has(Ability::DevicePools).then(pool).transpose()?,
             is_pool_open: false,
-            pinned: has(Ability::PinnedPools).then(pinned).transpose()?,
+            pinned: Pool::pinned(&device, &options)?,
             managed: has(Ability::ManagedMemory).then(managed).transpose()?,
             device,
         })

@@ -179,9 +179,7 @@ fn pools_come_and_go_while_other_threads_wait(Rig { device, .. }: &Rig) {
         let (stream, options) = (device.stream().unwrap(), PoolOptions::new());
         for value in 0..20 {
             use_once(Pool::new(device, &options).unwrap(), &stream, value);
-            if device.supports(Ability::PinnedPools).is_ok() {
-                use_once(Pool::pinned(device, &options).unwrap(), &stream, value);
-            }
+            use_once(Pool::pinned(device, &options).unwrap(), &stream, value);
         }
     };
     std::thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(churn)));
@@ -190,12 +188,12 @@ fn pools_come_and_go_while_other_threads_wait(Rig { device, .. }: &Rig) {
 on_fake_and_gpu!(alone dropping_a_pool_neither_waits_nor_disturbs_the_capture_of_a_graph);
 fn dropping_a_pool_neither_waits_nor_disturbs_the_capture_of_a_graph(rig: &Rig) {
     let mut x = rig.a.zeros::<u32>(1).unwrap();
-    let (options, has_pinned) = (PoolOptions::new(), rig.device.supports(Ability::PinnedPools));
+    let options = PoolOptions::new();
     let [first, second] = [(); 2].map(|()| {
         let pool = Pool::new(&rig.device, &options).unwrap();
-        let pinned = has_pinned.is_ok().then(|| Pool::pinned(&rig.device, &options).unwrap());
+        let pinned = Pool::pinned(&rig.device, &options).unwrap();
         drop(pool.alloc::<u8>(&rig.a, 32 * MIB).unwrap());
-        drop(pinned.as_ref().map(|pool| pool.alloc::<u8>(&rig.a, MIB).unwrap()));
+        drop(pinned.alloc::<u8>(&rig.a, MIB).unwrap());
         (pool, pinned)
     });
     rig.a.synchronize().unwrap();
@@ -219,10 +217,10 @@ on_fake_and_gpu!(pinned_and_managed_pools_work_where_the_driver_has_them);
 fn pinned_and_managed_pools_work_where_the_driver_has_them(rig: &Rig) {
     fn check<M: cuda_core::HostAccessible>(
         rig: &Rig,
-        ability: Ability,
+        needs: Option<Ability>,
         pool: cuda_core::Result<Pool<M>>,
     ) {
-        if rig.device.supports(ability).is_err() {
+        if needs.is_some_and(|ability| rig.device.supports(ability).is_err()) {
             return assert_eq!(pool.err().map(|error| error.kind()), Some(ErrorKind::Unsupported));
         }
         let pool = pool.unwrap();
@@ -235,9 +233,9 @@ fn pinned_and_managed_pools_work_where_the_driver_has_them(rig: &Rig) {
         }
     }
     let on_node = PoolOptions::new().location(cuda_core::Location::HostNuma(0));
-    check(rig, Ability::PinnedPools, Pool::pinned(&rig.device, &PoolOptions::new()));
-    check(rig, Ability::PinnedPools, Pool::pinned(&rig.device, &on_node));
-    check(rig, Ability::ManagedMemory, Pool::managed(&rig.device, &PoolOptions::new()));
+    check(rig, None, Pool::pinned(&rig.device, &PoolOptions::new()));
+    check(rig, Some(Ability::PinnedPools), Pool::pinned(&rig.device, &on_node));
+    check(rig, Some(Ability::ManagedMemory), Pool::managed(&rig.device, &PoolOptions::new()));
 }
 
 on_fake_and_gpu!(alone a_managed_pool_gives_a_block_out_again_after_its_last_use);

@@ -45,13 +45,13 @@ impl Memory {
     /// Where there is no such pool, it is plain memory of the same kind.
     pub fn new(kind: Kind, card: &Card, stream: &Stream, len: usize) -> Result<(Self, Reach)> {
         let device = card.device.ordinal();
-        Ok(match (kind, &card.pool, &card.pinned, &card.managed) {
+        Ok(match (kind, &card.pool, &card.managed) {
             (Kind::DevicePool, Some(pool), ..) => {
                 let reach = if card.is_pool_open { Reach::All } else { Reach::Own(device) };
                 (Self::Device(pool.alloc(stream, len)?), reach)
             }
-            (Kind::PinnedPool, _, Some(pool), _) => {
-                (Self::Pinned(pool.alloc(stream, len)?), Reach::Only(device))
+            (Kind::PinnedPool, ..) => {
+                (Self::Pinned(card.pinned.alloc(stream, len)?), Reach::Only(device))
             }
             (Kind::ManagedPool, .., Some(pool)) => {
                 (Self::Managed(pool.alloc(stream, len)?), Reach::All)
@@ -64,9 +64,7 @@ impl Memory {
             (Kind::Device | Kind::DevicePool | Kind::Growable, ..) => {
                 (Self::Device(stream.alloc(len)?), Reach::Own(device))
             }
-            (Kind::Pinned | Kind::PinnedPool, ..) => {
-                (Self::Pinned(stream.alloc_pinned(len)?), Reach::All)
-            }
+            (Kind::Pinned, ..) => (Self::Pinned(stream.alloc_pinned(len)?), Reach::All),
             (Kind::Managed | Kind::ManagedPool, ..) => {
                 (Self::Managed(stream.alloc_managed(len)?), Reach::All)
             }

@@ -59,7 +59,7 @@ abilities! {
     LocalityDomains = [Cuda13, Attribute(attribute::LOCALITY_DOMAIN_COUNT.key)];
     /// Freeing plain device memory with no stall; else that waits until the device is idle.
     DevicePools = [Attribute(attribute::MEMORY_POOLS_SUPPORTED.key)];
-    /// Pools of pinned memory.
+    /// Pools of pinned memory at a chosen NUMA node.
     PinnedPools = [Attribute(attribute::HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED.key)];
     /// Managed memory that the host may use while kernels run, which Windows and Jetson lack.
     ManagedMemory = [Attribute(attribute::CONCURRENT_MANAGED_ACCESS.key)];

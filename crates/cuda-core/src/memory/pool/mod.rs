@@ -118,9 +118,9 @@ impl Pool<DeviceMemory> {
 }
 
 impl Pool<PinnedMemory> {
-    /// A pool of pinned memory for a device. Its location may be a NUMA node.
+    /// A pool of pinned memory for a device. Its location may be a NUMA node, which needs
+    /// [`Ability::PinnedPools`].
     pub fn pinned(device: &Device, options: &PoolOptions) -> Result<Self> {
-        device.require(Ability::PinnedPools)?;
         let location = match options.location.clone() {
             node @ Some(Location::HostNuma(_)) => node,
             None | Some(Location::Host) => None,
@@ -129,6 +129,9 @@ impl Pool<PinnedMemory> {
                     .with_advice("name a NUMA node by number"));
             }
         };
+        if location.is_some() {
+            device.require(Ability::PinnedPools)?;
+        }
         Self::create(device, Placement::Pinned, location, options)
     }
 }
