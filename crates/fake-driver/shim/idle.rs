@@ -7,6 +7,7 @@ use std::ffi::{CStr, c_char};
 
 const HANDLE: usize = 0x1000;
 const INVALID_VALUE: u32 = 1;
+const VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED: u32 = 102;
 
 macro_rules! functions {
     ($(($($name:ident)+) $parameters:tt $body:block)*) => {
@@ -25,14 +26,19 @@ functions! {
         cuInit cuLaunchKernel cuCtxSetCurrent cuCtxSynchronize cuDevicePrimaryCtxRelease_v2
         cuEventDestroy_v2 cuEventRecord cuMemFreeAsync cuMemsetD8Async cuMemsetD32Async
         cuModuleUnload cuStreamDestroy_v2 cuStreamSynchronize cuStreamWaitEvent
-        cuMemPoolSetAttribute
+        cuThreadExchangeStreamCaptureMode cuEventQuery cuMemFree_v2
     ) () { 0 }
     (
         cuCtxGetCurrent cuDevicePrimaryCtxRetain cuEventCreate cuMemAllocAsync cuModuleGetFunction
-        cuModuleLoadData cuModuleLoadDataEx cuStreamCreate cuMemPoolCreate cuMemAllocFromPoolAsync
+        cuModuleLoadData cuModuleLoadDataEx cuStreamCreate cuMemAlloc_v2
     ) (handle: &mut usize) { *handle = HANDLE; 0 }
     (cuDeviceGet) (device: &mut i32) { *device = 0; 0 }
-    (cuDeviceGetCount cuDeviceGetAttribute) (value: &mut i32) { *value = 1; 0 }
+    (cuDeviceGetCount) (count: &mut i32) { *count = 1; 0 }
+    // With no virtual memory, cuda-core's pool needs only `cuMemAlloc`.
+    (cuDeviceGetAttribute) (value: &mut i32, attribute: u32) {
+        *value = i32::from(attribute != VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
+        0
+    }
     (cuDeviceTotalMem_v2) (bytes: &mut usize) { *bytes = 1 << 30; 0 }
     (cuDriverGetVersion) (version: &mut i32) { *version = 13000; 0 }
     // Every kernel takes three pointers and an int.
