@@ -56,6 +56,14 @@ impl Gl<'_> {
     }
 }
 
+/// Whether the driver has `cuGLGetDevices` at work. That of the `cuda-compat` package does not.
+fn can_name_devices() -> bool {
+    let (mut count, mut first, all) = (0, 0, raw::CUGLDeviceList::CU_GL_DEVICE_LIST_ALL);
+    // SAFETY: there is room for one device, and the results are all that it writes.
+    let status = unsafe { raw::cuGLGetDevices_v2(&mut count, &mut first, 1, all) };
+    status != raw::CUresult::CUDA_ERROR_NOT_SUPPORTED
+}
+
 macro_rules! on_fake_and_opengl {
     ($($name:ident),*) => {
         mod on_fake {
@@ -92,7 +100,11 @@ on_fake_and_opengl!(
 
 fn a_buffers_uses_on_any_streams_fall_between_opengls(rig: &Rig, gl: &Gl) {
     let (name, mut buffer) = gl.buffer(rig);
-    assert_eq!(current_device().unwrap(), rig.device);
+    if can_name_devices() {
+        assert_eq!(current_device().unwrap(), rig.device);
+    } else {
+        error_of(current_device(), ErrorKind::Unsupported);
+    }
     let mut expected = COUNTING;
     for (round, mapper) in [&rig.a, &rig.b, &rig.c].into_iter().enumerate() {
         let seen = buffer.map(mapper, |bytes| {
@@ -211,7 +223,8 @@ on_fake_and_gpu!(with_no_context_the_error_asks_for_one);
 fn with_no_context_the_error_asks_for_one(rig: &Rig) {
     // SAFETY: it is refused.
     let registered = unsafe { GlBuffer::<u8>::register(&rig.a, 1) }.map(drop);
-    for result in [registered, current_device().map(drop)] {
+    let named = can_name_devices().then(|| current_device().map(drop));
+    for result in [registered].into_iter().chain(named) {
         let error = error_of(result, ErrorKind::Unavailable).to_string();
         assert!(error.contains("make an OpenGL context current on this thread"), "{error}");
     }
