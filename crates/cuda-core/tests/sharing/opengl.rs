@@ -56,7 +56,7 @@ impl Gl<'_> {
     }
 }
 
-/// Whether the driver has `cuGLGetDevices` at work. That of the `cuda-compat` package does not.
+/// Whether the driver supports `cuGLGetDevices`, which the driver in `cuda-compat` 13.2 does not.
 fn can_name_devices() -> bool {
     let (mut count, mut first, all) = (0, 0, raw::CUGLDeviceList::CU_GL_DEVICE_LIST_ALL);
     // SAFETY: there is room for one device, and the results are all that it writes.
@@ -223,9 +223,14 @@ on_fake_and_gpu!(with_no_context_the_error_asks_for_one);
 fn with_no_context_the_error_asks_for_one(rig: &Rig) {
     // SAFETY: it is refused.
     let registered = unsafe { GlBuffer::<u8>::register(&rig.a, 1) }.map(drop);
-    let named = can_name_devices().then(|| current_device().map(drop));
-    for result in [registered].into_iter().chain(named) {
+    let assert_asks_for_a_context = |result| {
         let error = error_of(result, ErrorKind::Unavailable).to_string();
         assert!(error.contains("make an OpenGL context current on this thread"), "{error}");
+    };
+    assert_asks_for_a_context(registered);
+    if can_name_devices() {
+        assert_asks_for_a_context(current_device().map(drop));
+    } else {
+        error_of(current_device(), ErrorKind::Unsupported);
     }
 }
